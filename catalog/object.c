@@ -1,0 +1,111 @@
+/*
+ * Which types, functions, operators and collations every worker has.
+ *
+ * Those are the built-in ones, the types that tables have needed there, and the members of the
+ * extensions that tables have needed there.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "commands/extension.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+
+#include "catalog.h"
+#include "catalog_scan.h"
+
+typedef struct ObjectKey
+{
+	Oid class_id;
+	Oid object_id;
+} ObjectKey;
+
+typedef struct ObjectEntry
+{
+	ObjectKey key;
+	bool on_workers;
+} ObjectEntry;
+
+static HTAB *entries = NULL;
+
+static bool
+is_listed(const char *table, const char *index, Oid equal, Datum key)
+{
+	SwCatalogScan scan;
+
+	sw_catalog_scan_begin(&scan, table, index, equal, key);
+
+	bool found = sw_catalog_scan_next(&scan);
+
+	sw_catalog_scan_end(&scan);
+	return found;
+}
+
+static bool
+is_in_worker_extension(Oid class_id, Oid object_id)
+{
+	Oid extension = getExtensionOfObject(class_id, object_id);
+	NameData name;
+
+	if (!OidIsValid(extension))
+		return false;
+	namestrcpy(&name, get_extension_name(extension));
+	return is_listed("worker_extension", "worker_extension_pkey", F_NAMEEQ, NameGetDatum(&name));
+}
+
+static bool
+is_worker_type(Oid type)
+{
+	if (is_listed("worker_type", "worker_type_pkey", F_OIDEQ, ObjectIdGetDatum(type)))
+		return true;
+
+	/* Array and multirange types come with the type that they are made of. */
+	Oid element = get_element_type(type);
+
+	if (!OidIsValid(element))
+		element = get_multirange_range(type);
+	return OidIsValid(element) && sw_catalog_on_workers(TypeRelationId, element);
+}
+
+bool
+sw_catalog_on_workers(Oid class_id, Oid object_id)
+{
+	/* initdb also imports the collations that tables name, such as "en-x-icu". */
+	if (object_id < (class_id == CollationRelationId ? FirstNormalObjectId : FirstGenbkiObjectId))
+		return true;
+
+	ObjectKey key = {class_id, object_id};
+	ObjectEntry *entry = entries != NULL ? hash_search(entries, &key, HASH_FIND, NULL) : NULL;
+
+	if (entry != NULL)
+		return entry->on_workers;
+
+	uint64 before = sw_catalog_invalidations();
+	bool on_workers = (class_id == TypeRelationId && is_worker_type(object_id)) ||
+					  is_in_worker_extension(class_id, object_id);
+
+	if (before != sw_catalog_invalidations())
+		return on_workers;
+	if (entries == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(ObjectKey), .entrysize = sizeof(ObjectEntry)};
+
+		entries = hash_create("shardwright objects", 64, &control, HASH_ELEM | HASH_BLOBS);
+	}
+	entry = hash_search(entries, &key, HASH_ENTER, NULL);
+	entry->on_workers = on_workers;
+	return on_workers;
+}
+
+void
+sw_catalog_forget_objects(void)
+{
+	hash_destroy(entries);
+	entries = NULL;
+}

@@ -1,0 +1,139 @@
+/*
+ * The one way to a worker.
+ *
+ * A request is one command sent to one node. Starting it does not wait for an answer, so start all
+ * of a statement's requests and then read them. A transaction's requests to one node run in the
+ * order in which they were started, and each sees the writes of those before it. Requests may be
+ * read in any order: rows that stand in the way go to a tuplestore. Every wait can be interrupted.
+ *
+ * A worker's error is raised, with its fields, by whichever call meets it. A request belongs to the
+ * memory context that was current when it started: if that goes away first, it is abandoned.
+ *
+ * A worker's session has the database's encoding, standard_conforming_strings, the search_path
+ * "<the node's public_schema>, public", and the client's values of the settings that shape input
+ * and output (TimeZone, DateStyle, IntervalStyle, extra_float_digits and so on).
+ */
+#ifndef SW_REMOTE_H
+#define SW_REMOTE_H
+
+#include "nodes/execnodes.h"
+
+typedef enum SwIntent
+{
+	SW_INTENT_READ,
+	SW_INTENT_LOCK, /* takes row locks, which must last until the transaction ends */
+	SW_INTENT_WRITE
+} SwIntent;
+
+typedef enum SwCommandFlag
+{
+	/* Worth keeping prepared. Its text and parameter types identify it. */
+	SW_COMMAND_PREPARE = 1 << 0,
+	/* Results in text, not binary. */
+	SW_COMMAND_TEXT = 1 << 1,
+	/* Any number of statements, with no parameters. Only the last one's rows are kept, in text. */
+	SW_COMMAND_SCRIPT = 1 << 2,
+	/* May return more rows than fit in memory. */
+	SW_COMMAND_STREAM = 1 << 3,
+	/* COPY FROM STDIN or TO STDOUT, with no parameters. */
+	SW_COMMAND_COPY = 1 << 4,
+
+	/*
+	 * The client's statement sends nothing else, writes nothing locally, and has nothing left to do
+	 * that can fail. If the statement is also the whole transaction, the worker commits at once.
+	 */
+	SW_COMMAND_SOLE = 1 << 5,
+	/* The command calls shardwright.snapshot_taken() before it can wait for a row lock. */
+	SW_COMMAND_SIGNALS = 1 << 6
+} SwCommandFlag;
+
+/* The arrays are libpq's. A type is 0 unless it is built in, so the SQL must then give it. */
+typedef struct SwParams
+{
+	int count;
+	Oid *types;
+	const char **values;
+	int *lengths;
+	int *formats;
+} SwParams;
+
+/* Needs to last only while sw_remote_start runs. */
+typedef struct SwCommand
+{
+	const char *sql;
+	int flags;
+	SwParams params;
+} SwCommand;
+
+/* Lasts until the next call for its request. Each value is followed by a zero byte. */
+typedef struct SwRow
+{
+	int count;
+	const char **values; /* NULL for SQL NULL */
+	int *lengths;
+} SwRow;
+
+typedef struct SwRequest SwRequest;
+
+/*
+ * The view that one statement has of the workers: what they had committed at one instant, with the
+ * transaction's earlier writes and without its later ones. It lasts as long as the executor state.
+ *
+ * While the executor starts, each remote plan node says what it will send. "later" means that it
+ * may send the command at any time, or more than once, or that rows it has read must stay on the
+ * worker for a write that follows. Otherwise, if no other plan node expects the same worker, its
+ * commands to all workers are started one straight after another, and then sw_snapshot_sent is
+ * called.
+ */
+typedef struct SwSnapshot SwSnapshot;
+
+extern SwSnapshot *sw_snapshot_of(EState *estate);
+extern void sw_snapshot_expect(SwSnapshot *snapshot, int node_id, SwIntent intent, bool later);
+extern void sw_snapshot_sent(SwSnapshot *snapshot);
+
+extern void sw_remote_init(void);
+
+/* Without a snapshot, the command sees what the transaction's isolation level gives it there. */
+extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent,
+								  const SwCommand *command);
+
+/* NULL after the last row. */
+extern const SwRow *sw_request_next(SwRequest *request);
+
+/* The position of a request for which sw_request_next will not wait. NULL entries are skipped. */
+extern int sw_request_wait_any(SwRequest **requests, int count);
+
+/* Waits for the end, frees the request and returns the number of rows in its command tag. */
+extern uint64 sw_request_finish(SwRequest *request);
+
+/* Frees a read whose other rows are not wanted. Nothing that it meets later harms the transaction. */
+extern void sw_request_abandon(SwRequest *request);
+
+/*
+ * COPY FROM STDIN. Sending waits only while the worker is far behind. The node can take no other
+ * request until the data has ended; sw_request_finish then waits for the outcome.
+ */
+extern void sw_request_copy_send(SwRequest *request, const char *data, int length);
+extern void sw_request_copy_end(SwRequest *request);
+
+/* COPY TO STDOUT gives each row of data to sw_request_next as one value. */
+
+/* Lets the caller amend a worker's error, such as the line number of a COPY, before it is raised. */
+typedef void (*SwErrorFilter)(ErrorData *error, void *arg);
+extern void sw_request_filter_errors(SwRequest *request, SwErrorFilter filter, void *arg);
+
+/* Runs a script on each of the nodes at once, as part of the transaction. NULL scripts are skipped. */
+extern void sw_remote_run_scripts(const List *node_ids, const List *scripts);
+
+/*
+ * A connection outside the transaction and the pool, to a server that need not be a node yet.
+ * The options are DefElems with libpq's keywords. It closes with the current memory context.
+ * A query gives a List of rows, each an array of strings. Errors are raised.
+ */
+typedef struct SwProbe SwProbe;
+
+extern SwProbe *sw_probe_open(const List *options);
+extern List *sw_probe_query(SwProbe *probe, const char *sql);
+extern void sw_probe_close(SwProbe *probe);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * The one answer to "may this run on a worker?".
+ */
+#ifndef SW_SHIP_H
+#define SW_SHIP_H
+
+#include "nodes/parsenodes.h"
+#include "utils/relcache.h"
+
+/* NULL if the expression or query gives the same result on a worker; else the reason, a phrase. */
+extern const char *sw_ship_refusal(Node *node);
+
+/* The same for what a worker keeps: a check, an index expression or a generated column. */
+extern const char *sw_ship_stored_refusal(Node *expression);
+
+/* Does the type, and all that it is made of, have a binary form? */
+extern bool sw_ship_type_is_binary(Oid type);
+
+/* A stored generated column whose expression cannot ship is an ordinary column on the workers. */
+extern bool sw_ship_worker_generates(Relation relation, AttrNumber attnum);
+
+/* The attribute numbers of the columns that a write must give a worker, ascending. */
+extern List *sw_ship_written_columns(Relation relation);
+
+/* False if some check or generated column of the table runs on the coordinator alone. */
+extern bool sw_ship_worker_enforces_all(Relation relation);
+
+/*
+ * Between these two, core's deparsing functions print SQL that means the same in any worker session.
+ * Names in "public" come out unqualified. An error restores the settings by itself.
+ */
+typedef struct SwPrintState
+{
+	int nest_level;
+	Oid user;
+	int security_context;
+} SwPrintState;
+
+extern void sw_ship_print_begin(SwPrintState *state);
+extern void sw_ship_print_end(const SwPrintState *state);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * Module start-up.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "catalog.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	/* A backend without our hooks would take a sharded table for an empty one. */
+	if (!process_shared_preload_libraries_in_progress)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("shardwright must be loaded when the server starts"),
+						errhint("Add shardwright to shared_preload_libraries and restart.")));
+
+	sw_catalog_init();
+}

@@ -1,0 +1,70 @@
+\echo Use "CREATE EXTENSION shardwright" to load this file. \quit
+
+-- The catalog. It holds no OID that pg_upgrade changes: only those of tables and types.
+-- catalog/*.c finds columns by name, and reads through the indexes that are named here.
+
+CREATE SCHEMA shardwright;
+GRANT USAGE ON SCHEMA shardwright TO PUBLIC;
+
+-- Foreign partitions live here, out of the users' schemas.
+CREATE SCHEMA shardwright_shards;
+GRANT USAGE ON SCHEMA shardwright_shards TO PUBLIC;
+
+-- One row. Workers and prepared transactions carry the id, so clusters cannot be confused.
+CREATE TABLE shardwright.cluster (
+    cluster_id text NOT NULL
+);
+INSERT INTO shardwright.cluster VALUES (replace(gen_random_uuid()::text, '-', ''));
+
+CREATE TABLE shardwright.node (
+    node_id serial CONSTRAINT node_pkey PRIMARY KEY,
+    server_name name NOT NULL UNIQUE,
+    -- Stands in for "public" on a worker whose login may not create there.
+    public_schema name NOT NULL DEFAULT 'public',
+    state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'd')) -- active, draining
+);
+
+-- Tables of one group have equal keys in shards of equal index, on the same worker.
+CREATE TABLE shardwright.colocation (
+    colocation_id serial PRIMARY KEY,
+    shard_count int NOT NULL,
+    key_type regtype,
+    key_collation text,
+    is_default boolean NOT NULL
+);
+
+-- How a table's rows are laid out. A table has a second layout while it is being reshaped.
+CREATE TABLE shardwright.layout (
+    layout_id serial PRIMARY KEY,
+    relid regclass NOT NULL,
+    state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'b')), -- active, being built
+    kind "char" NOT NULL CHECK (kind IN ('d', 'r')), -- distributed, reference
+    colocation_id int NOT NULL,
+    key_attnum smallint NOT NULL, -- 0 without a key
+    -- The one table on each worker that holds all of that worker's rows.
+    remote_schema name NOT NULL,
+    remote_name name NOT NULL,
+    CONSTRAINT layout_relid_key UNIQUE (relid, state)
+);
+CREATE INDEX ON shardwright.layout (colocation_id);
+
+CREATE TABLE shardwright.shard (
+    shard_id bigserial,
+    layout_id int NOT NULL,
+    shard_index int NOT NULL, -- the remainder of the key's hash
+    state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'b')), -- active, being built
+    node_id int NOT NULL, -- 0 for a reference table, which is on every worker
+    placement_version int NOT NULL DEFAULT 1,
+    remote_schema name NOT NULL,
+    remote_name name NOT NULL,
+    CONSTRAINT shard_pkey PRIMARY KEY (shard_id, state),
+    CONSTRAINT shard_layout_key UNIQUE (layout_id, shard_index, state)
+);
+
+-- What every worker has beyond the built-in objects.
+CREATE TABLE shardwright.worker_type (
+    type_id regtype CONSTRAINT worker_type_pkey PRIMARY KEY
+);
+CREATE TABLE shardwright.worker_extension (
+    extension_name name CONSTRAINT worker_extension_pkey PRIMARY KEY
+);
