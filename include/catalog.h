@@ -7,6 +7,7 @@
 #ifndef SW_CATALOG_H
 #define SW_CATALOG_H
 
+#include "access/attnum.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
 

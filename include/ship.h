@@ -10,11 +10,17 @@
 /* NULL if the expression or query gives the same result on a worker; else the reason, a phrase. */
 extern const char *sw_ship_refusal(Node *node);
 
+/* The same for one node, whatever lies below it. */
+extern const char *sw_ship_node_refusal(Node *node);
+
 /* The same for what a worker keeps: a check, an index expression or a generated column. */
 extern const char *sw_ship_stored_refusal(Node *expression);
 
 /* Does the type, and all that it is made of, have a binary form? */
 extern bool sw_ship_type_is_binary(Oid type);
+
+/* Is it, or does it hold, a reg* type, whose text names an object of the coordinator? */
+extern bool sw_ship_type_names_objects(Oid type);
 
 /* A stored generated column whose expression cannot ship is an ordinary column on the workers. */
 extern bool sw_ship_worker_generates(Relation relation, AttrNumber attnum);

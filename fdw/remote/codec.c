@@ -1,0 +1,238 @@
+/*
+ * Turns values into what goes on the wire, and back.
+ *
+ * Send and receive functions convert text to and from the client's encoding, while workers speak
+ * the database's. So they run with the client's encoding set aside.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "codec.h"
+#include "compat.h"
+#include "ship.h"
+
+/* The size of a type whose binary form is just its Datum, or 0. */
+static int16
+integer_length(Oid type)
+{
+	switch (type)
+	{
+		case INT2OID:
+			return 2;
+		case INT4OID:
+		case DATEOID:
+		case FLOAT4OID:
+		case OIDOID:
+			return 4;
+		case INT8OID:
+		case FLOAT8OID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return FLOAT8PASSBYVAL ? 8 : 0;
+		default:
+			return 0;
+	}
+}
+
+void
+sw_codec_init(SwCodec *codec, Oid type)
+{
+	codec->type = type < FirstGenbkiObjectId ? type : getBaseType(type);
+	codec->length = integer_length(codec->type);
+	codec->memory = CurrentMemoryContext;
+	codec->encoder.fn_oid = InvalidOid;
+	codec->decoder.fn_oid = InvalidOid;
+	if (codec->length > 0)
+		codec->form = SW_WIRE_INTEGER;
+	else if (codec->type == TEXTOID || codec->type == VARCHAROID || codec->type == BPCHAROID ||
+			 codec->type == BYTEAOID || codec->type == JSONOID)
+		codec->form = SW_WIRE_BYTES;
+	else
+		codec->form = sw_ship_type_is_binary(codec->type) ? SW_WIRE_SEND : SW_WIRE_TEXT;
+}
+
+static Datum
+call_in_database_encoding(FmgrInfo *function, Datum first, Datum second, Datum third)
+{
+	int client_encoding = pg_get_client_encoding();
+	volatile Datum result = 0;
+
+	if (likely(client_encoding == GetDatabaseEncoding()))
+		return FunctionCall3(function, first, second, third);
+
+	(void) SetClientEncoding(GetDatabaseEncoding());
+	PG_TRY();
+	{
+		result = FunctionCall3(function, first, second, third);
+	}
+	PG_FINALLY();
+	{
+		(void) SetClientEncoding(client_encoding);
+	}
+	PG_END_TRY();
+	return result;
+}
+
+static FmgrInfo *
+encoder(SwCodec *codec)
+{
+	if (unlikely(!OidIsValid(codec->encoder.fn_oid)))
+	{
+		Oid function;
+		bool is_varlena;
+
+		if (codec->form == SW_WIRE_SEND)
+			getTypeBinaryOutputInfo(codec->type, &function, &is_varlena);
+		else
+			getTypeOutputInfo(codec->type, &function, &is_varlena);
+		fmgr_info_cxt(function, &codec->encoder, codec->memory);
+	}
+	return &codec->encoder;
+}
+
+static FmgrInfo *
+decoder(SwCodec *codec)
+{
+	if (unlikely(!OidIsValid(codec->decoder.fn_oid)))
+	{
+		Oid function;
+
+		if (codec->form == SW_WIRE_SEND)
+			getTypeBinaryInputInfo(codec->type, &function, &codec->io_param);
+		else
+			getTypeInputInfo(codec->type, &function, &codec->io_param);
+		fmgr_info_cxt(function, &codec->decoder, codec->memory);
+	}
+	return &codec->decoder;
+}
+
+static void
+append_contents(StringInfo out, Datum value)
+{
+	struct varlena *contents = PG_DETOAST_DATUM_PACKED(value);
+
+	appendBinaryStringInfo(out, VARDATA_ANY(contents), (int) VARSIZE_ANY_EXHDR(contents));
+}
+
+static void
+append_text(SwCodec *codec, Datum value, StringInfo out)
+{
+	SwPrintState print;
+
+	sw_ship_print_begin(&print);
+	appendStringInfoString(out, OutputFunctionCall(encoder(codec), value));
+	sw_ship_print_end(&print);
+}
+
+void
+sw_codec_encode(SwCodec *codec, Datum value, StringInfo out)
+{
+	if (codec->form == SW_WIRE_BYTES)
+		append_contents(out, value);
+	else if (codec->form == SW_WIRE_SEND)
+		append_contents(out, call_in_database_encoding(encoder(codec), value, 0, 0));
+	else if (codec->form == SW_WIRE_TEXT)
+		append_text(codec, value, out);
+	else if (codec->length == 8)
+		pq_sendint64(out, DatumGetInt64(value));
+	else if (codec->length == 4)
+		pq_sendint32(out, DatumGetInt32(value));
+	else
+		pq_sendint16(out, DatumGetInt16(value));
+}
+
+static void
+report_mismatch(const SwCodec *codec)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("a worker sent a value that is not of type %s",
+						   format_type_be(codec->type)),
+					errhint("Check whether the table was altered on the worker directly.")));
+}
+
+static Datum
+decode_integer(const SwCodec *codec, const char *data, int length)
+{
+	union
+	{
+		uint64 eight;
+		uint32 four;
+		uint16 two;
+	} bytes;
+
+	if (unlikely(length != codec->length))
+		report_mismatch(codec);
+	if (length == 8)
+	{
+		memcpy(&bytes, data, 8);
+		return Int64GetDatum((int64) pg_ntoh64(bytes.eight));
+	}
+	if (length == 4)
+	{
+		memcpy(&bytes, data, 4);
+		return codec->type == OIDOID ? ObjectIdGetDatum(pg_ntoh32(bytes.four))
+									 : Int32GetDatum((int32) pg_ntoh32(bytes.four));
+	}
+	memcpy(&bytes, data, 2);
+	return Int16GetDatum((int16) pg_ntoh16(bytes.two));
+}
+
+Datum
+sw_codec_decode(SwCodec *codec, const char *data, int length)
+{
+	if (codec->form == SW_WIRE_INTEGER)
+		return decode_integer(codec, data, length);
+	if (codec->form == SW_WIRE_BYTES)
+		return PointerGetDatum(cstring_to_text_with_len(data, length));
+
+	FmgrInfo *function = decoder(codec);
+
+	if (codec->form == SW_WIRE_TEXT)
+		return InputFunctionCall(function, unconstify(char *, data), codec->io_param, -1);
+
+	StringInfoData message = {.data = unconstify(char *, data), .len = length, .maxlen = length + 1};
+	Datum value = call_in_database_encoding(function, PointerGetDatum(&message),
+											ObjectIdGetDatum(codec->io_param), Int32GetDatum(-1));
+
+	if (unlikely(message.cursor != length))
+		report_mismatch(codec);
+	return value;
+}
+
+void
+sw_params_init(SwParams *params, int count)
+{
+	params->count = count;
+	params->types = palloc(count * sizeof(Oid));
+	params->values = palloc(count * sizeof(char *));
+	params->lengths = palloc(count * sizeof(int));
+	params->formats = palloc(count * sizeof(int));
+}
+
+void
+sw_params_set(SwParams *params, int index, Oid type, Datum value, bool isnull)
+{
+	SwCodec codec;
+
+	sw_codec_init(&codec, type);
+	params->types[index] = type < FirstGenbkiObjectId ? type : InvalidOid;
+	params->formats[index] = codec.form != SW_WIRE_TEXT;
+	params->values[index] = NULL;
+	params->lengths[index] = 0;
+	if (isnull)
+		return;
+
+	/* initStringInfo would take a kilobyte for what is usually a few bytes. */
+	StringInfoData out = {.data = palloc(32), .maxlen = 32};
+
+	sw_codec_encode(&codec, value, &out);
+	params->values[index] = out.data;
+	params->lengths[index] = out.len;
+}
