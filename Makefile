@@ -1,0 +1,61 @@
+# Entry points for building, testing and measuring; docs/testing.md describes them.
+# The PGXS build itself is extension.mk, run in one directory for each major version.
+
+PG_CONFIG ?= pg_config
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
+export PG_CONFIG
+
+# Evaluated on use, because "make demo" runs before PostgreSQL is installed.
+pg_bindir = $(or $(shell $(PG_CONFIG) --bindir),$(error cannot run $(PG_CONFIG): set PG_CONFIG))
+pg_major = $(shell $(PG_CONFIG) --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+build_dir = build/$(pg_major)
+
+SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands
+SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
+FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch])
+SCRIPTS = $(wildcard .ci/run demo/run test/cluster test/run test/bench/run test/*/*.sh)
+SUITES = unit sql specs differential fault
+
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all install uninstall clean check $(SUITES:%=check-%) format lint lint-format lint-tidy \
+	lint-shell
+
+# Some distributions keep the compiler that built the server beside it, hence PATH.
+all install uninstall:
+	@mkdir -p $(addprefix $(build_dir)/,. $(SOURCE_DIRS))
+	@PATH="$(pg_bindir):$$PATH" $(MAKE) -C $(build_dir) -f $(CURDIR)/extension.mk \
+		PG_CONFIG=$(pg_bindir)/pg_config SOURCES='$(SOURCES)' $@
+
+# Two of these at once would write the same objects.
+install: | $(filter all,$(MAKECMDGOALS))
+
+clean:
+	rm -rf build
+
+check:
+	@test/run $(TESTS)
+
+$(SUITES:%=check-%): check-%:
+	@test/run $*
+
+format:
+	$(CLANG_FORMAT) -i $(FILES)
+
+lint: lint-format lint-shell lint-tidy
+
+lint-format:
+	$(CLANG_FORMAT) --dry-run --Werror $(FILES)
+
+lint-shell:
+	shellcheck --external-sources $(SCRIPTS)
+
+# One target a file, so that -j spreads them.
+lint-tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))
+
+tidy/%:
+	@echo $(CLANG_TIDY) $*
+	@$(CLANG_TIDY) --quiet $* -- -D_GNU_SOURCE -fno-caret-diagnostics -I. -Iinclude \
+		-isystem $(shell $(PG_CONFIG) --includedir-server) \
+		-isystem $(shell $(PG_CONFIG) --includedir)

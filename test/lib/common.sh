@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Helpers for the cluster script, the test runner, the benchmarks and the demo.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+# tree_directory PURPOSE: a temporary path that differs between users and between source trees.
+tree_directory() {
+	echo "${TMPDIR:-/tmp}/shardwright-$1-$EUID-$(cksum <<<"$root" | cut -d ' ' -f 1)"
+}
+
+# A new directory for clusters. Servers may run under another account, which has to reach it.
+scratch_directory() {
+	local path
+	path=$(mktemp -d -t shardwright-XXXXXX)
+	chmod 711 "$path"
+	echo "$path"
+}
+
+# remove_scratch DIRECTORY: stops the clusters in it first.
+remove_scratch() {
+	local state
+	for state in "$1"/*/state; do
+		[[ ! -e $state ]] || "$root/test/cluster" -d "${state%/state}" stop
+	done
+	rm -rf "$1"
+}
+
+# Keeps the user's own libpq settings from steering us, or our servers, somewhere else.
+forget_connection() {
+	unset PGHOST PGHOSTADDR PGPORT PGUSER PGPASSWORD PGPASSFILE PGDATABASE PGSERVICE PGSSLMODE \
+		PGDATA
+}
+
+# free_ports COUNT: the first of that many unused ports in a row, below the ephemeral range.
+free_ports() {
+	awk -v count="$1" -v base=$((20000 + RANDOM % 10000)) '
+		{ sub(/.*:/, "", $2); used[$2] }
+		END {
+			for (port = base; port < base + count; port++)
+				if (sprintf("%04X", port) in used)
+					base = port + 1
+			print base
+		}' /proc/net/tcp*
+}
+
+pg_major() {
+	"${PG_CONFIG:-pg_config}" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
+}
