@@ -19,8 +19,8 @@ SUITES = unit sql specs differential fault
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall clean check $(SUITES:%=check-%) format lint lint-format lint-tidy \
-	lint-shell
+.PHONY: all install uninstall clean check installcheck $(SUITES:%=check-%) format lint \
+	lint-format lint-tidy lint-shell
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
 all install uninstall:
@@ -36,6 +36,9 @@ clean:
 
 check:
 	@test/run $(TESTS)
+
+installcheck:
+	@SW_INSTALLED=1 test/run $(TESTS)
 
 $(SUITES:%=check-%): check-%:
 	@test/run $*
@@ -57,5 +60,5 @@ lint-tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))
 tidy/%:
 	@echo $(CLANG_TIDY) $*
 	@$(CLANG_TIDY) --quiet $* -- -D_GNU_SOURCE -fno-caret-diagnostics -I. -Iinclude \
-		-isystem $(shell $(PG_CONFIG) --includedir-server) \
+		-idirafter test/lib -isystem $(shell $(PG_CONFIG) --includedir-server) \
 		-isystem $(shell $(PG_CONFIG) --includedir)
