@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "catalog.h"
+#include "commands.h"
 
 PG_MODULE_MAGIC;
 
@@ -22,4 +23,5 @@ _PG_init(void)
 						errhint("Add shardwright to shared_preload_libraries and restart.")));
 
 	sw_catalog_init();
+	sw_commands_init();
 }

@@ -6,10 +6,15 @@
 #include "fmgr.h"
 #include "foreign/fdwapi.h"
 
+#include "upkeep.h"
+
 PG_FUNCTION_INFO_V1(sw_fdw_handler);
 
 Datum
 sw_fdw_handler(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_POINTER(makeNode(FdwRoutine));
+	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	sw_upkeep_set_callbacks(routine);
+	PG_RETURN_POINTER(routine);
 }

@@ -68,3 +68,6 @@ CREATE TABLE shardwright.worker_type (
 CREATE TABLE shardwright.worker_extension (
     extension_name name CONSTRAINT worker_extension_pkey PRIMARY KEY
 );
+CREATE TABLE shardwright.worker_schema (
+    schema_name name CONSTRAINT worker_schema_pkey PRIMARY KEY
+);

@@ -1,0 +1,265 @@
+/*
+ * What a distributed or reference table may have.
+ *
+ * The same checks run when a table is converted and after each change to it, so a feature is
+ * refused alike whichever comes first. The index check needs the table's objects on the workers.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/heap.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_policy.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_subscription_rel.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "commands.h"
+#include "compat.h"
+#include "shape.h"
+#include "ship.h"
+
+typedef struct Candidate
+{
+	Oid relid;
+	SwTableKind kind;
+} Candidate;
+
+static void
+reject(Candidate candidate, const char *feature, const char *detail, const char *hint)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("%s table \"%s\" cannot %s",
+						   candidate.kind == SW_TABLE_REFERENCE ? "reference" : "distributed",
+						   get_rel_name(candidate.relid), feature),
+					detail != NULL ? errdetail_internal("%s", detail) : 0, errhint("%s", hint)));
+}
+
+static void
+check_storage(Candidate candidate, Relation relation)
+{
+	Form_pg_class form = relation->rd_rel;
+
+	if (IsSystemRelation(relation))
+		reject(candidate, "be a system catalog", NULL, "Copy its rows to a table of your own.");
+	if (form->relpersistence == RELPERSISTENCE_TEMP)
+		reject(candidate, "be temporary", NULL, "Use a permanent table.");
+	if (form->relpersistence == RELPERSISTENCE_UNLOGGED)
+		reject(candidate, "be unlogged", "A crash would empty it on some nodes only.",
+			   "Use ALTER TABLE .. SET LOGGED first.");
+	if (OidIsValid(form->reloftype))
+		reject(candidate, "be a typed table", NULL, "Use ALTER TABLE .. NOT OF first.");
+	if (form->relkind == RELKIND_RELATION && form->relam != HEAP_TABLE_AM_OID)
+		reject(candidate, "have an access method other than heap", NULL,
+			   "Use ALTER TABLE .. SET ACCESS METHOD heap first.");
+	if (has_superclass(candidate.relid) ||
+		(form->relkind == RELKIND_RELATION &&
+		 find_inheritance_children(candidate.relid, NoLock) != NIL))
+		reject(candidate, "take part in inheritance or partitioning", NULL,
+			   "Detach it from its parent and its children first.");
+}
+
+static void
+check_columns(Candidate candidate, Relation relation)
+{
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
+
+		if (column->attisdropped)
+			continue;
+
+		char *feature = psprintf("have column \"%s\"", NameStr(column->attname));
+		const char *refusal = sw_types_refusal(column->atttypid);
+
+		if (refusal != NULL)
+			reject(candidate, feature, refusal, "Give the column another type, such as text.");
+		if (!sw_catalog_on_workers(CollationRelationId, column->attcollation))
+			reject(candidate, feature, "Its collation is not built in.",
+				   "Use one of the collations that initdb created.");
+		if (column->attgenerated == '\0' || !sw_ship_worker_generates(relation, column->attnum))
+			continue;
+		refusal = sw_ship_stored_refusal(build_column_default(relation, column->attnum));
+		if (refusal != NULL)
+			reject(candidate, feature, psprintf("Workers cannot compute it: %s.", refusal),
+				   "Make it a stored generated column.");
+	}
+}
+
+static bool
+has_row(Oid catalog_id, Oid index_id, AttrNumber column, Oid value, bool (*test)(HeapTuple row))
+{
+	Relation catalog = table_open(catalog_id, AccessShareLock);
+	ScanKeyData condition;
+	bool found = false;
+	HeapTuple row;
+
+	ScanKeyInit(&condition, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+
+	SysScanDesc scan = systable_beginscan(catalog, index_id, true, NULL, 1, &condition);
+
+	while (!found && HeapTupleIsValid(row = systable_getnext(scan)))
+		found = test == NULL || test(row);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+static bool
+is_unvalidated_not_null(HeapTuple row)
+{
+	Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
+
+	return constraint->contype == CONSTRAINT_NOTNULL && !constraint->convalidated;
+}
+
+/* Both ends of a foreign key have triggers, even if the key is not valid yet. */
+static void
+check_behaviour(Candidate candidate, Relation relation)
+{
+	TriggerDesc *triggers = relation->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+
+		if (!trigger->tgisinternal)
+			reject(candidate, "have triggers", psprintf("It has trigger \"%s\".", trigger->tgname),
+				   "Drop the trigger, or make the table a reference table.");
+		if (OidIsValid(trigger->tgconstrrelid))
+			reject(candidate, "have or be the target of a foreign key",
+				   psprintf("Constraint \"%s\" links it to table \"%s\".",
+							get_constraint_name(trigger->tgconstraint),
+							get_rel_name(trigger->tgconstrrelid)),
+				   "Drop the foreign key, or make the table a reference table.");
+	}
+	if (relation->rd_rules != NULL)
+		reject(candidate, "have rules", NULL, "Drop them, or put them on a view of the table.");
+	if (relation->rd_rel->relrowsecurity || has_row(PolicyRelationId, PolicyPolrelidPolnameIndexId,
+													Anum_pg_policy_polrelid, candidate.relid, NULL))
+		reject(candidate, "have row security", NULL,
+			   "Drop its policies and disable row level security.");
+}
+
+/* Do rows that conflict in this index always have equal keys, and so share a shard? */
+static bool
+holds_key(Relation index, const SwTable *table)
+{
+	Oid *operators = NULL;
+	Oid *functions;
+	uint16 *strategies;
+
+	if (index->rd_index->indisexclusion)
+		RelationGetExclusionInfo(index, &operators, &functions, &strategies);
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		Oid type = index->rd_opcintype[i];
+
+		if (index->rd_index->indkey.values[i] != table->key ||
+			index->rd_indcollation[i] != table->key_collation)
+			continue;
+
+		Oid equality = operators != NULL ? operators[i]
+										 : get_opfamily_member(index->rd_opfamily[i], type, type,
+															   BTEqualStrategyNumber);
+
+		if (op_in_opfamily(equality, table->key_family))
+			return true;
+	}
+	return false;
+}
+
+static void
+check_index(Candidate candidate, Relation index, const SwTable *table)
+{
+	const char *refusal = sw_shape_index_refusal(index);
+	char *name = RelationGetRelationName(index);
+
+	if (!index->rd_index->indisvalid)
+		reject(candidate, psprintf("have invalid index \"%s\"", name), NULL,
+			   "Drop the index, or rebuild it with REINDEX.");
+	if (refusal != NULL)
+		reject(candidate, psprintf("have index \"%s\"", name),
+			   psprintf("Workers cannot keep it: %s.", refusal),
+			   "Index a stored generated column that holds the value.");
+	if (!index->rd_index->indimmediate)
+		reject(candidate, psprintf("have deferrable constraint \"%s\"", name), NULL,
+			   "Declare the constraint NOT DEFERRABLE.");
+	if ((index->rd_index->indisunique || index->rd_index->indisexclusion) &&
+		table->key != InvalidAttrNumber && !holds_key(index, table))
+		sw_eligible_reject_keyless_index(table, name);
+}
+
+void
+sw_eligible_reject_keyless_index(const SwTable *table, const char *name)
+{
+	reject((Candidate){table->relid, table->kind},
+		   "have a unique or exclusion constraint without its distribution column",
+		   name != NULL ? psprintf("Index \"%s\" does not compare that column for equality.", name)
+						: NULL,
+		   psprintf("Add column \"%s\" to the constraint, or make the table a reference table.",
+					get_attname(table->relid, table->key, false)));
+}
+
+void
+sw_eligible_check_replication(Oid relid, SwTableKind kind)
+{
+	Candidate candidate = {relid, kind};
+
+	if (has_row(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+				Anum_pg_subscription_rel_srrelid, relid, NULL))
+		reject(candidate, "be the target of a subscription",
+			   "The rows would not reach the workers.", "Subscribe with a local table.");
+	if (kind == SW_TABLE_DISTRIBUTED &&
+		(GetRelationPublications(relid) != NIL || GetAllTablesPublications() != NIL ||
+		 GetSchemaPublications(get_rel_namespace(relid)) != NIL))
+		reject(candidate, "be in a publication",
+			   "Its rows are written on the workers, so subscribers would miss them.",
+			   "Publish local and reference tables by name.");
+}
+
+void
+sw_eligible_check_table(Oid relid, SwTableKind kind)
+{
+	Candidate candidate = {relid, kind};
+	Relation relation = table_open(relid, NoLock);
+
+	check_storage(candidate, relation);
+	if (has_row(ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid,
+				relid, is_unvalidated_not_null))
+		reject(candidate, "have a not-null constraint that is not valid", NULL,
+			   "Validate the constraint, or use a check constraint.");
+	if (kind == SW_TABLE_DISTRIBUTED)
+		check_behaviour(candidate, relation);
+	sw_eligible_check_replication(relid, kind);
+	table_close(relation, NoLock);
+}
+
+void
+sw_eligible_check_parts(const SwTable *table)
+{
+	Candidate candidate = {table->relid, table->kind};
+	Relation relation = table_open(table->relid, NoLock);
+	List *index_ids = table->kind == SW_TABLE_DISTRIBUTED ? RelationGetIndexList(relation) : NIL;
+	ListCell *cell;
+
+	check_columns(candidate, relation);
+	foreach(cell, index_ids)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		check_index(candidate, index, table);
+		index_close(index, AccessShareLock);
+	}
+	table_close(relation, NoLock);
+}

@@ -1,0 +1,142 @@
+/*
+ * Guards against readers that would be misled, and against passwords in the log.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "executor/executor.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "commands.h"
+
+static ExecutorStart_hook_type next_start_hook = NULL;
+static emit_log_hook_type next_log_hook = NULL;
+
+/* By the settings that it always makes; users change its application name. */
+static bool
+is_pg_dump(void)
+{
+	return XactReadOnly && IsolationUsesXactSnapshot() && namespace_search_path[0] == '\0' &&
+		   strcmp(GetConfigOption("synchronize_seqscans", false, false), "off") == 0;
+}
+
+/* pg_dump skips the rows of partitioned tables. It locks each table that it dumps any part of. */
+void
+sw_guard_dump(const LockStmt *statement)
+{
+	ListCell *cell;
+
+	if (!is_pg_dump())
+		return;
+	foreach(cell, statement->relations)
+	{
+		Oid relid = RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, false);
+
+		if (sw_catalog_distributed_table(relid) != NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("pg_dump cannot dump distributed table \"%s\"", get_rel_name(relid)),
+					 errdetail("The dump would lack the table's rows."),
+					 errhint("Exclude the table with --exclude-table, and save its rows with "
+							 "COPY TO.")));
+	}
+}
+
+/* To a snapshot older than the table's conversion, the shards and replicas look empty. */
+static void
+check_snapshot(Oid relid, Snapshot snapshot)
+{
+	Oid parent = sw_tree_parent(relid);
+
+	if (OidIsValid(parent))
+		relid = parent;
+	if (sw_catalog_table(relid) != NULL && !sw_store_layout_is_visible(relid, snapshot))
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not serialize access due to concurrent distribution of table \"%s\"",
+						get_rel_name(relid)),
+				 errhint("Retry the transaction.")));
+}
+
+void
+sw_guard_copy(const CopyStmt *statement)
+{
+	if (!IsolationUsesXactSnapshot() || statement->relation == NULL || statement->is_from)
+		return;
+
+	Oid relid = RangeVarGetRelid(statement->relation, AccessShareLock, false);
+
+	if (sw_catalog_distributed_table(relid) != NULL)
+		check_snapshot(relid, GetActiveSnapshot());
+}
+
+/* A reference table is read from its replicas only beside a distributed table. */
+static void
+check_plan(const PlannedStmt *plan, Snapshot snapshot)
+{
+	bool reaches_workers = false;
+	ListCell *cell;
+
+	foreach(cell, plan->rtable)
+	{
+		const RangeTblEntry *range = lfirst(cell);
+
+		if (range->rtekind == RTE_RELATION && range->relkind != RELKIND_RELATION)
+			reaches_workers = reaches_workers || sw_catalog_table(range->relid) != NULL ||
+							  OidIsValid(sw_tree_parent(range->relid));
+	}
+	if (!reaches_workers)
+		return;
+	foreach(cell, plan->rtable)
+	{
+		const RangeTblEntry *range = lfirst(cell);
+
+		if (range->rtekind == RTE_RELATION)
+			check_snapshot(range->relid, snapshot);
+	}
+}
+
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	if (IsolationUsesXactSnapshot() && query->snapshot != NULL && IsMVCCSnapshot(query->snapshot))
+		check_plan(query->plannedstmt, query->snapshot);
+	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
+}
+
+/* The text may not even parse, so go by its words. */
+static bool
+sets_mapping_password(const char *text)
+{
+	return text != NULL && strcasestr(text, "mapping") && strcasestr(text, "server") &&
+		   strcasestr(text, "options") && strcasestr(text, "password");
+}
+
+static void
+hide_passwords(ErrorData *report)
+{
+	if (sets_mapping_password(debug_query_string) || sets_mapping_password(report->context))
+	{
+		report->hide_stmt = true;
+		report->hide_ctx = true;
+		report->internalquery = NULL;
+	}
+	if (report->elevel == LOG && sets_mapping_password(report->message))
+		report->message = pstrdup("statement not logged, as it holds a user mapping's password");
+	if (next_log_hook != NULL)
+		next_log_hook(report);
+}
+
+void
+sw_guard_init(void)
+{
+	next_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+	next_log_hook = emit_log_hook;
+	emit_log_hook = hide_passwords;
+}

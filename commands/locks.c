@@ -1,0 +1,54 @@
+/*
+ * Locks on what is not a table: the list of workers, groups, and objects on their way to workers.
+ *
+ * They are object locks, each with a sub-id of its own so that none meets a lock of PostgreSQL's.
+ * Take the list of workers before any table, where there is a choice.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+
+#include "commands.h"
+
+typedef enum LockKind
+{
+	LOCK_NODES = 0x5700,
+	LOCK_GROUP,
+	LOCK_GROUP_CREATION,
+	LOCK_WORKER_OBJECT
+} LockKind;
+
+void
+sw_lock_nodes(LOCKMODE mode)
+{
+	LockDatabaseObject(RelationRelationId, InvalidOid, LOCK_NODES, mode);
+}
+
+void
+sw_lock_group(int colocation_id)
+{
+	LockDatabaseObject(RelationRelationId, colocation_id, LOCK_GROUP, ShareLock);
+}
+
+bool
+sw_lock_group_if_unused(int colocation_id)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, colocation_id, LOCK_GROUP);
+	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+sw_lock_group_creation(Oid key_type)
+{
+	LockDatabaseObject(RelationRelationId, key_type, LOCK_GROUP_CREATION, ExclusiveLock);
+}
+
+void
+sw_lock_worker_object(Oid class_id, Oid object_id)
+{
+	LockDatabaseObject(class_id, object_id, LOCK_WORKER_OBJECT, ExclusiveLock);
+}

@@ -1,0 +1,326 @@
+/*
+ * Turning an ordinary table into the parent of its foreign partitions, and back, in place.
+ *
+ * The table keeps its OID, so nothing that depends on it notices. Partitions hold no data and have
+ * their parent's attribute numbers but none of its constraints. The catalog's owner owns them.
+ * The caller holds AccessExclusiveLock, and all of this is undone by a rollback.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/multixact.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/index.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_opclass.h"
+#include "catalog/storage.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "commands.h"
+#include "compat.h"
+
+static bool changing = false;
+
+static HeapTuple
+copy_class_row(Oid relid)
+{
+	HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	return row;
+}
+
+static void
+update_class_row(HeapTuple row)
+{
+	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+
+	CatalogTupleUpdate(classes, &row->t_self, row);
+	table_close(classes, RowExclusiveLock);
+}
+
+List *
+sw_tree_indexes(Oid relid)
+{
+	Relation relation = table_open(relid, NoLock);
+	List *index_ids = RelationGetIndexList(relation);
+
+	CheckTableNotInUse(relation, "ALTER TABLE");
+	table_close(relation, NoLock);
+	return index_ids;
+}
+
+static void
+drop_quietly(const List *relids)
+{
+	ObjectAddresses *objects = new_object_addresses();
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		ObjectAddress object = {RelationRelationId, lfirst_oid(cell), 0};
+
+		add_exact_object_address(&object, objects);
+	}
+	changing = true;
+	PG_TRY();
+	{
+		performMultipleDeletions(objects, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	PG_FINALLY();
+	{
+		changing = false;
+	}
+	PG_END_TRY();
+	CommandCounterIncrement();
+}
+
+/* Returns the row of pg_class, for the caller to finish and store. */
+static HeapTuple
+drop_storage(Oid relid, char relkind)
+{
+	Relation relation = relation_open(relid, AccessExclusiveLock);
+
+	RelationDropStorage(relation);
+	relation_close(relation, NoLock);
+
+	HeapTuple row = copy_class_row(relid);
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
+
+	form->relkind = relkind;
+	form->relfilenode = InvalidOid;
+	return row;
+}
+
+static void
+become_parent(Oid relid, SwEstimate estimate)
+{
+	List *index_ids = sw_tree_indexes(relid);
+	ListCell *cell;
+
+	foreach(cell, index_ids)
+		update_class_row(drop_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX));
+
+	HeapTuple row = drop_storage(relid, RELKIND_PARTITIONED_TABLE);
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
+	Oid toast = form->reltoastrelid;
+
+	form->relam = InvalidOid;
+	form->reltoastrelid = InvalidOid;
+	form->relfrozenxid = InvalidTransactionId;
+	form->relminmxid = InvalidMultiXactId;
+	form->relhassubclass = true;
+	form->reltuples = estimate.rows;
+	form->relpages = estimate.pages;
+	form->relallvisible = 0;
+	update_class_row(row);
+	CommandCounterIncrement();
+	if (OidIsValid(toast))
+	{
+		deleteDependencyRecordsFor(RelationRelationId, toast, false);
+		CommandCounterIncrement();
+		drop_quietly(list_make1_oid(toast));
+	}
+}
+
+static void
+store_key(Relation parent, const SwTable *table)
+{
+	bool keyless = table->key == InvalidAttrNumber;
+	AttrNumber key = table->key;
+	Oid opclass = GetDefaultOpClass(keyless ? INT4OID : table->key_type, HASH_AM_OID);
+	Oid collation = table->key_collation;
+	Const *zero = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(0), false, true);
+
+	StorePartitionKey(parent, PARTITION_STRATEGY_HASH, 1, &key, keyless ? list_make1(zero) : NIL,
+					  &opclass, &collation);
+	CommandCounterIncrement();
+
+	/* With these, a cascade that reached the key would drop the whole table. We refuse it instead.
+	 */
+	deleteDependencyRecordsForSpecific(RelationRelationId, table->relid, DEPENDENCY_INTERNAL,
+									   RelationRelationId, table->relid);
+	deleteDependencyRecordsForClass(RelationRelationId, table->relid, OperatorClassRelationId,
+									DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+}
+
+/* CreateForeignTable would demand USAGE on the server, which no user is given. */
+static void
+store_foreign_table(Oid relid, Oid server_id)
+{
+	Relation foreign_tables = table_open(ForeignTableRelationId, RowExclusiveLock);
+	Datum values[Natts_pg_foreign_table] = {ObjectIdGetDatum(relid), ObjectIdGetDatum(server_id)};
+	bool nulls[Natts_pg_foreign_table] = {[Anum_pg_foreign_table_ftoptions - 1] = true};
+	ObjectAddress partition = {RelationRelationId, relid, 0};
+	ObjectAddress server = {ForeignServerRelationId, server_id, 0};
+
+	CatalogTupleInsert(foreign_tables,
+					   heap_form_tuple(RelationGetDescr(foreign_tables), values, nulls));
+	recordDependencyOn(&partition, &server, DEPENDENCY_NORMAL);
+	table_close(foreign_tables, RowExclusiveLock);
+}
+
+static TupleDesc
+inherited_columns(Relation parent)
+{
+	TupleDesc columns = CreateTupleDescCopy(RelationGetDescr(parent));
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		TupleDescAttr(columns, i)->attislocal = false;
+		TupleDescAttr(columns, i)->attinhcount = 1;
+	}
+	return columns;
+}
+
+static Oid
+create_partition(Relation parent, const SwTable *table, const SwShard *shard)
+{
+	char *name =
+		makeObjectName(RelationGetRelationName(parent), NULL, psprintf(INT64_FORMAT, shard->id));
+	Oid relid = heap_create_with_catalog(
+		name, get_namespace_oid(SW_PARTITION_SCHEMA, false), InvalidOid, InvalidOid, InvalidOid,
+		InvalidOid, sw_catalog_owner(), InvalidOid, inherited_columns(parent), NIL,
+		RELKIND_FOREIGN_TABLE, RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, (Datum) 0,
+		false, false, true, InvalidOid, NULL);
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	store_foreign_table(relid, sw_catalog_node(shard->node_id)->server);
+	CommandCounterIncrement();
+
+	Relation partition = table_open(relid, AccessExclusiveLock);
+
+	bound->strategy = PARTITION_STRATEGY_HASH;
+	bound->modulus = table->shard_count;
+	bound->remainder = shard->index;
+	bound->location = -1;
+	StorePartitionBound(partition, parent, bound);
+	table_close(partition, NoLock);
+	return relid;
+}
+
+SwEstimate
+sw_tree_estimate(Oid relid)
+{
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(copy_class_row(relid));
+
+	return (SwEstimate){form->reltuples, form->relpages};
+}
+
+void
+sw_tree_build(Oid relid, SwEstimate estimate)
+{
+	const SwTable *table = sw_catalog_table(relid);
+	ObjectAddress whole = {RelationRelationId, relid, 0};
+	List *partitions = NIL;
+	ListCell *cell;
+
+	become_parent(relid, estimate);
+
+	Relation parent = table_open(relid, NoLock);
+
+	store_key(parent, table);
+	for (int i = 0; i < table->shard_count; i++)
+		partitions = lappend_oid(partitions, create_partition(parent, table, &table->shards[i]));
+
+	/* Storing a bound reads those of all attached partitions, so attach none until now. */
+	foreach(cell, partitions)
+	{
+		ObjectAddress partition = {RelationRelationId, lfirst_oid(cell), 0};
+
+		StoreSingleInheritance(partition.objectId, relid, 1);
+		recordDependencyOn(&partition, &whole, DEPENDENCY_AUTO);
+	}
+	table_close(parent, NoLock);
+	sw_catalog_changed(relid);
+}
+
+static void
+assign_storage(Oid relid, char relkind)
+{
+	HeapTuple row = copy_class_row(relid);
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
+
+	form->relkind = relkind;
+	form->relfilenode = GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence);
+	if (relkind == RELKIND_RELATION)
+	{
+		form->relam = HEAP_TABLE_AM_OID;
+		form->relfrozenxid = RecentXmin;
+		form->relminmxid = GetOldestMultiXactId();
+		form->relhassubclass = false;
+	}
+	update_class_row(row);
+}
+
+static Relation
+create_storage(Oid relid)
+{
+	Relation relation = relation_open(relid, AccessExclusiveLock);
+
+	smgrclose(RelationCreateStorage(sw_relation_locator(relation), RELPERSISTENCE_PERMANENT, true));
+	RelationAssumeNewRelfilelocator(relation);
+	return relation;
+}
+
+/* Leaves an empty heap, on which PostgreSQL allows all that it allows on any table. */
+void
+sw_tree_strip(Oid relid)
+{
+	List *index_ids = sw_tree_indexes(relid);
+	ListCell *cell;
+
+	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock));
+	RemovePartitionKeyByRelId(relid);
+	assign_storage(relid, RELKIND_RELATION);
+	foreach(cell, index_ids)
+		assign_storage(lfirst_oid(cell), RELKIND_INDEX);
+	CommandCounterIncrement();
+
+	Relation heap = create_storage(relid);
+
+	foreach(cell, index_ids)
+	{
+		Relation index = create_storage(lfirst_oid(cell));
+
+		index_build(heap, index, BuildIndexInfo(index), true, false);
+		relation_close(index, NoLock);
+	}
+	relation_close(heap, NoLock);
+}
+
+Oid
+sw_tree_parent(Oid relid)
+{
+	if (get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE || !get_rel_relispartition(relid) ||
+		get_rel_namespace(relid) != get_namespace_oid(SW_PARTITION_SCHEMA, true))
+		return InvalidOid;
+	return get_partition_parent(relid, true);
+}
+
+bool
+sw_tree_is_changing(void)
+{
+	return changing;
+}

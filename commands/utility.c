@@ -1,0 +1,146 @@
+/*
+ * The ProcessUtility hook: which part of this module handles which statement.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/lsyscache.h"
+
+#include "commands.h"
+#include "copy.h"
+
+static ProcessUtility_hook_type next_utility_hook = NULL;
+
+void
+sw_utility_run(SwUtility *utility)
+{
+	ProcessUtility_hook_type next = next_utility_hook ? next_utility_hook : standard_ProcessUtility;
+
+	next(utility->planned, utility->text, utility->read_only_tree, utility->context,
+		 utility->params, utility->environment, utility->destination, utility->completion);
+}
+
+Node *
+sw_utility_edit(SwUtility *utility)
+{
+	if (utility->read_only_tree)
+		utility->planned = (PlannedStmt *) copyObjectImpl(utility->planned);
+	utility->read_only_tree = false;
+	return utility->planned->utilityStmt;
+}
+
+static void
+check_replication(SwTableKind kind)
+{
+	List *relids = sw_store_tables(kind);
+	ListCell *cell;
+
+	foreach(cell, relids)
+		sw_eligible_check_replication(lfirst_oid(cell), kind);
+}
+
+/* The lock waits for the conversions under way, which could not see this statement's work. */
+static void
+run_replication_statement(SwUtility *utility)
+{
+	sw_utility_run(utility);
+	sw_lock_nodes(ExclusiveLock);
+	CommandCounterIncrement();
+	check_replication(SW_TABLE_DISTRIBUTED);
+	check_replication(SW_TABLE_REFERENCE);
+}
+
+static void
+dispatch(SwUtility *utility)
+{
+	Node *statement = utility->planned->utilityStmt;
+
+	switch (nodeTag(statement))
+	{
+		case T_CopyStmt:
+			sw_guard_copy((CopyStmt *) statement);
+			if (!sw_copy_utility(utility->planned, utility->text, utility->environment,
+								 utility->completion))
+				sw_utility_run(utility);
+			break;
+		case T_LockStmt:
+			sw_utility_run(utility);
+			sw_guard_dump((LockStmt *) statement);
+			break;
+		case T_TruncateStmt:
+			sw_maintenance_truncate(utility);
+			break;
+		case T_VacuumStmt:
+			sw_maintenance_vacuum(utility);
+			break;
+		case T_AlterTableStmt:
+			sw_change_run(utility, sw_alter_table);
+			sw_refuse_statement(statement);
+			break;
+		case T_IndexStmt:
+			sw_change_run(utility, sw_alter_create_index);
+			break;
+		case T_RenameStmt:
+			sw_change_run(utility, sw_alter_rename);
+			break;
+		case T_AlterObjectSchemaStmt:
+			sw_change_run(utility, sw_alter_set_schema);
+			break;
+		case T_AlterEnumStmt:
+			sw_alter_enum(utility);
+			break;
+		case T_DropStmt:
+		case T_DropOwnedStmt:
+			sw_change_run(utility, sw_utility_run);
+			break;
+		case T_CreatePublicationStmt:
+		case T_AlterPublicationStmt:
+		case T_CreateSubscriptionStmt:
+		case T_AlterSubscriptionStmt:
+			run_replication_statement(utility);
+			break;
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateTrigStmt:
+		case T_RuleStmt:
+		case T_CreatePolicyStmt:
+		case T_AlterDomainStmt:
+			sw_utility_run(utility);
+			sw_refuse_statement(statement);
+			break;
+		default:
+			sw_utility_run(utility);
+			break;
+	}
+}
+
+static void
+process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *destination, QueryCompletion *completion)
+{
+	SwUtility utility = {planned, text,		   read_only_tree, context,
+						 params,  environment, destination,	   completion};
+	Node *statement = planned->utilityStmt;
+
+	/* These may run in a failed transaction, or must not take a snapshot. */
+	if (IsA(statement, TransactionStmt) || IsA(statement, VariableSetStmt) ||
+		!sw_catalog_installed())
+	{
+		sw_utility_run(&utility);
+		return;
+	}
+	sw_refuse_statement_beforehand(statement);
+	if (!sw_server_utility(&utility))
+		dispatch(&utility);
+}
+
+void
+sw_commands_init(void)
+{
+	sw_colocation_init();
+	sw_change_init();
+	sw_guard_init();
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+}

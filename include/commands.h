@@ -1,0 +1,139 @@
+/*
+ * The SQL functions and DDL.
+ */
+#ifndef SW_COMMANDS_H
+#define SW_COMMANDS_H
+
+#include "foreign/foreign.h"
+#include "nodes/parsenodes.h"
+#include "storage/lockdefs.h"
+#include "tcop/utility.h"
+#include "utils/relcache.h"
+
+#include "shape.h"
+#include "store.h"
+
+/* Creating a table holds a few locks for each shard, here and on the workers. */
+#define SW_MAX_SHARD_COUNT 4096
+
+/* A utility statement on its way through the hook. */
+typedef struct SwUtility
+{
+	PlannedStmt *planned;
+	const char *text;
+	bool read_only_tree;
+	ProcessUtilityContext context;
+	ParamListInfo params;
+	QueryEnvironment *environment;
+	DestReceiver *destination;
+	QueryCompletion *completion;
+} SwUtility;
+
+/* utility.c */
+extern void sw_commands_init(void);
+extern void sw_utility_run(SwUtility *utility);	  /* hands it to PostgreSQL */
+extern Node *sw_utility_edit(SwUtility *utility); /* a statement that may be changed */
+
+/* refuse.c */
+extern void sw_refuse(const char *message, const char *hint);
+extern void sw_refuse_shard(Oid relid);
+extern void sw_refuse_statement_beforehand(Node *statement);
+extern void sw_refuse_statement(Node *statement);
+extern void sw_refuse_alter_table(const SwTable *table, const AlterTableStmt *statement);
+extern bool sw_refuse_concerns_coordinator_only(const AlterTableStmt *statement);
+
+/* eligible.c: errors unless the table, as it now is, can be of its kind. */
+extern void sw_eligible_check_table(Oid relid, SwTableKind kind);
+extern void sw_eligible_check_parts(const SwTable *table); /* after sw_objects_provide */
+extern void sw_eligible_check_replication(Oid relid, SwTableKind kind);
+extern void sw_eligible_reject_keyless_index(const SwTable *table, const char *name);
+
+/* locks.c: all last until the transaction ends. */
+extern void sw_lock_nodes(LOCKMODE mode); /* ShareLock keeps the list, ExclusiveLock changes it */
+extern void sw_lock_group(int colocation_id);
+extern bool sw_lock_group_if_unused(int colocation_id);
+extern void sw_lock_group_creation(Oid key_type);
+extern void sw_lock_worker_object(Oid class_id, Oid object_id);
+
+/* tree.c */
+typedef struct SwEstimate
+{
+	float4 rows;
+	int32 pages;
+} SwEstimate;
+
+extern SwEstimate sw_tree_estimate(Oid relid);
+extern void sw_tree_build(Oid relid, SwEstimate estimate); /* discards the heap's rows */
+extern void sw_tree_strip(Oid relid);
+extern List *sw_tree_indexes(Oid relid);
+extern Oid sw_tree_parent(Oid relid); /* InvalidOid unless it is one of our partitions */
+extern bool sw_tree_is_changing(void);
+
+/* change.c */
+extern void sw_change_init(void);
+extern void sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility));
+extern void sw_change_watch(Oid relid, bool strip); /* within sw_change_run, before the change */
+
+/* follow.c */
+typedef struct SwWatch
+{
+	const SwShape *before;
+	SwEstimate estimate;
+	bool stripped;
+} SwWatch;
+
+extern SwWatch *sw_follow_begin(Oid relid);
+extern void sw_follow_finish(const List *watches);
+
+/* alter.c: each runs the statement within sw_change_run. */
+extern void sw_alter_table(SwUtility *utility);
+extern void sw_alter_create_index(SwUtility *utility);
+extern void sw_alter_rename(SwUtility *utility);
+extern void sw_alter_set_schema(SwUtility *utility);
+extern void sw_alter_enum(SwUtility *utility);
+
+/* maintenance.c */
+extern void sw_maintenance_truncate(SwUtility *utility);
+extern void sw_maintenance_vacuum(SwUtility *utility);
+
+/* colocation.c */
+typedef struct SwPlacement
+{
+	int colocation_id;
+	List *node_ids; /* by shard index */
+} SwPlacement;
+
+extern void sw_colocation_init(void);
+extern SwPlacement sw_colocation_choose(SwGroup group, const char *colocate_with);
+extern void sw_colocation_leave(int colocation_id);
+
+/* membership.c */
+extern void sw_membership_require_administrator(void);
+extern const SwNode *sw_membership_node_of(Oid server); /* NULL if it is no worker */
+extern void sw_membership_join(const ForeignServer *server);
+extern void sw_membership_leave(const SwNode *node);
+
+/* fitness.c */
+extern const char *sw_fitness_check(const ForeignServer *server); /* returns its public schema */
+extern void sw_fitness_check_identity(const SwNode *node);
+extern bool sw_fitness_is_reachable(const SwNode *node);
+
+/* Does the work in a subtransaction. False if a worker could not be reached. */
+extern bool sw_fitness_attempt(void (*work)(void *argument), void *argument);
+
+/* The advisory lock that a worker holds until the transaction that adds it ends. */
+#define SW_JOINING_LOCK "1398231620, 1"
+
+/* server.c */
+extern bool sw_server_utility(SwUtility *utility); /* true if it ran the statement */
+extern void sw_server_check_drop(Oid class_id, Oid object_id);
+
+/* nodes.c */
+extern void sw_nodes_add_local(void);
+
+/* guard.c */
+extern void sw_guard_init(void);
+extern void sw_guard_dump(const LockStmt *statement);
+extern void sw_guard_copy(const CopyStmt *statement);
+
+#endif

@@ -1,0 +1,47 @@
+/*
+ * Changing the catalog, and the questions about it that are too rare to cache.
+ *
+ * These run as the catalog's owner and see every committed row, so callers check privileges and
+ * take locks first. Each change is announced to the cache.
+ */
+#ifndef SW_STORE_H
+#define SW_STORE_H
+
+#include "utils/snapshot.h"
+
+#include "catalog.h"
+
+/* What shardwright.colocation holds. */
+typedef struct SwGroup
+{
+	int shard_count;
+	Oid key_type; /* InvalidOid without a key */
+	Oid key_collation;
+} SwGroup;
+
+extern int sw_store_add_node(const char *server_name, const char *public_schema);
+extern void sw_store_rename_node(int node_id, const char *server_name);
+extern void sw_store_remove_node(int node_id);
+extern bool sw_store_node_has_shards(int node_id);
+
+extern int sw_store_add_group(const SwGroup *group, bool is_default);
+extern int sw_store_default_group(const SwGroup *group); /* 0 if there is none */
+extern void sw_store_remove_group_if_empty(int colocation_id);
+
+/* The node of each shard index. NIL if the group has lost its last table. */
+extern List *sw_store_group_placement(int colocation_id);
+
+extern void sw_store_add_table(Oid relid, SwTableKind kind, int colocation_id, AttrNumber key,
+							   const List *placement);
+extern void sw_store_rename_table(const SwTable *table, const SwRemoteName *name);
+extern void sw_store_remove_table(int layout_id); /* once it has been dropped */
+extern List *sw_store_tables(SwTableKind kind);	  /* their OIDs, ascending */
+extern bool sw_store_layout_is_visible(Oid relid, Snapshot snapshot);
+
+/* The schemas, extensions and types that were put on every worker. */
+extern bool sw_store_has_object(Oid class_id, Oid object_id);
+extern void sw_store_add_object(Oid class_id, Oid object_id);
+extern void sw_store_remove_object(Oid class_id, Oid object_id); /* before it is dropped */
+extern List *sw_store_objects(Oid class_id);
+
+#endif

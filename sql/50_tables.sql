@@ -1,0 +1,38 @@
+
+-- Distributing tables, and asking about them.
+
+CREATE FUNCTION pg_catalog.create_distributed_table(
+    table_name regclass,
+    distribution_column text,
+    distribution_type text DEFAULT 'hash',
+    colocate_with text DEFAULT 'default',
+    shard_count int DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_create_distributed_table';
+
+CREATE FUNCTION pg_catalog.create_reference_table(table_name regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_create_reference_table';
+
+CREATE FUNCTION pg_catalog.get_shard_id_for_distribution_column(
+    table_name regclass, distribution_value "any" DEFAULT NULL
+) RETURNS bigint
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'sw_shard_id_for_key';
+
+-- Of one table, or with NULL of all tables on the workers that answer.
+CREATE FUNCTION shardwright.shard_sizes(table_name regclass)
+    RETURNS TABLE (
+        node_id int, shard_id bigint, relation_size bigint, table_size bigint, total_size bigint
+    )
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_shard_sizes';
+
+CREATE FUNCTION pg_catalog.citus_relation_size(logicalrelid regclass) RETURNS bigint
+    LANGUAGE sql STRICT
+    RETURN (SELECT coalesce(sum(relation_size), 0) FROM shardwright.shard_sizes(logicalrelid));
+
+CREATE FUNCTION pg_catalog.citus_table_size(logicalrelid regclass) RETURNS bigint
+    LANGUAGE sql STRICT
+    RETURN (SELECT coalesce(sum(table_size), 0) FROM shardwright.shard_sizes(logicalrelid));
+
+CREATE FUNCTION pg_catalog.citus_total_relation_size(logicalrelid regclass) RETURNS bigint
+    LANGUAGE sql STRICT
+    RETURN (SELECT coalesce(sum(total_size), 0) FROM shardwright.shard_sizes(logicalrelid));
