@@ -1,0 +1,470 @@
+/*
+ * Sends rows to workers in rounds: one COPY a worker, to the parent of its shards.
+ *
+ * While the workers store one round, the next is collected. A round is kept until they confirm it,
+ * so that an error's line number on a worker can be traced to the user's input. Each worker gets
+ * its rows in their original order.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "catalog.h"
+#include "load_stream.h"
+#include "remote.h"
+
+/* Fits in the buffers of a TCP connection, so a worker has work while we collect the next round. */
+#define BATCH_BYTES (1024 * 1024)
+#define MAX_ROUND_BYTES (8 * BATCH_BYTES)
+
+/* Workers are served in turn, this much at a time, so that a slow one does not starve the rest. */
+#define PIECE_BYTES (128 * 1024)
+
+/* As much of a line as core shows in an error's context. */
+#define SHOWN_BYTES 100
+
+#define NO_LINE PG_UINT64_MAX
+
+static const char binary_header[19] = "PGCOPY\n\377\r\n";
+
+typedef struct RowMark
+{
+	uint64 line;
+	int end;		 /* of the row in the batch's data */
+	int16 shown;	 /* bytes kept of the user's line, or -1 */
+	bool rewritten;	 /* they are in the batch's originals, not in its data */
+	int shown_start; /* where they start */
+} RowMark;
+
+typedef struct Batch
+{
+	StringInfoData data;
+	StringInfoData marks; /* a RowMark a row */
+	StringInfoData originals;
+} Batch;
+
+/* The rows for one worker, or for all replicas. */
+typedef struct Lane
+{
+	Batch filling;
+	Batch sent;
+} Lane;
+
+typedef struct Target
+{
+	SwStream *stream;
+	Lane *lane;
+	int node_id;
+	char *sql;
+	bool due;			/* has yet to confirm lane->sent */
+	SwRequest *request; /* NULL until it starts on that */
+	int written;
+} Target;
+
+struct SwStream
+{
+	MemoryContext memory;
+	const char *table_name;
+	const char *remote_name;
+	bool binary;
+
+	int lane_count;
+	Lane *lanes;
+	Lane **lane_of_shard;
+	int target_count;
+	Target *targets;
+
+	Lane *current; /* between the beginning and the end of a row */
+	Size collected;
+	Size round_bytes;
+
+	bool held;
+	bool sending;
+	bool failed;
+	uint64 failed_line; /* of the latest error from a worker */
+};
+
+static int
+row_count(const Batch *batch)
+{
+	return batch->marks.len / (int) sizeof(RowMark);
+}
+
+static RowMark *
+row_mark(const Batch *batch, int row)
+{
+	return &((RowMark *) batch->marks.data)[row];
+}
+
+/* The row that a worker calls by this line number. A CSV row has a line for each newline in it. */
+static const RowMark *
+find_row(const SwStream *stream, const Batch *batch, uint64 line)
+{
+	if (stream->binary)
+		return line >= 1 && line <= row_count(batch) ? row_mark(batch, (int) line - 1) : NULL;
+
+	uint64 lines = 0;
+	int position = 0;
+
+	for (int row = 0; row < row_count(batch); row++)
+	{
+		const RowMark *mark = row_mark(batch, row);
+
+		for (; position < mark->end; position++)
+			lines += batch->data.data[position] == '\n';
+		if (lines >= line)
+			return mark;
+	}
+	return NULL;
+}
+
+static char *
+quote_line(const Batch *batch, const RowMark *mark)
+{
+	const char *text = (mark->rewritten ? batch->originals : batch->data).data + mark->shown_start;
+
+	if (mark->shown <= SHOWN_BYTES)
+		return psprintf(": \"%.*s\"", mark->shown, text);
+	return psprintf(": \"%.*s...\"", pg_mbcliplen(text, mark->shown, SHOWN_BYTES), text);
+}
+
+/* One server finds these after it has buffered the row, and so cannot show the line. */
+static bool
+comes_from_index(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION ||
+		   error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION ||
+		   error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+}
+
+/* Turns the last line of context, "COPY t, line 7" and maybe more, into the user's terms. */
+static void
+trace_error(ErrorData *error, void *arg)
+{
+	Target *target = arg;
+	SwStream *stream = target->stream;
+	char *lead = psprintf("COPY %s, ", stream->remote_name);
+	char *start = error->context != NULL ? strstr(error->context, lead) : NULL;
+
+	target->due = false;
+	stream->failed = true;
+	stream->failed_line = NO_LINE;
+	if (start == NULL)
+		return;
+
+	char *rest = start + strlen(lead);
+	uint64 line = strtou64(rest + strcspn(rest, "0123456789"), &rest, 10);
+	const RowMark *mark = find_row(stream, &target->lane->sent, line);
+	int before = (int) (start - error->context);
+
+	if (mark == NULL || mark->line == 0)
+	{
+		error->context = before > 0 ? pnstrdup(error->context, before - 1) : NULL;
+		return;
+	}
+	if (*rest != ',')
+		rest = *rest == '\0' || mark->shown < 0 || comes_from_index(error)
+				   ? ""
+				   : quote_line(&target->lane->sent, mark);
+	error->context = psprintf("%.*sCOPY %s, line " UINT64_FORMAT "%s", before, error->context,
+							  stream->table_name, mark->line, rest);
+	stream->failed_line = mark->line;
+}
+
+/* One burst of long rows, or of rows for one worker, must not keep its memory for good. */
+static void
+empty_buffer(StringInfo buffer, Size share)
+{
+	if (buffer->data != NULL && buffer->maxlen > 4 * share)
+	{
+		pfree(buffer->data);
+		buffer->data = NULL;
+	}
+	if (buffer->data == NULL)
+		initStringInfo(buffer);
+	resetStringInfo(buffer);
+}
+
+static void
+start_batch(const SwStream *stream, Batch *batch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(stream->memory);
+	Size share = stream->round_bytes / stream->lane_count;
+
+	empty_buffer(&batch->data, share);
+	empty_buffer(&batch->marks, share);
+	empty_buffer(&batch->originals, share);
+	MemoryContextSwitchTo(caller);
+
+	/* An empty header line fixes the style of line ends, on which counting lines depends. */
+	if (stream->binary)
+		appendBinaryStringInfo(&batch->data, binary_header, sizeof(binary_header));
+	else
+		appendStringInfoChar(&batch->data, '\n');
+}
+
+static char *
+copy_command(Relation relation, const char *name, const SwStreamFormat *format)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "COPY %s", name);
+	foreach(cell, format->columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), lfirst_int(cell) - 1);
+
+		appendStringInfoString(&sql, foreach_current_index(cell) == 0 ? " (" : ", ");
+		appendStringInfoString(&sql, quote_identifier(NameStr(column->attname)));
+	}
+	appendStringInfo(&sql, "%s FROM STDIN (%s%s)", format->columns != NIL ? ")" : "",
+					 format->binary ? "FORMAT binary" : "HEADER", format->options);
+
+	/* A volatile condition stops the worker from holding rows back in a buffer for each shard. */
+	if (format->ordered)
+		appendStringInfoString(&sql, " WHERE pg_catalog.random() >= 0");
+	return sql.data;
+}
+
+SwStream *
+sw_stream_begin(Relation relation, const List *replicas, const SwStreamFormat *format)
+{
+	const SwTable *table = sw_catalog_table(RelationGetRelid(relation));
+	bool replicated = table->kind == SW_TABLE_REFERENCE;
+	const List *node_ids = replicated ? replicas : table->node_ids;
+	SwStream *stream = palloc0(sizeof(SwStream));
+
+	stream->memory = CurrentMemoryContext;
+	stream->table_name = pstrdup(RelationGetRelationName(relation));
+	stream->remote_name = table->remote.name;
+	stream->binary = format->binary;
+	stream->target_count = list_length(node_ids);
+	stream->targets = palloc0(stream->target_count * sizeof(Target));
+	stream->lane_count = replicated ? 1 : stream->target_count;
+	stream->lanes = palloc0(stream->lane_count * sizeof(Lane));
+	stream->lane_of_shard = palloc(table->shard_count * sizeof(Lane *));
+	stream->round_bytes = Min((Size) stream->lane_count * BATCH_BYTES, (Size) MAX_ROUND_BYTES);
+
+	for (int i = 0; i < stream->lane_count; i++)
+		start_batch(stream, &stream->lanes[i].filling);
+	stream->lane_of_shard[0] = &stream->lanes[0];
+	for (int i = 0; i < stream->target_count; i++)
+	{
+		Target *target = &stream->targets[i];
+
+		target->stream = stream;
+		target->lane = &stream->lanes[replicated ? 0 : i];
+		target->node_id = list_nth_int(node_ids, i);
+		target->sql =
+			copy_command(relation, sw_catalog_quoted_name(target->node_id, &table->remote), format);
+		for (int shard = 0; shard < table->shard_count; shard++)
+		{
+			if (table->shards[shard].node_id == target->node_id)
+				stream->lane_of_shard[shard] = target->lane;
+		}
+	}
+	return stream;
+}
+
+static void
+start_request(Target *target)
+{
+	if (!target->due || target->request != NULL)
+		return;
+
+	MemoryContext caller = MemoryContextSwitchTo(target->stream->memory);
+	SwCommand command = {.sql = target->sql, .flags = SW_COMMAND_COPY};
+
+	target->request = sw_remote_start(target->node_id, NULL, SW_INTENT_WRITE, &command);
+	sw_request_filter_errors(target->request, trace_error, target);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns false when there was nothing left to send. */
+static bool
+send_piece(Target *target)
+{
+	StringInfo data = &target->lane->sent.data;
+
+	if (!target->due || target->written == data->len)
+		return false;
+
+	int length = Min(data->len - target->written, PIECE_BYTES);
+
+	sw_request_copy_send(target->request, data->data + target->written, length);
+	target->written += length;
+	if (target->written == data->len)
+		sw_request_copy_end(target->request);
+	return true;
+}
+
+/* Takes a target from wherever it is in a round to the end. */
+static void
+settle(Target *target)
+{
+	if (!target->due)
+		return;
+	start_request(target);
+	while (send_piece(target))
+		;
+
+	uint64 stored = sw_request_finish(target->request);
+
+	target->request = NULL;
+	target->due = false;
+	if (stored != row_count(&target->lane->sent))
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("node %d stored " UINT64_FORMAT " of %d rows of table \"%s\"",
+							   target->node_id, stored, row_count(&target->lane->sent),
+							   target->stream->table_name)));
+}
+
+/* Every target has settled. What was collected becomes the round to send. */
+static void
+turn_round(SwStream *stream)
+{
+	for (int i = 0; i < stream->lane_count; i++)
+	{
+		Lane *lane = &stream->lanes[i];
+		Batch full = lane->filling;
+
+		/* An error may have left a row half written. */
+		if (row_count(&full) > 0)
+			full.data.len = row_mark(&full, row_count(&full) - 1)->end;
+		lane->filling = lane->sent;
+		lane->sent = full;
+		start_batch(stream, &lane->filling);
+	}
+	for (int i = 0; i < stream->target_count; i++)
+	{
+		stream->targets[i].due = row_count(&stream->targets[i].lane->sent) > 0;
+		stream->targets[i].written = 0;
+	}
+	stream->collected = 0;
+}
+
+static void
+send_round(SwStream *stream)
+{
+	stream->sending = true;
+	for (int i = 0; i < stream->target_count; i++)
+		settle(&stream->targets[i]);
+	turn_round(stream);
+	for (int i = 0; i < stream->target_count; i++)
+		start_request(&stream->targets[i]);
+	for (bool more = true; more;)
+	{
+		more = false;
+		for (int i = 0; i < stream->target_count; i++)
+			more |= send_piece(&stream->targets[i]);
+	}
+	stream->sending = false;
+}
+
+StringInfo
+sw_stream_begin_row(SwStream *stream, int shard)
+{
+	stream->current = stream->lane_of_shard[shard];
+	return &stream->current->filling.data;
+}
+
+void
+sw_stream_end_row(SwStream *stream, const SwOrigin *origin)
+{
+	Batch *batch = &stream->current->filling;
+	int rows = row_count(batch);
+	RowMark mark = {.line = origin->line,
+					.end = batch->data.len,
+					.shown = (int16) Min(origin->length, SHOWN_BYTES + 1),
+					.rewritten = origin->text != NULL,
+					.shown_start = batch->data.len - 1 - origin->length};
+
+	if (mark.rewritten)
+	{
+		mark.shown_start = batch->originals.len;
+		appendBinaryStringInfo(&batch->originals, origin->text, mark.shown);
+		stream->collected += mark.shown;
+	}
+	stream->collected += sizeof(mark) + mark.end - (rows > 0 ? row_mark(batch, rows - 1)->end : 0);
+	appendBinaryStringInfo(&batch->marks, (const char *) &mark, sizeof(mark));
+	if (stream->collected >= stream->round_bytes && !stream->held)
+		send_round(stream);
+}
+
+void
+sw_stream_flush(SwStream *stream)
+{
+	send_round(stream);
+
+	/* An empty round, which waits for the one before it. */
+	send_round(stream);
+}
+
+void
+sw_stream_hold(SwStream *stream)
+{
+	stream->held = true;
+}
+
+bool
+sw_stream_owns_errors(const SwStream *stream)
+{
+	return stream->sending || stream->failed;
+}
+
+/* Returns the error that stopped the target, if any. */
+static ErrorData *
+try_to_settle(Target *target)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	target->stream->failed_line = NO_LINE;
+	PG_TRY();
+	{
+		settle(target);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_QUERY_CANCELED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return error;
+}
+
+static ErrorData *
+first_error_of_round(SwStream *stream, ErrorData *first)
+{
+	uint64 first_line = stream->failed ? stream->failed_line : NO_LINE;
+
+	for (int i = 0; i < stream->target_count; i++)
+	{
+		ErrorData *error = try_to_settle(&stream->targets[i]);
+
+		stream->failed |= error != NULL;
+		if (error != NULL && stream->failed_line < first_line)
+		{
+			first = error;
+			first_line = stream->failed_line;
+		}
+	}
+	return first;
+}
+
+ErrorData *
+sw_stream_first_error(SwStream *stream, ErrorData *error)
+{
+	stream->sending = true;
+	error = first_error_of_round(stream, error);
+	if (stream->failed)
+		return error;
+	turn_round(stream);
+	return first_error_of_round(stream, error);
+}
