@@ -34,4 +34,54 @@
 #define CONSTRAINT_NOTNULL 'n'
 #endif
 
+/* The privileges that a statement needs moved out of its range table entries in 16. */
+#if PG_VERSION_NUM >= 160000
+#define sw_compat_permissions_of(item) ((item)->p_perminfo)
+#define sw_compat_check_parsed_permissions(parse)                                                  \
+	ExecCheckPermissions((parse)->p_rtable, (parse)->p_rteperminfos, true)
+#else
+#define sw_compat_permissions_of(item) ((item)->p_rte)
+#define sw_compat_check_parsed_permissions(parse) ExecCheckRTPerms((parse)->p_rtable, true)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define sw_compat_init_parsed_range_table(estate, parse)                                           \
+	ExecInitRangeTable(estate, (parse)->p_rtable, (parse)->p_rteperminfos, bms_make_singleton(1))
+#elif PG_VERSION_NUM >= 160000
+#define sw_compat_init_parsed_range_table(estate, parse)                                           \
+	ExecInitRangeTable(estate, (parse)->p_rtable, (parse)->p_rteperminfos)
+#else
+#define sw_compat_init_parsed_range_table(estate, parse)                                           \
+	ExecInitRangeTable(estate, (parse)->p_rtable)
+#endif
+
+/* Options of COPY FROM: DEFAULT came in 16, ON_ERROR in 17, REJECT_LIMIT and silence in 18. */
+#if PG_VERSION_NUM >= 160000
+#define sw_compat_copy_has_default_marker(input) ((input)->opts.default_print != NULL)
+#else
+#define sw_compat_copy_has_default_marker(input) false
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define sw_compat_copy_ignores_errors(input) ((input)->escontext != NULL)
+#define sw_compat_copy_skipped(input) ((input)->num_errors)
+#define sw_compat_copy_take_soft_error(input)                                                      \
+	(SOFT_ERROR_OCCURRED((input)->escontext) &&                                                    \
+	 ((input)->escontext->error_occurred = false,                                                  \
+	  pgstat_progress_update_param(PROGRESS_COPY_TUPLES_SKIPPED, (int64) (input)->num_errors),     \
+	  true))
+#else
+#define sw_compat_copy_ignores_errors(input) false
+#define sw_compat_copy_skipped(input) 0
+#define sw_compat_copy_take_soft_error(input) false
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define sw_compat_copy_reject_limit(input) ((input)->opts.reject_limit)
+#define sw_compat_copy_is_silent(input) ((input)->opts.log_verbosity == COPY_LOG_VERBOSITY_SILENT)
+#else
+#define sw_compat_copy_reject_limit(input) 0
+#define sw_compat_copy_is_silent(input) false
+#endif
+
 #endif

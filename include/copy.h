@@ -8,6 +8,8 @@
 #include "tcop/cmdtag.h"
 #include "utils/queryenvironment.h"
 
+extern void sw_copy_init(void);
+
 /* Takes a CopyStmt. Returns false, having done nothing, if core should run it. */
 extern bool sw_copy_utility(PlannedStmt *planned, const char *query_string,
 							QueryEnvironment *environment, QueryCompletion *completion);

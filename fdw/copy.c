@@ -1,0 +1,220 @@
+/*
+ * The COPY statement on a distributed table: which ones are ours, and what is checked first.
+ *
+ * COPY TO runs as a query. A COPY FROM that is bound to be refused is left to core, which has each
+ * version's words for that.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_authid.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_relation.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+
+#include "catalog.h"
+#include "compat.h"
+#include "copy.h"
+#include "copy_from.h"
+
+void
+sw_copy_init(void)
+{
+	sw_copy_from_init();
+}
+
+static bool
+is_shard(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE && get_rel_relispartition(relid) &&
+		   sw_catalog_distributed_table(get_partition_parent(relid, true)) != NULL;
+}
+
+static bool
+may_use_file(const CopyStmt *statement)
+{
+	if (statement->filename == NULL)
+		return true;
+	if (statement->is_program)
+		return has_privs_of_role(GetUserId(), ROLE_PG_EXECUTE_SERVER_PROGRAM);
+	return has_privs_of_role(GetUserId(), statement->is_from ? ROLE_PG_READ_SERVER_FILES
+															 : ROLE_PG_WRITE_SERVER_FILES);
+}
+
+static uint64
+copy_to(ParseState *parse, Relation relation, const PlannedStmt *planned)
+{
+	CopyStmt *statement = copyObject(castNode(CopyStmt, planned->utilityStmt));
+	SelectStmt *select = makeNode(SelectStmt);
+	TupleDesc columns = RelationGetDescr(relation);
+	List *attnums = CopyGetAttnums(columns, relation, statement->attlist);
+	ListCell *cell;
+	uint64 rows;
+
+	foreach(cell, attnums)
+	{
+		ColumnRef *column = makeNode(ColumnRef);
+		ResTarget *target = makeNode(ResTarget);
+
+		column->fields = list_make1(
+			makeString(pstrdup(NameStr(TupleDescAttr(columns, lfirst_int(cell) - 1)->attname))));
+		column->location = target->location = -1;
+		target->val = (Node *) column;
+		select->targetList = lappend(select->targetList, target);
+	}
+	select->fromClause = list_make1(makeRangeVar(get_namespace_name(RelationGetNamespace(relation)),
+												 pstrdup(RelationGetRelationName(relation)), -1));
+	statement->query = (Node *) select;
+	statement->relation = NULL;
+	statement->attlist = NIL;
+	DoCopy(parse, statement, planned->stmt_location, planned->stmt_len, &rows);
+	return rows;
+}
+
+/* The condition is judged before generated columns have their values. */
+static void
+refuse_generated_columns(Relation relation, Node *condition)
+{
+	TupleDesc columns = RelationGetDescr(relation);
+	Bitmapset *used = NULL;
+
+	pull_varattnos(condition, 1, &used);
+
+	bool whole_row = bms_is_member(-FirstLowInvalidHeapAttributeNumber, used);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		if (column->attgenerated &&
+			(whole_row || bms_is_member(column->attnum - FirstLowInvalidHeapAttributeNumber, used)))
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+					 errmsg("generated columns are not supported in COPY FROM WHERE conditions"),
+					 errdetail("Column \"%s\" is a generated column.", NameStr(column->attname))));
+	}
+}
+
+static List *
+analyze_condition(ParseState *parse, ParseNamespaceItem *item, Relation relation, Node *raw)
+{
+	if (raw == NULL)
+		return NIL;
+	addNSItemToQuery(parse, item, false, true, true);
+
+	Node *condition = transformWhereClause(parse, copyObject(raw), EXPR_KIND_COPY_WHERE, "WHERE");
+
+	assign_expr_collations(parse, condition);
+	refuse_generated_columns(relation, condition);
+	return make_ands_implicit(canonicalize_qual(expression_planner((Expr *) condition), false));
+}
+
+static void
+check_privileges(ParseState *parse, ParseNamespaceItem *item, Relation relation, List *names)
+{
+	List *attnums = CopyGetAttnums(RelationGetDescr(relation), relation, names);
+	ListCell *cell;
+
+	sw_compat_permissions_of(item)->requiredPerms = ACL_INSERT;
+	foreach(cell, attnums)
+		sw_compat_permissions_of(item)->insertedCols =
+			bms_add_member(sw_compat_permissions_of(item)->insertedCols,
+						   lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
+	sw_compat_check_parsed_permissions(parse);
+}
+
+static void
+refuse_triggers(Relation relation)
+{
+	const TriggerDesc *triggers = relation->trigdesc;
+
+	if (triggers != NULL &&
+		(triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
+		 triggers->trig_insert_before_statement || triggers->trig_insert_after_statement))
+	{
+		/* A deferrable unique constraint has an internal trigger, whose work the workers do. */
+		for (int i = 0; i < triggers->numtriggers; i++)
+		{
+			if (triggers->triggers[i].tgfoid != F_UNIQUE_KEY_RECHECK)
+				ereport(ERROR,
+						(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						 errmsg("cannot copy to distributed table \"%s\", which has triggers",
+								RelationGetRelationName(relation)),
+						 errhint("Drop the triggers first.")));
+		}
+	}
+}
+
+static uint64
+copy_from(ParseState *parse, Relation relation, const CopyStmt *statement)
+{
+	ParseNamespaceItem *item =
+		addRangeTableEntryForRelation(parse, relation, RowExclusiveLock, NULL, false, false);
+	List *condition = analyze_condition(parse, item, relation, statement->whereClause);
+
+	check_privileges(parse, item, relation, statement->attlist);
+	refuse_triggers(relation);
+	return sw_copy_from(parse, relation, statement, condition);
+}
+
+static bool
+is_ours(const CopyStmt *statement, Oid relid)
+{
+	if (sw_catalog_distributed_table(relid) != NULL)
+		return !statement->is_from || check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
+	if (!is_shard(relid))
+		return false;
+	if (statement->is_from)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot copy to shard \"%s\"", get_rel_name(relid)),
+						errhint("Copy to table \"%s\" instead.",
+								get_rel_name(get_partition_parent(relid, true)))));
+	return true;
+}
+
+bool
+sw_copy_utility(PlannedStmt *planned, const char *query_string, QueryEnvironment *environment,
+				QueryCompletion *completion)
+{
+	const CopyStmt *statement = castNode(CopyStmt, planned->utilityStmt);
+
+	if (statement->relation == NULL || !sw_catalog_installed() || !may_use_file(statement) ||
+		(statement->is_from && (XactReadOnly || IsInParallelMode())))
+		return false;
+
+	Oid relid = RangeVarGetRelid(statement->relation,
+								 statement->is_from ? RowExclusiveLock : AccessShareLock, false);
+
+	if (!is_ours(statement, relid))
+		return false;
+
+	Relation relation = table_open(relid, NoLock);
+	ParseState *parse = make_parsestate(NULL);
+
+	parse->p_sourcetext = query_string;
+	parse->p_queryEnv = environment;
+
+	uint64 rows = statement->is_from ? copy_from(parse, relation, statement)
+									 : copy_to(parse, relation, planned);
+
+	free_parsestate(parse);
+	table_close(relation, NoLock);
+	if (completion != NULL)
+		SetQueryCompletion(completion, CMDTAG_COPY, rows);
+	CommandCounterIncrement();
+	return true;
+}

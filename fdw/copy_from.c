@@ -1,0 +1,315 @@
+/*
+ * Runs COPY FROM: by forwarding lines where that is the same, else by parsing and loading rows.
+ *
+ * Workers judge a row some time after we have read it. So before a bad row is reported, they get to
+ * judge all rows before it, and the first bad one is named.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/xact.h"
+#include "commands/copyfrom_internal.h"
+#include "commands/progress.h"
+#include "executor/executor.h"
+#include "executor/nodeModifyTable.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/lwlock.h"
+#include "utils/portal.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog.h"
+#include "compat.h"
+#include "copy_from.h"
+#include "remote.h"
+
+typedef struct Copy
+{
+	Relation relation;
+	CopyFromState input;
+	EState *estate;
+	SwStream *stream;
+	SwForwarder *forwarder; /* either this or the loader */
+	SwLoader *loader;
+
+	SubTransactionId subtransaction;
+	struct Copy *outer; /* in the list of watched copies */
+} Copy;
+
+/* The running copies whose defaults or condition could run a query. */
+static Copy *watched = NULL;
+static ExecutorStart_hook_type next_executor_start = NULL;
+
+/* A volatile function sees the rows that were copied before the one for which it is called. */
+static void
+catch_up(Copy *copy)
+{
+	/* If that subtransaction rolled back, it would take the rows with it. */
+	if (copy->subtransaction != GetCurrentSubTransactionId())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot use table \"%s\" in a subtransaction of a COPY to it",
+							   RelationGetRelationName(copy->relation)),
+						errhint("Move the query out of the block that has an EXCEPTION clause.")));
+	sw_stream_flush(copy->stream);
+}
+
+static void
+on_executor_start(QueryDesc *query, int flags)
+{
+	for (Copy *copy = watched; unlikely(copy != NULL); copy = copy->outer)
+	{
+		if (list_member_oid(query->plannedstmt->relationOids, RelationGetRelid(copy->relation)))
+			catch_up(copy);
+	}
+	next_executor_start(query, flags);
+}
+
+void
+sw_copy_from_init(void)
+{
+	next_executor_start = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = on_executor_start;
+}
+
+static bool
+may_run_queries(const Copy *copy)
+{
+	TupleDesc columns = RelationGetDescr(copy->relation);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (!TupleDescAttr(columns, i)->attisdropped &&
+			sw_copy_calls_user_code(build_column_default(copy->relation, i + 1)))
+			return true;
+	}
+	return sw_copy_calls_user_code(copy->input->whereClause);
+}
+
+/* Can one row keep another out? */
+static bool
+has_conflicts(Relation relation)
+{
+	List *indexes = RelationGetIndexList(relation);
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		found |= index->rd_index->indisunique || index->rd_index->indisexclusion;
+		index_close(index, AccessShareLock);
+	}
+	return found;
+}
+
+/* A shard was created or truncated when its table was, and only its worker remembers that. */
+static void
+check_freeze(Relation relation)
+{
+	InvalidateCatalogSnapshot();
+	if (!ThereAreNoPriorRegisteredSnapshots() || !ThereAreNoReadyPortals())
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				 errmsg("cannot perform COPY FREEZE because of prior transaction activity")));
+
+	const SwShard *shard = &sw_catalog_table(RelationGetRelid(relation))->shards[0];
+	SwCommand command = {.sql = psprintf("COPY %s FROM STDIN (FREEZE)",
+										 sw_catalog_quoted_name(shard->node_id, &shard->remote)),
+						 .flags = SW_COMMAND_COPY};
+	SwRequest *request = sw_remote_start(shard->node_id, NULL, SW_INTENT_WRITE, &command);
+
+	sw_request_copy_end(request);
+	sw_request_finish(request);
+}
+
+/* Under ON_ERROR ignore, did the line that was just read have a bad value? */
+static bool
+skip_bad_row(CopyFromState input)
+{
+	if (!sw_compat_copy_take_soft_error(input))
+		return false;
+
+	uint64 limit = sw_compat_copy_reject_limit(input);
+
+	if (limit > 0 && sw_compat_copy_skipped(input) > limit)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+						errmsg("skipped more than REJECT_LIMIT (" UINT64_FORMAT
+							   ") rows due to data type incompatibility",
+							   limit)));
+	return true;
+}
+
+static void
+report_skipped_rows(CopyFromState input)
+{
+	uint64 skipped = sw_compat_copy_skipped(input);
+
+	if (skipped > 0 && !sw_compat_copy_is_silent(input))
+		ereport(NOTICE, (errmsg(UINT64_FORMAT " %s skipped due to data type incompatibility",
+								skipped, skipped == 1 ? "row was" : "rows were")));
+}
+
+static bool
+read_row(Copy *copy, TupleTableSlot *slot)
+{
+	ExprContext *context = GetPerTupleExprContext(copy->estate);
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	bool found;
+
+	ExecClearTuple(slot);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(context);
+		found = NextCopyFrom(copy->input, context, slot->tts_values, slot->tts_isnull);
+	} while (found && skip_bad_row(copy->input));
+	MemoryContextSwitchTo(caller);
+	if (!found)
+		return false;
+	ExecStoreVirtualTuple(slot);
+	slot->tts_tableOid = RelationGetRelid(copy->relation);
+	context->ecxt_scantuple = slot;
+	return true;
+}
+
+static uint64
+parse_and_load(Copy *copy)
+{
+	EState *estate = copy->estate;
+	TupleDesc columns = RelationGetDescr(copy->relation);
+	TupleTableSlot *slot = ExecInitExtraTupleSlot(estate, columns, &TTSOpsVirtual);
+	ExprState *condition = ExecInitQual((List *) copy->input->whereClause, NULL);
+	ResultRelInfo *target = makeNode(ResultRelInfo);
+	int64 rows = 0;
+	int64 excluded = 0;
+
+	InitResultRelInfo(target, copy->relation, 1, NULL, 0);
+	while (read_row(copy, slot))
+	{
+		if (!ExecQual(condition, GetPerTupleExprContext(estate)))
+		{
+			pgstat_progress_update_param(PROGRESS_COPY_TUPLES_EXCLUDED, ++excluded);
+			continue;
+		}
+		if (columns->constr != NULL)
+		{
+			if (columns->constr->has_generated_stored)
+				ExecComputeStoredGenerated(target, estate, slot, CMD_INSERT);
+			ExecConstraints(target, slot, estate);
+		}
+		sw_load_line(copy->loader, slot, copy->input->cur_lineno);
+		pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, ++rows);
+	}
+	return rows;
+}
+
+static void
+describe_position(void *arg)
+{
+	Copy *copy = arg;
+
+	if (sw_stream_owns_errors(copy->stream))
+		return;
+	if (copy->forwarder != NULL)
+		sw_forward_expose_line(copy->forwarder);
+	CopyFromErrorCallback(copy->input);
+}
+
+/* In the handler of an error. Anything but a bad row is raised at once. */
+static void
+raise_first_error(Copy *copy)
+{
+	int category = ERRCODE_TO_CATEGORY(geterrcode());
+
+	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+		PG_RE_THROW();
+	MemoryContextSwitchTo(copy->estate->es_query_cxt);
+
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+
+	/* A sequence that has run out is still locked, and we are about to wait for workers. */
+	LWLockReleaseAll();
+	if (copy->forwarder != NULL)
+		sw_forward_failed_line(copy->forwarder);
+	ReThrowError(sw_stream_first_error(copy->stream, error));
+}
+
+static uint64
+transfer(Copy *copy)
+{
+	volatile uint64 rows = 0;
+
+	copy->outer = watched;
+	copy->subtransaction = GetCurrentSubTransactionId();
+	if (may_run_queries(copy))
+		watched = copy;
+	PG_TRY();
+	{
+		ErrorContextCallback position = {
+			.previous = error_context_stack, .callback = describe_position, .arg = copy};
+
+		error_context_stack = &position;
+		rows = copy->forwarder != NULL ? sw_forward_all(copy->forwarder) : parse_and_load(copy);
+		sw_stream_flush(copy->stream);
+		error_context_stack = position.previous;
+		watched = copy->outer;
+	}
+	PG_CATCH();
+	{
+		watched = copy->outer;
+		raise_first_error(copy);
+	}
+	PG_END_TRY();
+	return rows;
+}
+
+static void
+choose_path(Copy *copy)
+{
+	const char *refusal = sw_copy_forwarding_refusal(copy->input);
+	bool ordered = has_conflicts(copy->relation);
+
+	if (refusal == NULL)
+	{
+		ereport(DEBUG1, (errmsg_internal("workers parse the lines of this COPY")));
+		copy->forwarder =
+			sw_forward_begin(copy->input, GetPerTupleExprContext(copy->estate), ordered);
+		copy->stream = sw_forward_stream(copy->forwarder);
+		return;
+	}
+	ereport(DEBUG1, (errmsg_internal("the coordinator parses this COPY because of %s", refusal)));
+	copy->loader = ordered ? sw_load_begin_ordered(copy->relation) : sw_load_begin(copy->relation);
+	copy->stream = sw_load_stream(copy->loader);
+}
+
+uint64
+sw_copy_from(ParseState *parse, Relation relation, const CopyStmt *statement, List *condition)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	Copy *copy = palloc0(sizeof(Copy));
+
+	sw_compat_init_parsed_range_table(estate, parse);
+	copy->relation = relation;
+	copy->estate = estate;
+	copy->input =
+		BeginCopyFrom(parse, relation, (Node *) condition, statement->filename,
+					  statement->is_program, NULL, statement->attlist, statement->options);
+	if (copy->input->opts.freeze)
+		check_freeze(relation);
+	choose_path(copy);
+
+	uint64 rows = transfer(copy);
+
+	report_skipped_rows(copy->input);
+	EndCopyFrom(copy->input);
+	MemoryContextSwitchTo(caller);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+	return rows;
+}

@@ -1,0 +1,34 @@
+/*
+ * What the parts of COPY FROM share.
+ */
+#ifndef SW_COPY_FROM_H
+#define SW_COPY_FROM_H
+
+#include "commands/copy.h"
+
+#include "load_stream.h"
+
+/* copy_from.c: the parse state holds the relation, as its one range table entry. */
+extern void sw_copy_from_init(void);
+extern uint64 sw_copy_from(ParseState *parse, Relation relation, const CopyStmt *statement,
+						   List *condition);
+
+/* copy_vet.c: NULL if workers would make the same rows and errors of the lines; else the reason. */
+extern const char *sw_copy_forwarding_refusal(CopyFromState input);
+extern bool sw_copy_type_reads_clock(Oid type);
+extern bool sw_copy_calls_user_code(Node *expression); /* that is volatile */
+
+/* copy_forward.c: the fast path, on which the workers parse the lines. */
+typedef struct SwForwarder SwForwarder;
+
+extern SwForwarder *sw_forward_begin(CopyFromState input, ExprContext *context, bool ordered);
+extern SwStream *sw_forward_stream(SwForwarder *forwarder);
+extern uint64 sw_forward_all(SwForwarder *forwarder);
+
+/* Puts the line in hand where core's error context looks for it. */
+extern void sw_forward_expose_line(SwForwarder *forwarder);
+
+/* After a bad value, sends its line on: a column to the left of it may be bad too. */
+extern void sw_forward_failed_line(SwForwarder *forwarder);
+
+#endif
