@@ -8,6 +8,8 @@
 
 #include "catalog.h"
 #include "commands.h"
+#include "copy.h"
+#include "replicate.h"
 
 PG_MODULE_MAGIC;
 
@@ -24,4 +26,6 @@ _PG_init(void)
 
 	sw_catalog_init();
 	sw_commands_init();
+	sw_copy_init();
+	sw_replicate_init();
 }

@@ -1,0 +1,311 @@
+/*
+ * The triggers that replicate a reference table, and what keeps them in place.
+ *
+ * AFTER triggers do not fire in the order of the changes once a trigger or function writes the same
+ * table. Their WHEN conditions do run in that order, straight after each change. So it is the
+ * condition that logs a change, and it is true only for the one that begins a log. That one event
+ * sends the whole log when its statement ends, in the subtransaction that began it.
+ *
+ * The triggers are internal, so pg_dump leaves them out, and fire under any replication role.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_func.h"
+#include "tcop/utility.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "catalog.h"
+#include "changes.h"
+#include "replica.h"
+#include "replicate.h"
+
+/* The parser never gives a call of our function this form, so users cannot forge changes. */
+#define TRUSTED_CALL COERCE_SQL_SYNTAX
+
+PG_FUNCTION_INFO_V1(sw_replicate_capture);
+PG_FUNCTION_INFO_V1(sw_replicate_fire);
+
+static ProcessUtility_hook_type next_process_utility = NULL;
+
+static void
+refuse_caller(void)
+{
+	ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+					errmsg("only the triggers of a reference table can call this function")));
+}
+
+Datum
+sw_replicate_capture(PG_FUNCTION_ARGS)
+{
+	const Node *call = fcinfo->flinfo->fn_expr;
+
+	if (call == NULL || !IsA(call, FuncExpr) || ((FuncExpr *) call)->funcformat != TRUSTED_CALL)
+		refuse_caller();
+	PG_RETURN_BOOL(sw_changes_add(PG_GETARG_OID(0),
+								  PG_ARGISNULL(1) ? NULL : (ItemPointer) PG_GETARG_POINTER(1),
+								  PG_ARGISNULL(2) ? NULL : (ItemPointer) PG_GETARG_POINTER(2)));
+}
+
+Datum
+sw_replicate_fire(PG_FUNCTION_ARGS)
+{
+	const TriggerData *event = (TriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !event->tg_trigger->tgisinternal)
+		refuse_caller();
+
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright replication",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	SwChangeLog *log = sw_changes_take(RelationGetRelid(event->tg_relation));
+
+	if (log != NULL)
+		sw_replica_apply(event->tg_relation, log);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+	PG_RETURN_POINTER(NULL);
+}
+
+bool
+sw_replicate_is_pending(Oid relid)
+{
+	return sw_changes_exist(relid);
+}
+
+static Oid
+function_id(char *name)
+{
+	return LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString(name)), -1, NULL, false);
+}
+
+static Oid
+trigger_function(void)
+{
+	return function_id("replicate_changes");
+}
+
+static Node *
+place_of(int varno, bool exists)
+{
+	if (!exists)
+		return (Node *) makeNullConst(TIDOID, -1, InvalidOid);
+	return (Node *) makeVar(varno, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+}
+
+static void
+create_trigger(Oid relid, int16 event, bool has_old, bool has_new)
+{
+	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
+	Const *table =
+		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(relid), false, true);
+	List *arguments =
+		list_make3(table, place_of(PRS2_OLD_VARNO, has_old), place_of(PRS2_NEW_VARNO, has_new));
+	FuncExpr *condition = makeFuncExpr(function_id("capture_change"), BOOLOID, arguments,
+									   InvalidOid, InvalidOid, TRUSTED_CALL);
+
+	statement->trigname = "shardwright_replicate";
+	statement->row = has_old || has_new;
+	statement->timing = TRIGGER_TYPE_AFTER;
+	statement->events = event;
+	CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+						  trigger_function(), InvalidOid, (Node *) condition, true, false,
+						  TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+}
+
+void
+sw_replicate_install(Oid relid)
+{
+	create_trigger(relid, TRIGGER_TYPE_INSERT, false, true);
+	create_trigger(relid, TRIGGER_TYPE_UPDATE, true, true);
+	create_trigger(relid, TRIGGER_TYPE_DELETE, true, false);
+	create_trigger(relid, TRIGGER_TYPE_TRUNCATE, false, false);
+}
+
+/* Copies of rows of pg_trigger: either ours, or the table's other internal triggers. */
+static List *
+internal_triggers(Oid relid, bool ours)
+{
+	Oid function = trigger_function();
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *found = NIL;
+	ScanKeyData key;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+
+	SysScanDesc scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
+
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(row);
+
+		if (trigger->tgisinternal && (trigger->tgfoid == function) == ours)
+			found = lappend(found, heap_copytuple(row));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+static Form_pg_trigger
+trigger_at(const ListCell *cell)
+{
+	return (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
+}
+
+void
+sw_replicate_uninstall(Oid relid)
+{
+	List *triggers = internal_triggers(relid, true);
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		ObjectAddress trigger = {TriggerRelationId, trigger_at(cell)->oid, 0};
+
+		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
+}
+
+static void
+enable_again(Oid relid)
+{
+	List *triggers = internal_triggers(relid, true);
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		HeapTuple row = lfirst(cell);
+
+		if (trigger_at(cell)->tgenabled == TRIGGER_FIRES_ALWAYS)
+			continue;
+		trigger_at(cell)->tgenabled = TRIGGER_FIRES_ALWAYS;
+		CatalogTupleUpdate(catalog, &row->t_self, row);
+		CacheInvalidateRelcacheByRelid(relid);
+	}
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+/* It takes no lock, as the user may have no right to one. */
+static Oid
+reference_table_named(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	const SwTable *table = sw_catalog_table(relid);
+
+	return table != NULL && table->kind == SW_TABLE_REFERENCE ? relid : InvalidOid;
+}
+
+static void
+refuse_drop(const List *qualified_name)
+{
+	List *table_name = list_truncate(list_copy(qualified_name), list_length(qualified_name) - 1);
+	Oid relid = reference_table_named(makeRangeVarFromNameList(table_name));
+	List *triggers = OidIsValid(relid) ? internal_triggers(relid, true) : NIL;
+	const char *name = strVal(llast(qualified_name));
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		if (strcmp(NameStr(trigger_at(cell)->tgname), name) == 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					 errmsg("cannot drop trigger \"%s\" because reference table \"%s\" requires it",
+							name, get_rel_name(relid))));
+	}
+}
+
+static bool
+switches_triggers(const Node *node)
+{
+	ListCell *cell;
+
+	if (!IsA(node, AlterTableStmt))
+		return false;
+	foreach(cell, ((const AlterTableStmt *) node)->cmds)
+	{
+		AlterTableType type = lfirst_node(AlterTableCmd, cell)->subtype;
+
+		if (type == AT_EnableTrigAll || type == AT_DisableTrigAll || type == AT_EnableTrig ||
+			type == AT_DisableTrig || type == AT_EnableReplicaTrig)
+			return true;
+	}
+	return false;
+}
+
+/* Only a superuser may say ALL of a table with internal triggers, and ours should not count. */
+static PlannedStmt *
+spare_our_triggers(PlannedStmt *original, const RangeVar *name)
+{
+	Oid relid = reference_table_named(name);
+	ListCell *cell;
+
+	if (!OidIsValid(relid) || internal_triggers(relid, false) != NIL)
+		return original;
+
+	PlannedStmt *planned = copyObject(original);
+
+	foreach(cell, castNode(AlterTableStmt, planned->utilityStmt)->cmds)
+	{
+		AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+
+		if (command->subtype == AT_EnableTrigAll)
+			command->subtype = AT_EnableTrigUser;
+		else if (command->subtype == AT_DisableTrigAll)
+			command->subtype = AT_DisableTrigUser;
+	}
+	return planned;
+}
+
+static void
+guard_triggers(PlannedStmt *planned, const char *query_string, bool read_only_tree,
+			   ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+			   DestReceiver *destination, QueryCompletion *completion)
+{
+	Node *statement = planned->utilityStmt;
+	RangeVar *switched = NULL;
+
+	if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
+		refuse_drop(linitial(((DropStmt *) statement)->objects));
+	if (switches_triggers(statement))
+	{
+		switched = copyObject(((AlterTableStmt *) statement)->relation);
+		planned = spare_our_triggers(planned, switched);
+	}
+	next_process_utility(planned, query_string, read_only_tree, context, params, environment,
+						 destination, completion);
+
+	Oid relid = switched != NULL ? reference_table_named(switched) : InvalidOid;
+
+	if (OidIsValid(relid))
+		enable_again(relid);
+}
+
+void
+sw_replicate_init(void)
+{
+	sw_changes_init();
+	next_process_utility =
+		ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = guard_triggers;
+}

@@ -1,0 +1,54 @@
+/*
+ * The changes to an ordinary table that have yet to be passed on, in the order they were made.
+ */
+#ifndef SW_CHANGES_H
+#define SW_CHANGES_H
+
+#include "nodes/nodes.h"
+#include "nodes/pg_list.h"
+#include "storage/itemptr.h"
+
+/* Row versions stay readable until the transaction ends, so their places are all that is kept. */
+typedef struct SwChange
+{
+	ItemPointerData old_row; /* invalid for an insertion */
+	ItemPointerData new_row; /* invalid for a deletion */
+	uint16 rows;			 /* more than 1 for insertions of neighbours on one page */
+} SwChange;
+
+typedef struct SwChangeLog
+{
+	Oid relid;
+	bool truncated; /* before the changes */
+	bool only_insertions;
+	bool may_chain; /* could a row have been changed twice? */
+	int64 count;
+	SwChange *changes;
+
+	MemoryContext memory;
+	int64 capacity;
+	CommandId first_command;
+	List *savepoints;
+} SwChangeLog;
+
+extern void sw_changes_init(void);
+
+/* A truncation has neither row. Returns true if this begins a log, which somebody must then take.
+ */
+extern bool sw_changes_add(Oid relid, const ItemPointerData *old_row,
+						   const ItemPointerData *new_row);
+extern bool sw_changes_exist(Oid relid);
+
+/* Hands over the log, or NULL, to the current memory context. Only the subtransaction that began it
+ * may. */
+extern SwChangeLog *sw_changes_take(Oid relid);
+
+/* Gives each inserted row a change of its own. */
+extern void sw_changes_expand(SwChangeLog *log);
+
+/* Of an expanded log: one change for each row's net effect; deletions, updates, then insertions. */
+extern void sw_changes_condense(SwChangeLog *log);
+
+extern CmdType sw_changes_kind(const SwChange *change);
+
+#endif

@@ -1,0 +1,76 @@
+/*
+ * Writing a master's changes to its replicas: what the files that do so share.
+ */
+#ifndef SW_REPLICA_H
+#define SW_REPLICA_H
+
+#include "executor/tuptable.h"
+#include "utils/relcache.h"
+
+#include "catalog.h"
+#include "changes.h"
+#include "codec.h"
+
+/* A column that an index of the replica can search. */
+typedef struct SwSearchColumn
+{
+	AttrNumber attnum;
+	char *equals; /* the operator, in SQL */
+} SwSearchColumn;
+
+typedef struct SwReplicaShape
+{
+	Relation relation;
+	const SwTable *table;
+	List *written; /* attribute numbers */
+
+	bool binary;	 /* do whole rows travel in binary? */
+	int field_count; /* of the replica's row type */
+	SwCodec *codecs; /* by position in the master */
+
+	/* Set by sw_replica_study_indexes. */
+	bool keyed;	  /* do the search columns identify a row? */
+	List *search; /* of SwSearchColumn */
+	Bitmapset
+		*conflict; /* attribute numbers of the columns by which one row can keep another out */
+} SwReplicaShape;
+
+/* Values for an array parameter. */
+typedef struct SwRowArray
+{
+	StringInfoData data;
+	int count;
+} SwRowArray;
+
+/* replica_apply.c */
+extern void sw_replica_apply(Relation relation, SwChangeLog *log);
+
+/* replica_shape.c: a row travels as one value of the replica's row type. */
+extern void sw_replica_describe(SwReplicaShape *shape, Relation relation);
+extern void sw_replica_study_indexes(SwReplicaShape *shape);
+extern void sw_replica_write_row(const SwReplicaShape *shape, TupleTableSlot *slot, StringInfo out);
+extern void sw_replica_begin_array(const SwReplicaShape *shape, SwRowArray *array);
+extern void sw_replica_add_row(const SwReplicaShape *shape, SwRowArray *array,
+							   TupleTableSlot *slot);
+extern void sw_replica_end_array(const SwReplicaShape *shape, SwRowArray *array);
+
+/*
+ * replica_sql.c. The parameters are what finds the old rows, if there are any, and then the new
+ * rows.
+ */
+typedef enum SwRowMatch
+{
+	SW_MATCH_ROW,	/* one row, by its old values */
+	SW_MATCH_PLACE, /* one row, by its ctid */
+	SW_MATCH_KEYS,	/* an array of old rows; an update keeps its keys, so its new rows serve */
+	SW_MATCH_PLACES /* an array of ctids */
+} SwRowMatch;
+
+/* The old row is needed for SW_MATCH_ROW without a key, where its NULLs shape the command. */
+extern char *sw_replica_write_sql(const SwReplicaShape *shape, int node_id, CmdType kind,
+								  SwRowMatch match, const TupleTableSlot *old_row);
+
+/* Locks a row for each one in an array, and returns its position there, from 0, and its ctid. */
+extern char *sw_replica_locate_sql(const SwReplicaShape *shape, int node_id, bool wait);
+
+#endif
