@@ -20,7 +20,7 @@ SUITES = unit sql specs differential fault
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install uninstall clean check installcheck $(SUITES:%=check-%) format lint \
-	lint-format lint-tidy lint-shell
+	lint-format lint-tidy lint-shell demo demo-stop bench
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
 all install uninstall:
@@ -42,6 +42,15 @@ installcheck:
 
 $(SUITES:%=check-%): check-%:
 	@test/run $*
+
+demo:
+	@demo/run
+
+demo-stop:
+	@demo/run stop
+
+bench:
+	@test/bench/run
 
 format:
 	$(CLANG_FORMAT) -i $(FILES)

@@ -51,3 +51,30 @@ free_ports() {
 pg_major() {
 	"${PG_CONFIG:-pg_config}" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
 }
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+	[[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+# install_packages NAME...: on Debian or Ubuntu. Asks for root only if one is missing.
+install_packages() {
+	local name missing=()
+	for name; do
+		is_installed "$name" || missing+=("$name")
+	done
+	((${#missing[@]} > 0)) || return 0
+	echo "Installing ${missing[*]}"
+	as_root apt-get update -qq
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends \
+		"${missing[@]}"
+}
+
+# install_postgresql MAJOR [NAME]...: the server, what building against it takes, and the rest.
+install_postgresql() {
+	install_packages gcc libc6-dev make "postgresql-$1" "postgresql-server-dev-$1" libpq-dev \
+		libicu-dev libkrb5-dev "${@:2}"
+}

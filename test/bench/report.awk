@@ -1,0 +1,87 @@
+# Prints the medians of the benchmark's samples.
+# Input, tab-separated: workload, system, metric, value. The system "about" holds a workload's
+# title, goal and the peer that the goal is set against.
+BEGIN { FS = "\t"; system_count = split(systems, names, " ") }
+
+!($1 in seen) { seen[$1]; workloads[++workload_count] = $1 }
+$2 == "about" { about[$1, $3] = $4; next }
+{ sample[$1, $2, $3, ++count[$1, $2, $3]] = $4 + 0; measured[$1, $3]; measured[$3] }
+
+function median(workload, name, metric,    key, n, i, j, sorted) {
+	key = workload SUBSEP name SUBSEP metric
+	if (!(key in count))
+		return ""
+	n = count[key]
+	for (i = 1; i <= n; i++) {
+		for (j = i; j > 1 && sorted[j - 1] > sample[key, i]; j--)
+			sorted[j] = sorted[j - 1]
+		sorted[j] = sample[key, i]
+	}
+	return (sorted[int((n + 1) / 2)] + sorted[int(n / 2) + 1]) / 2
+}
+
+function ratio(top, bottom) {
+	return top == "" || bottom == "" || bottom == 0 ? "" : top / bottom
+}
+
+function cell(format, value) {
+	printf " %12s", value == "" ? "-" : sprintf(format, value)
+}
+
+function label(workload) {
+	printf "%-36s", (workload, "title") in about ? about[workload, "title"] : workload
+}
+
+function table(heading, metric, format,    w, s) {
+	if (!(metric in measured))
+		return
+	printf "\n%s\n%-36s", heading, ""
+	for (s = 1; s <= system_count; s++)
+		cell("%s", names[s])
+	print ""
+	for (w = 1; w <= workload_count; w++) {
+		if (!((workloads[w], metric) in measured))
+			continue
+		label(workloads[w])
+		for (s = 1; s <= system_count; s++)
+			cell(format, median(workloads[w], names[s], metric))
+		print ""
+	}
+}
+
+function speed_up(workload, peer) {
+	return ratio(median(workload, "shardwright", "rate"), median(workload, peer, "rate"))
+}
+
+function ratios(    w, workload, peer, reached) {
+	if (!("rate" in measured))
+		return
+	printf "\nShardwright's rate, times that of\n%-36s %12s %12s %12s   goal\n", "", "plain", \
+		"postgres_fdw", "citus"
+	for (w = 1; w <= workload_count; w++) {
+		workload = workloads[w]
+		if (!((workload, "rate") in measured))
+			continue
+		label(workload)
+		cell("%.2f", speed_up(workload, "plain"))
+		cell("%.2f", speed_up(workload, "postgres_fdw"))
+		cell("%.2f", speed_up(workload, "citus"))
+		peer = about[workload, "against"]
+		reached = speed_up(workload, peer)
+		# With fsync on, the one goal is to keep up with Citus.
+		goal = fsync == "on" && peer == "citus" ? 1 : about[workload, "goal"] + 0
+		printf "   %s x %s%s\n", goal, peer, (reached == "" ? "" : reached >= goal ? ", met" : ", MISSED")
+	}
+}
+
+END {
+	table("Transactions a second (COPY: rows)", "rate", "%.0f")
+	ratios()
+	table("Coordinator CPU, microseconds a transaction (COPY: a row)", "cpu", "%.1f")
+	table("Messages to workers, a transaction", "messages", "%.1f")
+	table("Round trips, a transaction", "trips", "%.1f")
+	table("Planning at 32 shards, microseconds", "32", "%.0f")
+	table("Planning at 1,024 shards, microseconds (goal: as at 32)", "1024", "%.0f")
+	table("Peak private memory of the backend, MB, streaming " stream_mb " MB (goal: under 100)", \
+		"memory", "%.1f")
+}

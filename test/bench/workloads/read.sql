@@ -1,0 +1,7 @@
+-- title: read by key, prepared
+-- goal: 2
+\set tenant random(1, :tenants)
+\set account random(1, 20)
+SELECT card_number, name, balance FROM accounts
+WHERE tenant_id = :tenant AND account_id = :account \gset
+\set check 1 / CASE WHEN :card_number = :tenant * 100 + :account THEN 1 ELSE 0 END
