@@ -21,9 +21,11 @@ coordinator_cpu() {
 
 # drive WORKLOAD SCRIPT [OPTION]...
 drive() {
-	local protocol
+	local protocol tries=1
 	protocol=$(header "$1" protocol)
-	pgbench -n -M "${protocol:-prepared}" -D tenants="$tenants" -f "$2" "${@:3}"
+	# postgres_fdw writes at REPEATABLE READ, where two clients that meet on a row cannot both win.
+	[[ $system != postgres_fdw ]] || tries=10
+	pgbench -n --max-tries=$tries -M "${protocol:-prepared}" -D tenants="$tenants" -f "$2" "${@:3}"
 }
 
 measure_throughput() {
