@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "catalog.h"
+#include "remote.h"
 #include "commands.h"
 #include "copy.h"
 #include "replicate.h"
@@ -25,6 +26,7 @@ _PG_init(void)
 						errhint("Add shardwright to shared_preload_libraries and restart.")));
 
 	sw_catalog_init();
+	sw_remote_init();
 	sw_commands_init();
 	sw_copy_init();
 	sw_replicate_init();

@@ -84,4 +84,18 @@
 #define sw_compat_copy_is_silent(input) false
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define sw_create_session_wait_set(events) CreateWaitEventSet(NULL, events)
+#define sw_client_input_is_buffered() (pq_buffer_remaining_data() > 0)
+#else
+#define sw_create_session_wait_set(events) CreateWaitEventSet(TopMemoryContext, events)
+#define sw_client_input_is_buffered() pq_buffer_has_data()
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define sw_set_streaming_mode(pg) PQsetChunkedRowsMode(pg, 32)
+#else
+#define sw_set_streaming_mode(pg) PQsetSingleRowMode(pg)
+#endif
+
 #endif

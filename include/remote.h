@@ -41,6 +41,7 @@ typedef enum SwCommandFlag
 	/*
 	 * The client's statement sends nothing else, writes nothing locally, and has nothing left to do
 	 * that can fail. If the statement is also the whole transaction, the worker commits at once.
+	 * That is never so with SW_COMMAND_STREAM.
 	 */
 	SW_COMMAND_SOLE = 1 << 5,
 	/* The command calls shardwright.snapshot_taken() before it can wait for a row lock. */
@@ -93,6 +94,10 @@ extern void sw_snapshot_sent(SwSnapshot *snapshot);
 
 extern void sw_remote_init(void);
 
+/* A script that a new worker must run, once it has the schema "shardwright". It can be run again.
+ */
+extern const char *sw_remote_worker_sql(void);
+
 /* Without a snapshot, the command sees what the transaction's isolation level gives it there. */
 extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent,
 								  const SwCommand *command);
@@ -106,7 +111,8 @@ extern int sw_request_wait_any(SwRequest **requests, int count);
 /* Waits for the end, frees the request and returns the number of rows in its command tag. */
 extern uint64 sw_request_finish(SwRequest *request);
 
-/* Frees a read whose other rows are not wanted. Nothing that it meets later harms the transaction. */
+/* Frees a read whose other rows are not wanted. Nothing that it meets later harms the transaction.
+ */
 extern void sw_request_abandon(SwRequest *request);
 
 /*
@@ -118,11 +124,13 @@ extern void sw_request_copy_end(SwRequest *request);
 
 /* COPY TO STDOUT gives each row of data to sw_request_next as one value. */
 
-/* Lets the caller amend a worker's error, such as the line number of a COPY, before it is raised. */
+/* Lets the caller amend a worker's error, such as the line number of a COPY, before it is raised.
+ * Only an error with a filter keeps the worker's context. */
 typedef void (*SwErrorFilter)(ErrorData *error, void *arg);
 extern void sw_request_filter_errors(SwRequest *request, SwErrorFilter filter, void *arg);
 
-/* Runs a script on each of the nodes at once, as part of the transaction. NULL scripts are skipped. */
+/* Runs a script on each of the nodes at once, as part of the transaction. NULL scripts are skipped.
+ */
 extern void sw_remote_run_scripts(const List *node_ids, const List *scripts);
 
 /*
@@ -133,6 +141,8 @@ extern void sw_remote_run_scripts(const List *node_ids, const List *scripts);
 typedef struct SwProbe SwProbe;
 
 extern SwProbe *sw_probe_open(const List *options);
+/* To a node. Connecting and each query fail after timeout_ms, unless that is 0. */
+extern SwProbe *sw_probe_open_node(int node_id, int timeout_ms);
 extern List *sw_probe_query(SwProbe *probe, const char *sql);
 extern void sw_probe_close(SwProbe *probe);
 

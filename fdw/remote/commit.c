@@ -1,0 +1,339 @@
+/*
+ * Committing on every node or on none.
+ *
+ * If one node has written or locked rows, it simply commits. Otherwise the workers prepare, the
+ * coordinator's own commit makes a decision row durable, and the workers are told. Without that
+ * row, recovery rolls them back. Once anything has committed, nothing here may raise an error.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "connection.h"
+#include "decision.h"
+
+/* How long a worker has to answer when we can no longer be interrupted. */
+#define OUTCOME_TIMEOUT_MS 5000
+#define ROLLBACK_TIMEOUT_MS 500
+
+typedef struct Participant
+{
+	SwConnection *connection; /* NULL once it has ended its prepared transaction */
+	char gid[SW_GID_SIZE];
+} Participant;
+
+static Participant *participants = NULL;
+static int participant_count = 0; /* of those that have been sent PREPARE TRANSACTION */
+static const SwPool *committed_on = NULL;
+
+/*
+ * A worker must not keep a sequence's value that a crash here would issue again. The record that
+ * covers it may be any backend's, so flush all.
+ */
+static void
+flush_sequences(void)
+{
+	XLogRecPtr end = GetXLogInsertRecPtr();
+
+	/* At the start of a page, that points past a header which has not been written. */
+	if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
+		end -= SizeOfXLogLongPHD;
+	else if (end % XLOG_BLCKSZ == SizeOfXLogShortPHD)
+		end -= SizeOfXLogShortPHD;
+	XLogFlush(end);
+}
+
+/* A cancellation is passed on, and then the worker's answer decides what the client is told. */
+static void
+await_outcome(SwConnection *connection)
+{
+	while (connection->step_count > 0 && !QueryCancelPending)
+	{
+		if (!sw_pipeline_advance(connection))
+			sw_pipeline_await(connection, SW_NO_DEADLINE);
+	}
+	if (connection->step_count > 0 &&
+		!sw_cancel_and_drain(connection, sw_deadline_in(ROLLBACK_TIMEOUT_MS * 2)))
+		sw_connection_lose(connection, sw_error_of_loss(connection->pool->address->label,
+														"It did not answer in time."));
+}
+
+/* Cancellation has been held off. After a commit it stays so until the transaction ends. */
+static void
+conclude_one_phase(const SwPool *pool, const ErrorData *error)
+{
+	if (error == NULL)
+	{
+		committed_on = pool;
+		return;
+	}
+	if (error->sqlerrcode == ERRCODE_CONNECTION_FAILURE)
+	{
+		QueryCancelPending = false;
+		sw_error_outcome_unknown(pool, error);
+	}
+	RESUME_CANCEL_INTERRUPTS();
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* Runs a write that is the whole transaction, with no BEGIN, and waits for it. */
+void
+sw_commit_alone(SwRequest *request, const SwRoute *route, const SwCommand *command)
+{
+	flush_sequences();
+	CHECK_FOR_INTERRUPTS();
+	HOLD_CANCEL_INTERRUPTS();
+	sw_request_send(request, route, command);
+	await_outcome(route->connection);
+	conclude_one_phase(request->pool, request->error);
+}
+
+static void
+commit_one_phase(SwConnection *connection)
+{
+	flush_sequences();
+	CHECK_FOR_INTERRUPTS();
+	HOLD_CANCEL_INTERRUPTS();
+	sw_transaction_send_end(connection, "COMMIT");
+	await_outcome(connection);
+	conclude_one_phase(connection->pool, connection->error);
+	sw_transaction_check(connection);
+}
+
+static void
+prepare_all(const List *connections)
+{
+	ListCell *cell;
+
+	participants =
+		MemoryContextAlloc(TopTransactionContext, list_length(connections) * sizeof(Participant));
+	foreach(cell, connections)
+	{
+		Participant *participant = &participants[participant_count];
+		char sql[SW_GID_SIZE + 32];
+
+		participant->connection = lfirst(cell);
+		sw_decision_name(participant->gid, participant->connection->pool->node_id);
+		snprintf(sql, sizeof(sql), "PREPARE TRANSACTION '%s'", participant->gid);
+		participant_count++;
+		sw_transaction_send_end(participant->connection, sql);
+	}
+}
+
+static void
+commit_first_phase(const List *connections)
+{
+	ListCell *cell;
+
+	prepare_all(connections);
+	sw_decision_record();
+	foreach(cell, connections)
+	{
+		sw_pipeline_drain(lfirst(cell), SW_NO_DEADLINE);
+		sw_transaction_check(lfirst(cell));
+	}
+}
+
+static void
+settle(SwConnection *connection)
+{
+	sw_cancel_abandoned(connection);
+	sw_pipeline_drain(connection, SW_NO_DEADLINE);
+}
+
+/* Returns the connections that have written or locked rows, and lets go of the others. */
+static List *
+end_readers(void)
+{
+	List *holders = NIL;
+	ListCell *cell;
+
+	foreach(cell, sw_transaction_pools())
+	{
+		SwPool *pool = lfirst(cell);
+		SwConnection *connection = pool->main;
+		dlist_iter iter;
+
+		dlist_foreach(iter, &pool->connections)
+			sw_cancel_abandoned(dlist_container(SwConnection, in_pool, iter.cur));
+		if (connection == NULL)
+			continue;
+		settle(connection);
+
+		/* A serializable reader can still fail, and then what it has read must not be trusted. */
+		if (connection->intent != SW_INTENT_READ || IsolationIsSerializable())
+		{
+			sw_transaction_check(connection);
+			holders = lappend(holders, connection);
+		}
+		else
+			sw_transaction_send_end(connection, "COMMIT");
+	}
+	return holders;
+}
+
+static bool
+any_wrote(const List *connections)
+{
+	ListCell *cell;
+
+	foreach(cell, connections)
+	{
+		if (((SwConnection *) lfirst(cell))->intent == SW_INTENT_WRITE)
+			return true;
+	}
+	return false;
+}
+
+static void
+release_locks(const List *connections)
+{
+	ListCell *cell;
+
+	foreach(cell, connections)
+		sw_transaction_send_end(lfirst(cell), "COMMIT");
+	foreach(cell, connections)
+	{
+		settle(lfirst(cell));
+		sw_transaction_check(lfirst(cell));
+	}
+}
+
+void
+sw_commit_before_local(void)
+{
+	List *holders = end_readers();
+
+	if (holders == NIL)
+		return;
+
+	bool local = sw_activity_local_commit_matters();
+
+	if (!local && !any_wrote(holders))
+		release_locks(holders);
+	else if (!local && list_length(holders) == 1)
+		commit_one_phase(linitial(holders));
+	else
+		commit_first_phase(holders);
+}
+
+/* Recovery may have got there first. */
+static bool
+has_ended(const SwConnection *connection)
+{
+	return connection->error == NULL || connection->error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT;
+}
+
+/* Returns the number of connections that have yet to answer, and lists them. */
+static int
+collect_answers(SwConnection **waiting)
+{
+	int count = 0;
+
+	for (int i = 0; i < participant_count; i++)
+	{
+		SwConnection *connection = participants[i].connection;
+
+		if (connection == NULL)
+			continue;
+		while (sw_pipeline_advance(connection))
+			continue;
+		if (connection->step_count > 0)
+			waiting[count++] = connection;
+		else if (has_ended(connection))
+		{
+			sw_error_clear(&connection->error);
+			participants[i].connection = NULL;
+		}
+	}
+	return count;
+}
+
+static void
+end_prepared(const char *command, int timeout_ms)
+{
+	SwConnection **waiting = palloc(participant_count * sizeof(SwConnection *));
+	TimestampTz deadline = sw_deadline_in(timeout_ms);
+	int count;
+
+	for (int i = 0; i < participant_count; i++)
+	{
+		char sql[SW_GID_SIZE + 32];
+
+		snprintf(sql, sizeof(sql), "%s PREPARED '%s'", command, participants[i].gid);
+		if (participants[i].connection != NULL)
+			sw_pipeline_send_now(participants[i].connection, sql);
+	}
+	while ((count = collect_answers(waiting)) > 0 && !sw_deadline_passed(deadline))
+		sw_pipeline_await_any(waiting, count, deadline);
+	pfree(waiting);
+}
+
+static void
+commit_second_phase(void)
+{
+	end_prepared("COMMIT", OUTCOME_TIMEOUT_MS);
+	for (int i = 0; i < participant_count; i++)
+	{
+		SwConnection *connection = participants[i].connection;
+
+		if (connection == NULL)
+			continue;
+		connection->stale = true;
+		ereport(WARNING,
+				(errcode(ERRCODE_CONNECTION_FAILURE),
+				 errmsg("worker %s has not confirmed the commit", connection->pool->address->label),
+				 errdetail("The transaction is committed, and will be completed there as soon as "
+						   "the worker answers.")));
+	}
+	participant_count = 0;
+}
+
+void
+sw_commit_after_local(void)
+{
+	if (participant_count > 0)
+		commit_second_phase();
+	if (committed_on == NULL)
+		return;
+
+	/* It came too late. An error resets the count, even if it is caught. */
+	QueryCancelPending = false;
+	if (QueryCancelHoldoffCount > 0)
+		RESUME_CANCEL_INTERRUPTS();
+	committed_on = NULL;
+}
+
+/* Whatever cannot be rolled back now is left to recovery. */
+static void
+roll_back_prepared(void)
+{
+	TimestampTz deadline = sw_deadline_in(ROLLBACK_TIMEOUT_MS);
+
+	for (int i = 0; i < participant_count; i++)
+	{
+		SwConnection *connection = participants[i].connection;
+
+		if (!sw_cancel_and_drain(connection, deadline) || connection->error != NULL)
+			participants[i].connection = NULL;
+		connection->settings_version = 0;
+	}
+	end_prepared("ROLLBACK", ROLLBACK_TIMEOUT_MS);
+	participant_count = 0;
+}
+
+void
+sw_commit_abort(void)
+{
+	if (participant_count > 0)
+		roll_back_prepared();
+	if (committed_on != NULL)
+		ereport(WARNING, (errcode(ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN),
+						  errmsg("the transaction had already committed on worker %s",
+								 committed_on->address->label)));
+	committed_on = NULL;
+}

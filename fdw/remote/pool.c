@@ -1,0 +1,252 @@
+/*
+ * This backend's connections to each worker.
+ *
+ * A connection is the transaction's main one, or pinned by a snapshot, or free. A free one may
+ * still owe answers. A lost connection stays in its pool, without a socket, for as long as it is in
+ * use.
+ */
+#include "postgres.h"
+
+#include <poll.h>
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog.h"
+#include "compat.h"
+#include "connection.h"
+
+#define FREE_CONNECTIONS_KEPT 2
+#define INITIAL_STEPS 16
+
+/* No worker restarts faster than this, so a busy connection is spared the check. */
+#define TRUSTED_IDLE_MICROSECONDS 1000
+
+MemoryContext sw_remote_memory;
+
+static List *pools = NIL;
+static uint64 option_changes = 0;
+
+static void
+on_options_change(Datum arg, int cache_id, uint32 hash)
+{
+	option_changes++;
+}
+
+void
+sw_pool_init(void)
+{
+	sw_remote_memory =
+		AllocSetContextCreate(TopMemoryContext, "shardwright remote", ALLOCSET_DEFAULT_SIZES);
+	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_options_change, 0);
+	CacheRegisterSyscacheCallback(USERMAPPINGOID, on_options_change, 0);
+}
+
+List *
+sw_pool_all(void)
+{
+	return pools;
+}
+
+static void
+refresh_address(SwPool *pool)
+{
+	SwAddress *address = sw_address_of_node(pool->node_id);
+	dlist_iter iter;
+
+	if (pool->address != NULL)
+	{
+		if (!sw_address_equal(address, pool->address))
+		{
+			dlist_foreach(iter, &pool->connections)
+				dlist_container(SwConnection, in_pool, iter.cur)->stale = true;
+		}
+		MemoryContextDelete(pool->address->memory);
+	}
+	MemoryContextSetParent(address->memory, sw_remote_memory);
+	pool->address = address;
+}
+
+static SwPool *
+find_pool(int node_id)
+{
+	ListCell *cell;
+
+	foreach(cell, pools)
+	{
+		if (((SwPool *) lfirst(cell))->node_id == node_id)
+			return lfirst(cell);
+	}
+
+	MemoryContext caller = MemoryContextSwitchTo(sw_remote_memory);
+	SwPool *pool = palloc0(sizeof(SwPool));
+
+	pool->node_id = node_id;
+	dlist_init(&pool->connections);
+	pools = lappend(pools, pool);
+	MemoryContextSwitchTo(caller);
+	return pool;
+}
+
+SwPool *
+sw_pool_of(int node_id)
+{
+	SwPool *pool = find_pool(node_id);
+	uint64 version = option_changes + sw_catalog_generation();
+
+	if (likely(pool->address_version == version))
+		return pool;
+
+	/* A standby cannot see the primary's commits pass through the gate. */
+	if (RecoveryInProgress())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot reach workers from a standby of the coordinator"),
+						errhint("Connect to the primary coordinator.")));
+	refresh_address(pool);
+	pool->address_version = version;
+	return pool;
+}
+
+static void
+close_socket(SwConnection *connection)
+{
+	if (connection->waits != NULL)
+		FreeWaitEventSet(connection->waits);
+	if (connection->pg != NULL)
+		sw_disconnect(connection->pg);
+	connection->waits = NULL;
+	connection->pg = NULL;
+}
+
+/* Fails all that is in flight. Takes over the error. */
+void
+sw_connection_lose(SwConnection *connection, ErrorData *error)
+{
+	close_socket(connection);
+	sw_pipeline_fail(connection, error);
+	sw_error_clear(&connection->error);
+	connection->error = error;
+}
+
+static void
+destroy(SwConnection *connection)
+{
+	if (connection->step_count > 0)
+		sw_connection_lose(connection, sw_error_of_loss(connection->pool->address->label,
+														"The coordinator closed it."));
+	close_socket(connection);
+	sw_error_clear(&connection->error);
+	dlist_delete(&connection->in_pool);
+	MemoryContextDelete(connection->memory);
+}
+
+static SwConnection *
+open_connection(SwPool *pool, TimestampTz deadline, ErrorData **error)
+{
+	PGconn *pg = sw_connect(pool->address, deadline, error);
+
+	if (pg == NULL)
+		return NULL;
+
+	MemoryContext memory =
+		AllocSetContextCreate(sw_remote_memory, "shardwright connection", ALLOCSET_SMALL_SIZES);
+	SwConnection *connection = MemoryContextAllocZero(memory, sizeof(SwConnection));
+
+	connection->memory = memory;
+	connection->pool = pool;
+	connection->pg = pg;
+	connection->pid = PQbackendPID(pg);
+	connection->step_capacity = INITIAL_STEPS;
+	connection->steps = MemoryContextAlloc(memory, INITIAL_STEPS * sizeof(SwStep));
+	connection->waits = sw_create_session_wait_set(3);
+	AddWaitEventToSet(connection->waits, WL_SOCKET_READABLE, PQsocket(pg), NULL, NULL);
+	AddWaitEventToSet(connection->waits, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	AddWaitEventToSet(connection->waits, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+	PQsetNoticeReceiver(pg, sw_pipeline_on_notice, connection);
+	dlist_push_tail(&pool->connections, &connection->in_pool);
+	return connection;
+}
+
+static bool
+is_free(const SwConnection *connection)
+{
+	return !connection->pinned && connection != connection->pool->main;
+}
+
+/* A worker says nothing to an idle connection except goodbye. */
+static bool
+is_sound(SwConnection *connection)
+{
+	if (connection->pg == NULL || connection->stale || connection->error != NULL)
+		return false;
+
+	TimestampTz now = GetCurrentTimestamp();
+	bool recent = now - connection->used_at < TRUSTED_IDLE_MICROSECONDS;
+	struct pollfd socket = {.fd = PQsocket(connection->pg), .events = POLLIN};
+
+	connection->used_at = now;
+	return recent || poll(&socket, 1, 0) <= 0;
+}
+
+/*
+ * A free connection that owes no answers. With "except", only one that needs no waiting for is
+ * considered. Returns NULL and an error if none can be had.
+ */
+SwConnection *
+sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline, ErrorData **error)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &pool->connections)
+	{
+		SwConnection *connection = dlist_container(SwConnection, in_pool, iter.cur);
+
+		if (!is_free(connection) || connection == except)
+			continue;
+		if (connection->step_count > 0)
+		{
+			if (except != NULL && connection->last_runs_alone)
+				continue;
+			sw_cancel_abandoned(connection);
+			if (!sw_pipeline_drain(connection, deadline))
+				continue;
+		}
+		if (is_sound(connection))
+			return connection;
+
+		/* Our caller may be walking this list too, further up the stack. */
+		close_socket(connection);
+	}
+	return open_connection(pool, deadline, error);
+}
+
+SwConnection *
+sw_pool_take(SwPool *pool)
+{
+	ErrorData *error;
+	SwConnection *connection = sw_pool_try_take(pool, NULL, SW_NO_DEADLINE, &error);
+
+	if (connection == NULL)
+		sw_error_raise_and_free(error);
+	return connection;
+}
+
+/* Between transactions, frees the connections that are broken, out of date or too many. */
+void
+sw_pool_trim(SwPool *pool)
+{
+	dlist_mutable_iter iter;
+	int kept = 0;
+
+	dlist_foreach_modify(iter, &pool->connections)
+	{
+		SwConnection *connection = dlist_container(SwConnection, in_pool, iter.cur);
+
+		if (connection->pg == NULL || connection->stale || ++kept > FREE_CONNECTIONS_KEPT)
+			destroy(connection);
+	}
+}

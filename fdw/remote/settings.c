@@ -1,0 +1,120 @@
+/*
+ * Keeping worker sessions in step with those of the client's settings that shape results.
+ *
+ * The check runs for every request, so it reads the server's variables rather than their text.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgtime.h"
+#include "storage/proc.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/bytea.h"
+#include "utils/float.h"
+#include "utils/guc.h"
+#include "utils/pg_locale.h"
+#include "utils/xml.h"
+
+#include "connection.h"
+
+static const char *const mirrored[] = {"TimeZone",
+									   "DateStyle",
+									   "IntervalStyle",
+									   "extra_float_digits",
+									   "bytea_output",
+									   "array_nulls",
+									   "xmloption",
+									   "xmlbinary",
+									   "lock_timeout",
+									   "lc_monetary",
+									   "lc_numeric",
+									   "lc_time",
+									   "timezone_abbreviations",
+									   "quote_all_identifiers"};
+
+static uint64 version = 1;
+static char *statement = NULL; /* sets this version's values; NULL until it is needed */
+
+static void
+changed(void)
+{
+	version++;
+	if (statement != NULL)
+		pfree(statement);
+	statement = NULL;
+}
+
+static void
+check_text(char **known, const char *current)
+{
+	if (likely(*known != NULL && strcmp(*known, current) == 0))
+		return;
+
+	char *copy = MemoryContextStrdup(sw_remote_memory, current);
+
+	if (*known != NULL)
+		pfree(*known);
+	*known = copy;
+	changed();
+}
+
+static void
+check_all(void)
+{
+	const int numbers[] = {
+		DateStyle,	 DateOrder, IntervalStyle, extra_float_digits, bytea_output,
+		Array_nulls, xmloption, xmlbinary,	   LockTimeout,		   quote_all_identifiers};
+	static int known_numbers[lengthof(numbers)];
+	static char *known_texts[5];
+
+	if (memcmp(numbers, known_numbers, sizeof(numbers)) != 0)
+	{
+		memcpy(known_numbers, numbers, sizeof(numbers));
+		changed();
+	}
+	check_text(&known_texts[0], pg_get_timezone_name(session_timezone));
+	check_text(&known_texts[1], locale_monetary);
+	check_text(&known_texts[2], locale_numeric);
+	check_text(&known_texts[3], locale_time);
+	check_text(&known_texts[4], GetConfigOption("timezone_abbreviations", false, false));
+}
+
+bool
+sw_settings_differ(const SwConnection *connection)
+{
+	check_all();
+	return connection->settings_version != version;
+}
+
+static char *
+build_statement(void)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (size_t i = 0; i < lengthof(mirrored); i++)
+		appendStringInfo(&sql, "%s pg_catalog.set_config('%s', %s, false)", i == 0 ? "SELECT" : ",",
+						 mirrored[i],
+						 quote_literal_cstr(GetConfigOption(mirrored[i], false, false)));
+	return MemoryContextStrdup(sw_remote_memory, sql.data);
+}
+
+/* Sends what sw_settings_differ last saw. */
+void
+sw_settings_send(SwConnection *connection)
+{
+	if (statement == NULL)
+		statement = build_statement();
+	sw_pipeline_control(connection, statement);
+	connection->settings_version = version;
+	connection->settings_uncommitted = true;
+}
+
+/* Something on this connection has been or will be rolled back, perhaps with a SET. */
+void
+sw_settings_rolled_back(SwConnection *connection)
+{
+	if (connection->settings_uncommitted)
+		connection->settings_version = 0;
+}
