@@ -63,11 +63,11 @@ lint-format:
 lint-shell:
 	shellcheck --external-sources $(SCRIPTS)
 
-# One target a file, so that -j spreads them.
+# One target a file, so that -j spreads them. Assertions tell the analyzer what cannot happen.
 lint-tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))
 
 tidy/%:
 	@echo $(CLANG_TIDY) $*
-	@$(CLANG_TIDY) --quiet $* -- -D_GNU_SOURCE -fno-caret-diagnostics -I. -Iinclude \
-		-idirafter test/lib -isystem $(shell $(PG_CONFIG) --includedir-server) \
+	@$(CLANG_TIDY) --quiet $* -- -D_GNU_SOURCE -DUSE_ASSERT_CHECKING -fno-caret-diagnostics \
+		-I. -Iinclude -idirafter test/lib -isystem $(shell $(PG_CONFIG) --includedir-server) \
 		-isystem $(shell $(PG_CONFIG) --includedir)
