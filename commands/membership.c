@@ -14,6 +14,7 @@
 
 #include "commands.h"
 #include "move.h"
+#include "remote.h"
 
 static const char *const worker_setup =
 	"SELECT pg_advisory_xact_lock(" SW_JOINING_LOCK ");\n"
@@ -81,6 +82,7 @@ sw_membership_join(const ForeignServer *server)
 
 	appendStringInfo(sql, "%sINSERT INTO shardwright.membership VALUES (%s, %d);\n", worker_setup,
 					 quote_literal_cstr(sw_catalog_cluster_id()), node_id);
+	appendStringInfo(sql, "%s;\n", sw_remote_worker_sql());
 	if (strcmp(public_schema, "public") != 0)
 		appendStringInfo(sql, "CREATE SCHEMA IF NOT EXISTS %s;\n", quote_identifier(public_schema));
 	sw_objects_provide_all(scripts);
