@@ -224,7 +224,8 @@ raise_first_error(Copy *copy)
 {
 	int category = ERRCODE_TO_CATEGORY(geterrcode());
 
-	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
+		category != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
 		PG_RE_THROW();
 	MemoryContextSwitchTo(copy->estate->es_query_cxt);
 

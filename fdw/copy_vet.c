@@ -15,8 +15,6 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
-#include "utils/array.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
@@ -68,10 +66,9 @@ workers_can_read(Oid type)
 	Oid element = get_element_type(base);
 
 	if (OidIsValid(element))
-		return Array_nulls && !sw_copy_type_reads_clock(element) && workers_can_read(element);
-	if (IS_AMONG(base, clock_types))
-		return strcmp(GetConfigOption("timezone_abbreviations", false, false), "Default") == 0;
-	return IS_AMONG(base, fixed_types) || IS_AMONG(base, readable_types) || type_is_enum(base);
+		return !sw_copy_type_reads_clock(element) && workers_can_read(element);
+	return IS_AMONG(base, fixed_types) || IS_AMONG(base, clock_types) ||
+		   IS_AMONG(base, readable_types) || type_is_enum(base);
 }
 
 static bool
@@ -109,10 +106,6 @@ column_refusal(CopyFromState input, Form_pg_attribute column)
 {
 	bool given = list_member_int(input->attnumlist, column->attnum);
 
-	/* A worker's error shows the whole row. */
-	if (!given &&
-		pg_class_aclcheck(RelationGetRelid(input->rel), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		return "columns that the user may not read";
 	if (column->attgenerated ? DomainHasConstraints(column->atttypid)
 							 : !workers_can_read(column->atttypid))
 		return psprintf("the type of column \"%s\"", NameStr(column->attname));
@@ -162,5 +155,10 @@ sw_copy_forwarding_refusal(CopyFromState input)
 	}
 	if (refusal == NULL && !sw_ship_worker_enforces_all(input->rel))
 		return "a check or generated column that workers lack";
+
+	/* A worker cannot tell which values of a bad row such a user may be shown. */
+	if (refusal == NULL &&
+		pg_class_aclcheck(RelationGetRelid(input->rel), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		return "a user who may not read the table";
 	return refusal;
 }

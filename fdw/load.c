@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -38,8 +37,7 @@ static const SwCopyDialect text_dialect = {
 void
 sw_load_init_text_codec(SwCodec *codec, Oid type)
 {
-	/* Workers store our OID of an object, and may not know its name. */
-	sw_codec_init(codec, sw_ship_type_names_objects(type) && get_typbyval(type) ? OIDOID : type);
+	sw_codec_init(codec, type);
 	codec->form = SW_WIRE_TEXT;
 }
 

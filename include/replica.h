@@ -28,7 +28,6 @@ typedef struct SwReplicaShape
 	int field_count; /* of the replica's row type */
 	SwCodec *codecs; /* by position in the master */
 
-	/* Set by sw_replica_study_indexes. */
 	bool keyed;	  /* do the search columns identify a row? */
 	List *search; /* of SwSearchColumn */
 	Bitmapset
@@ -42,17 +41,39 @@ typedef struct SwRowArray
 	int count;
 } SwRowArray;
 
+/* Where one replica has the rows of an array. */
+typedef struct SwPlaces
+{
+	int node_id;
+	int count;
+	char **ctids;
+} SwPlaces;
+
 /* replica_apply.c */
 extern void sw_replica_apply(Relation relation, SwChangeLog *log);
 
 /* replica_shape.c: a row travels as one value of the replica's row type. */
 extern void sw_replica_describe(SwReplicaShape *shape, Relation relation);
-extern void sw_replica_study_indexes(SwReplicaShape *shape);
 extern void sw_replica_write_row(const SwReplicaShape *shape, TupleTableSlot *slot, StringInfo out);
 extern void sw_replica_begin_array(const SwReplicaShape *shape, SwRowArray *array);
 extern void sw_replica_add_row(const SwReplicaShape *shape, SwRowArray *array,
 							   TupleTableSlot *slot);
 extern void sw_replica_end_array(const SwReplicaShape *shape, SwRowArray *array);
+extern void sw_replica_add_parameter(SwCommand *command, const char *value, int length,
+									 bool binary);
+
+/* replica_locate.c, for tables without a key. Every write is noted, and every search bracketed. */
+extern void sw_replica_locate_init(void);
+extern void sw_replica_note_write(const SwReplicaShape *shape);
+extern void sw_replica_begin_search(const SwReplicaShape *shape);
+extern void sw_replica_end_search(const SwReplicaShape *shape);
+
+/* Locks a row for each one in the array, and returns each node's SwPlaces. */
+extern List *sw_replica_locate(const SwReplicaShape *shape, const List *node_ids,
+							   const SwRowArray *rows);
+extern void sw_replica_add_places(SwCommand *command, const SwPlaces *places);
+extern void sw_replica_report_divergence(const SwReplicaShape *shape, int node_id, uint64 expected,
+										 uint64 found);
 
 /*
  * replica_sql.c. The parameters are what finds the old rows, if there are any, and then the new
@@ -70,7 +91,10 @@ typedef enum SwRowMatch
 extern char *sw_replica_write_sql(const SwReplicaShape *shape, int node_id, CmdType kind,
 								  SwRowMatch match, const TupleTableSlot *old_row);
 
-/* Locks a row for each one in an array, and returns its position there, from 0, and its ctid. */
-extern char *sw_replica_locate_sql(const SwReplicaShape *shape, int node_id, bool wait);
+/*
+ * Takes an array of rows, and one of ctids that are locked already. For each row that the replica
+ * has, gives its position in the array, from 0, and the ctid that it could lock, or NULL.
+ */
+extern char *sw_replica_locate_sql(const SwReplicaShape *shape, int node_id);
 
 #endif

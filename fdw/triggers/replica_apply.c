@@ -43,6 +43,7 @@ typedef struct Applier
 	TupleTableSlot *new_row;
 
 	MemoryContext memory; /* of the requests */
+	MemoryContext set_memory;
 	MemoryContext row_memory;
 	List *unconfirmed;
 } Applier;
@@ -58,20 +59,6 @@ fetch(const Applier *applier, ItemPointerData place, TupleTableSlot *slot)
 }
 
 static void
-report_divergence(const Applier *applier, int node_id, uint64 expected, uint64 found)
-{
-	const SwNode *node = sw_catalog_node(node_id);
-
-	ereport(ERROR,
-			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("the replica of table \"%s\" on %s:%d differs from its master",
-					RelationGetRelationName(applier->shape.relation), node->host, node->port),
-			 errdetail("A change matched " UINT64_FORMAT " of its rows, not " UINT64_FORMAT ".",
-					   found, expected),
-			 errhint("Check whether the table was changed on the worker directly.")));
-}
-
-static void
 confirm(Applier *applier)
 {
 	ListCell *cell;
@@ -82,7 +69,7 @@ confirm(Applier *applier)
 		uint64 rows = sw_request_finish(command->request);
 
 		if (rows != command->rows)
-			report_divergence(applier, command->node_id, command->rows, rows);
+			sw_replica_report_divergence(&applier->shape, command->node_id, command->rows, rows);
 	}
 	list_free_deep(applier->unconfirmed);
 	applier->unconfirmed = NIL;
@@ -102,48 +89,39 @@ send_write(Applier *applier, int node_id, const SwCommand *command, uint64 rows)
 }
 
 static void
-add_parameter(SwCommand *command, const StringInfoData *value, bool binary)
-{
-	SwParams *params = &command->params;
-
-	if (params->count == 0)
-	{
-		sw_params_init(params, 2);
-		params->count = 0;
-	}
-	params->types[params->count] = InvalidOid;
-	params->values[params->count] = value->data;
-	params->lengths[params->count] = value->len;
-	params->formats[params->count] = binary;
-	params->count++;
-}
-
-static void
 add_row_parameter(Applier *applier, SwCommand *command, ItemPointerData place, TupleTableSlot *slot)
 {
 	StringInfoData row;
 
 	initStringInfo(&row);
 	sw_replica_write_row(&applier->shape, fetch(applier, place, slot), &row);
-	add_parameter(command, &row, applier->shape.binary);
+	sw_replica_add_parameter(command, row.data, row.len, applier->shape.binary);
 }
 
+static SwCommand
+row_command(Applier *applier, const SwChange *change)
+{
+	SwCommand command = {.flags = SW_COMMAND_PREPARE};
+
+	if (ItemPointerIsValid(&change->old_row))
+		add_row_parameter(applier, &command, change->old_row, applier->old_row);
+	if (ItemPointerIsValid(&change->new_row))
+		add_row_parameter(applier, &command, change->new_row, applier->new_row);
+	return command;
+}
+
+/* Inserts a row, or changes one that has a key. */
 static void
 write_row(Applier *applier, const SwChange *change)
 {
 	MemoryContext caller = MemoryContextSwitchTo(applier->row_memory);
-	CmdType kind = sw_changes_kind(change);
-	SwCommand command = {.flags = SW_COMMAND_PREPARE};
+	SwCommand command = row_command(applier, change);
 	ListCell *cell;
 
-	if (kind != CMD_INSERT)
-		add_row_parameter(applier, &command, change->old_row, applier->old_row);
-	if (kind != CMD_DELETE)
-		add_row_parameter(applier, &command, change->new_row, applier->new_row);
 	foreach(cell, applier->node_ids)
 	{
-		command.sql = sw_replica_write_sql(&applier->shape, lfirst_int(cell), kind, SW_MATCH_ROW,
-										   applier->old_row);
+		command.sql = sw_replica_write_sql(&applier->shape, lfirst_int(cell),
+										   sw_changes_kind(change), SW_MATCH_ROW, NULL);
 		send_write(applier, lfirst_int(cell), &command, 1);
 	}
 	MemoryContextSwitchTo(caller);
@@ -216,7 +194,7 @@ collect_set(Applier *applier, const SwChange *changes, int64 count, SwRowArray *
 	return taken;
 }
 
-/* This and write_keyless_set return how many of the changes they took. */
+/* This and the two functions for tables without a key return how many changes they took. */
 static int
 write_keyed_set(Applier *applier, const SwChange *changes, int64 count)
 {
@@ -227,7 +205,7 @@ write_keyed_set(Applier *applier, const SwChange *changes, int64 count)
 	int taken = collect_set(applier, changes, count, kind == CMD_DELETE ? &rows : NULL,
 							kind == CMD_UPDATE ? &rows : NULL);
 
-	add_parameter(&command, &rows.data, applier->shape.binary);
+	sw_replica_add_parameter(&command, rows.data.data, rows.data.len, applier->shape.binary);
 	confirm(applier);
 	foreach(cell, applier->node_ids)
 	{
@@ -238,65 +216,20 @@ write_keyed_set(Applier *applier, const SwChange *changes, int64 count)
 	return taken;
 }
 
-static SwRequest *
-start_locating(const Applier *applier, int node_id, const SwRowArray *rows, bool wait)
-{
-	SwCommand command = {.sql = sw_replica_locate_sql(&applier->shape, node_id, wait),
-						 .flags = SW_COMMAND_TEXT};
-
-	add_parameter(&command, &rows->data, applier->shape.binary);
-	return sw_remote_start(node_id, NULL, SW_INTENT_WRITE, &command);
-}
-
-static int
-read_places(SwRequest *request, char **places, int count)
-{
-	const SwRow *row;
-	int found = 0;
-
-	while ((row = sw_request_next(request)) != NULL)
-	{
-		long position = strtol(row->values[0], NULL, 10);
-
-		if (row->values[1] != NULL && position >= 0 && position < count)
-		{
-			places[position] = pstrdup(row->values[1]);
-			found++;
-		}
-	}
-	sw_request_finish(request);
-	return found;
-}
-
-/* The ctid of each of the rows on one replica. */
-static char **
-finish_locating(const Applier *applier, int node_id, SwRequest *request, const SwRowArray *rows)
-{
-	char **places = palloc0(rows->count * sizeof(char *));
-	int found = read_places(request, places, rows->count);
-
-	if (found != rows->count)
-		found = read_places(start_locating(applier, node_id, rows, true), places, rows->count);
-	if (found != rows->count)
-		report_divergence(applier, node_id, rows->count, found);
-	return places;
-}
-
 static void
-update_places_in_order(Applier *applier, int node_id, char **places, const SwChange *changes,
-					   int count)
+update_places_in_order(Applier *applier, const SwPlaces *places, const SwChange *changes)
 {
-	char *sql = sw_replica_write_sql(&applier->shape, node_id, CMD_UPDATE, SW_MATCH_PLACE, NULL);
+	char *sql =
+		sw_replica_write_sql(&applier->shape, places->node_id, CMD_UPDATE, SW_MATCH_PLACE, NULL);
 	MemoryContext caller = MemoryContextSwitchTo(applier->row_memory);
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < places->count; i++)
 	{
 		SwCommand command = {.sql = sql, .flags = SW_COMMAND_PREPARE};
 
-		add_parameter(&command,
-					  &(StringInfoData){.data = places[i], .len = (int) strlen(places[i])}, false);
+		sw_replica_add_parameter(&command, places->ctids[i], 0, false);
 		add_row_parameter(applier, &command, changes[i].new_row, applier->new_row);
-		send_write(applier, node_id, &command, 1);
+		send_write(applier, places->node_id, &command, 1);
 		MemoryContextReset(applier->row_memory);
 	}
 	MemoryContextSwitchTo(caller);
@@ -304,48 +237,68 @@ update_places_in_order(Applier *applier, int node_id, char **places, const SwCha
 
 /* Without new rows, deletes. */
 static void
-write_places(Applier *applier, int node_id, char **places, int count, const SwRowArray *new_rows)
+write_places(Applier *applier, const SwPlaces *places, const SwRowArray *new_rows)
 {
-	SwCommand command = {.sql = sw_replica_write_sql(&applier->shape, node_id,
+	SwCommand command = {.sql = sw_replica_write_sql(&applier->shape, places->node_id,
 													 new_rows != NULL ? CMD_UPDATE : CMD_DELETE,
 													 SW_MATCH_PLACES, NULL)};
-	StringInfoData array;
 
-	initStringInfo(&array);
-	for (int i = 0; i < count; i++)
-		appendStringInfo(&array, "%c\"%s\"", i == 0 ? '{' : ',', places[i]);
-	appendStringInfoChar(&array, '}');
-	add_parameter(&command, &array, false);
+	sw_replica_add_places(&command, places);
 	if (new_rows != NULL)
-		add_parameter(&command, &new_rows->data, applier->shape.binary);
-	send_write(applier, node_id, &command, count);
+		sw_replica_add_parameter(&command, new_rows->data.data, new_rows->data.len,
+								 applier->shape.binary);
+	send_write(applier, places->node_id, &command, places->count);
 }
 
 static int
-write_keyless_set(Applier *applier, const SwChange *changes, int64 count)
+write_keyless_set(Applier *applier, const List *node_ids, const SwChange *changes, int64 count)
 {
 	bool updates = sw_changes_kind(changes) == CMD_UPDATE;
 	SwRowArray old_rows;
 	SwRowArray storage;
 	SwRowArray *new_rows = updates && !applier->in_order ? &storage : NULL;
 	int taken = collect_set(applier, changes, count, &old_rows, new_rows);
-	List *requests = NIL;
 	ListCell *cell;
 
-	foreach(cell, applier->node_ids)
-		requests = lappend(requests, start_locating(applier, lfirst_int(cell), &old_rows, false));
-	foreach(cell, applier->node_ids)
-	{
-		int node_id = lfirst_int(cell);
-		char **places = finish_locating(applier, node_id,
-										list_nth(requests, foreach_current_index(cell)), &old_rows);
+	confirm(applier);
 
+	List *located = sw_replica_locate(&applier->shape, node_ids, &old_rows);
+
+	foreach(cell, located)
+	{
 		if (updates && applier->in_order)
-			update_places_in_order(applier, node_id, places, changes, taken);
+			update_places_in_order(applier, lfirst(cell), changes);
 		else
-			write_places(applier, node_id, places, taken, new_rows);
+			write_places(applier, lfirst(cell), new_rows);
 	}
 	return taken;
+}
+
+/* One command finds and changes the row. If it finds none that is free, the longer way says why. */
+static int
+write_keyless_row(Applier *applier, const SwChange *change)
+{
+	SwCommand command = row_command(applier, change);
+	List *requests = NIL;
+	List *missed = NIL;
+	ListCell *cell;
+
+	confirm(applier);
+	sw_replica_begin_search(&applier->shape);
+	foreach(cell, applier->node_ids)
+	{
+		command.sql = sw_replica_write_sql(&applier->shape, lfirst_int(cell),
+										   sw_changes_kind(change), SW_MATCH_ROW, applier->old_row);
+		requests =
+			lappend(requests, sw_remote_start(lfirst_int(cell), NULL, SW_INTENT_WRITE, &command));
+	}
+	foreach(cell, applier->node_ids)
+	{
+		if (sw_request_finish(list_nth(requests, foreach_current_index(cell))) == 0)
+			missed = lappend_int(missed, lfirst_int(cell));
+	}
+	sw_replica_end_search(&applier->shape);
+	return missed == NIL ? 1 : write_keyless_set(applier, missed, change, 1);
 }
 
 static bool
@@ -358,6 +311,21 @@ goes_row_by_row(const Applier *applier, CmdType kind, int64 count)
 	return kind == CMD_UPDATE && applier->in_order && (applier->shape.keyed || applier->may_chain);
 }
 
+/* Takes one or more of the updates or deletions. */
+static int
+write_some(Applier *applier, const SwChange *changes, int64 count)
+{
+	bool one = goes_row_by_row(applier, sw_changes_kind(changes), count);
+
+	if (!applier->shape.keyed)
+		return one ? write_keyless_row(applier, changes)
+				   : write_keyless_set(applier, applier->node_ids, changes, count);
+	if (!one)
+		return write_keyed_set(applier, changes, count);
+	write_row(applier, changes);
+	return 1;
+}
+
 /* The changes are all of one kind. */
 static void
 apply_run(Applier *applier, const SwChange *changes, int64 count)
@@ -365,28 +333,14 @@ apply_run(Applier *applier, const SwChange *changes, int64 count)
 	CmdType kind = sw_changes_kind(changes);
 
 	if (kind == CMD_INSERT)
-	{
 		insert_rows(applier, changes, count);
-		return;
-	}
-	if (kind == CMD_UPDATE && applier->shape.written == NIL)
-		return;
-	if (goes_row_by_row(applier, kind, count))
+	else if (kind == CMD_DELETE || applier->shape.written != NIL)
 	{
-		for (int64 i = 0; i < count; i++)
-			write_row(applier, &changes[i]);
-		return;
+		MemoryContextSwitchTo(applier->set_memory);
+		for (int64 done = 0; done < count; MemoryContextReset(applier->set_memory))
+			done += write_some(applier, changes + done, count - done);
+		MemoryContextSwitchTo(applier->memory);
 	}
-
-	MemoryContext set_memory = AllocSetContextCreate(applier->memory, "shardwright replicated set",
-													 ALLOCSET_DEFAULT_SIZES);
-
-	MemoryContextSwitchTo(set_memory);
-	for (int64 done = 0; done < count; MemoryContextReset(set_memory))
-		done += applier->shape.keyed ? write_keyed_set(applier, changes + done, count - done)
-									 : write_keyless_set(applier, changes + done, count - done);
-	MemoryContextSwitchTo(applier->memory);
-	MemoryContextDelete(set_memory);
 }
 
 static bool
@@ -439,11 +393,12 @@ truncate_replicas(Applier *applier)
 static void
 apply_log(Applier *applier, SwChangeLog *log)
 {
+	if (!applier->shape.keyed)
+		sw_replica_note_write(&applier->shape);
 	if (log->truncated)
 		truncate_replicas(applier);
 	if (!log->only_insertions)
 	{
-		sw_replica_study_indexes(&applier->shape);
 		sw_changes_expand(log);
 		applier->in_order = needs_order(applier, log);
 		if (!applier->in_order)
@@ -472,6 +427,8 @@ sw_replica_apply(Relation relation, SwChangeLog *log)
 	foreach(cell, nodes)
 		applier.node_ids = lappend_int(applier.node_ids, ((const SwNode *) lfirst(cell))->id);
 	sw_replica_describe(&applier.shape, relation);
+	applier.set_memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright replicated set",
+											   ALLOCSET_DEFAULT_SIZES);
 	applier.row_memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright replicated row",
 											   ALLOCSET_DEFAULT_SIZES);
 	applier.old_row = table_slot_create(relation, NULL);

@@ -27,39 +27,14 @@
 /* A worker checks a type's OID in a row or an array only if it is a built-in one. */
 #define ANY_TYPE FirstNormalObjectId
 
+#define MAX_PARAMETERS 2
+
 /* Where a binary array of one dimension has its length. */
 #define ARRAY_LENGTH_OFFSET 12
 
 /* How the text of a row or an array quotes its parts. */
 static const SwCopyDialect literal_dialect = {
 	.csv = true, .delimiter = ',', .quote = '"', .escape = '\\', .null_marker = ""};
-
-void
-sw_replica_describe(SwReplicaShape *shape, Relation relation)
-{
-	TupleDesc columns = RelationGetDescr(relation);
-
-	*shape = (SwReplicaShape){.relation = relation,
-							  .table = sw_catalog_table(RelationGetRelid(relation)),
-							  .written = sw_ship_written_columns(relation),
-							  .binary = true,
-							  .codecs = palloc(columns->natts * sizeof(SwCodec))};
-	if (shape->table == NULL)
-		elog(ERROR, "table \"%s\" is not a reference table", RelationGetRelationName(relation));
-	for (int i = 0; i < columns->natts; i++)
-	{
-		if (TupleDescAttr(columns, i)->attisdropped)
-			continue;
-		sw_codec_init(&shape->codecs[i], TupleDescAttr(columns, i)->atttypid);
-		shape->binary &= shape->codecs[i].form != SW_WIRE_TEXT;
-		shape->field_count++;
-	}
-	for (int i = 0; !shape->binary && i < columns->natts; i++)
-	{
-		if (!TupleDescAttr(columns, i)->attisdropped)
-			sw_load_init_text_codec(&shape->codecs[i], shape->codecs[i].type);
-	}
-}
 
 static char *
 operator_sql(Oid operator_id)
@@ -156,8 +131,8 @@ note_conflict_columns(SwReplicaShape *shape, Relation index)
 	}
 }
 
-void
-sw_replica_study_indexes(SwReplicaShape *shape)
+static void
+study_indexes(SwReplicaShape *shape)
 {
 	List *indexes = RelationGetIndexList(shape->relation);
 	ListCell *cell;
@@ -171,6 +146,34 @@ sw_replica_study_indexes(SwReplicaShape *shape)
 			note_conflict_columns(shape, index);
 		index_close(index, AccessShareLock);
 	}
+}
+
+void
+sw_replica_describe(SwReplicaShape *shape, Relation relation)
+{
+	TupleDesc columns = RelationGetDescr(relation);
+
+	*shape = (SwReplicaShape){.relation = relation,
+							  .table = sw_catalog_table(RelationGetRelid(relation)),
+							  .written = sw_ship_written_columns(relation),
+							  .binary = true,
+							  .codecs = palloc(columns->natts * sizeof(SwCodec))};
+	if (shape->table == NULL)
+		elog(ERROR, "table \"%s\" is not a reference table", RelationGetRelationName(relation));
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (TupleDescAttr(columns, i)->attisdropped)
+			continue;
+		sw_codec_init(&shape->codecs[i], TupleDescAttr(columns, i)->atttypid);
+		shape->binary &= shape->codecs[i].form != SW_WIRE_TEXT;
+		shape->field_count++;
+	}
+	for (int i = 0; !shape->binary && i < columns->natts; i++)
+	{
+		if (!TupleDescAttr(columns, i)->attisdropped)
+			sw_load_init_text_codec(&shape->codecs[i], shape->codecs[i].type);
+	}
+	study_indexes(shape);
 }
 
 static void
@@ -255,4 +258,22 @@ sw_replica_end_array(const SwReplicaShape *shape, SwRowArray *array)
 		memcpy(array->data.data + ARRAY_LENGTH_OFFSET, &length, sizeof(length));
 	else
 		array->data.data[array->data.len - 1] = '}';
+}
+
+/* The command's SQL gives the type. */
+void
+sw_replica_add_parameter(SwCommand *command, const char *value, int length, bool binary)
+{
+	SwParams *params = &command->params;
+
+	if (params->count == 0)
+	{
+		sw_params_init(params, MAX_PARAMETERS);
+		params->count = 0;
+	}
+	params->types[params->count] = InvalidOid;
+	params->values[params->count] = value;
+	params->lengths[params->count] = length;
+	params->formats[params->count] = binary;
+	params->count++;
 }

@@ -2,9 +2,7 @@
  * The commands that change a replica.
  *
  * Without a key, a row is known by its image: the bytes that would be sent for it. That needs no
- * equality operator, and tells 1.0 from 1.00. Rows with the same image are interchangeable, so a
- * writer takes one that nobody has locked, and writers that did not meet on the master do not meet
- * here. It waits only if there is none, when a lock outlives its transaction on the coordinator.
+ * equality operator, and tells 1.0 from 1.00.
  */
 #include "postgres.h"
 
@@ -116,12 +114,12 @@ append_row_condition(Writer *writer, const TupleTableSlot *old_row)
 		return;
 	}
 
-	char *find = psprintf(
-		"SELECT ctid FROM %s r WHERE %s%s = (SELECT %s) LIMIT 1 FOR NO KEY UPDATE", writer->table,
-		search_condition(writer, row, old_row), image_of(writer, "r"), image_of(writer, row));
-
-	appendStringInfo(&writer->sql, " WHERE ctid = (SELECT coalesce((%s SKIP LOCKED), (%s)))", find,
-					 find);
+	appendStringInfo(
+		&writer->sql,
+		" WHERE ctid = (SELECT ctid FROM %s r WHERE %s%s = "
+		"(SELECT %s FROM (SELECT %s AS given) s) LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)",
+		writer->table, search_condition(writer, row, old_row), image_of(writer, "r"),
+		image_of(writer, "(s.given)"), row);
 }
 
 /* Joins the target to the array parameters, in a table "s". */
@@ -179,26 +177,23 @@ sw_replica_write_sql(const SwReplicaShape *shape, int node_id, CmdType kind, SwR
 /* One scan finds the candidates for all images. Of each image, only as many as wanted are locked.
  */
 char *
-sw_replica_locate_sql(const SwReplicaShape *shape, int node_id, bool wait)
+sw_replica_locate_sql(const SwReplicaShape *shape, int node_id)
 {
 	Writer writer;
 
 	begin_writer(&writer, shape, node_id);
-
-	char *image = image_of(&writer, "r");
-
-	return psprintf(
-		"WITH wanted AS MATERIALIZED ("
-		"SELECT %s AS image, array_agg(s.number) AS numbers "
-		"FROM (SELECT unnest($1::%s[]) AS given, generate_series(0, cardinality($1) - 1) AS number) s "
-		"GROUP BY 1), "
-		"found AS MATERIALIZED ("
-		"SELECT w.image, array_agg(r.ctid) AS places FROM %s r JOIN wanted w ON %s = w.image "
-		"GROUP BY 1) "
-		"SELECT unnest(w.numbers), unnest(ARRAY("
-		"SELECT r.ctid FROM %s r WHERE r.ctid = ANY (f.places) AND %s = f.image "
-		"LIMIT cardinality(w.numbers) FOR NO KEY UPDATE%s)) "
-		"FROM wanted w JOIN found f ON f.image = w.image",
-		image_of(&writer, "(s.given)"), writer.table, writer.table, image, writer.table, image,
-		wait ? "" : " SKIP LOCKED");
+	return psprintf("WITH wanted AS MATERIALIZED ("
+					"SELECT %s AS image, array_agg(s.number) AS numbers "
+					"FROM (SELECT unnest($1::%s[]) AS given, "
+					"generate_series(0, cardinality($1) - 1) AS number) s GROUP BY 1), "
+					"found AS MATERIALIZED ("
+					"SELECT w.image, array_agg(r.ctid) AS places "
+					"FROM %s r JOIN wanted w ON %s = w.image GROUP BY 1) "
+					"SELECT unnest(w.numbers[:cardinality(f.places)]), unnest(ARRAY("
+					"SELECT r.ctid FROM %s r WHERE r.ctid = ANY (f.places) "
+					"ORDER BY r.ctid = ANY ($2::tid[]) DESC "
+					"LIMIT cardinality(w.numbers) FOR NO KEY UPDATE SKIP LOCKED)) "
+					"FROM wanted w JOIN found f ON f.image = w.image",
+					image_of(&writer, "(s.given)"), writer.table, writer.table,
+					image_of(&writer, "r"), writer.table);
 }

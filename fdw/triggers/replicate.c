@@ -305,6 +305,7 @@ void
 sw_replicate_init(void)
 {
 	sw_changes_init();
+	sw_replica_locate_init();
 	next_process_utility =
 		ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = guard_triggers;
