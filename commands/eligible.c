@@ -216,7 +216,8 @@ sw_eligible_check_replication(Oid relid, SwTableKind kind)
 {
 	Candidate candidate = {relid, kind};
 
-	if (has_row(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+	if (kind == SW_TABLE_DISTRIBUTED &&
+		has_row(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
 				Anum_pg_subscription_rel_srrelid, relid, NULL))
 		reject(candidate, "be the target of a subscription",
 			   "The rows would not reach the workers.", "Subscribe with a local table.");
