@@ -1,0 +1,150 @@
+-- What cannot be done rightly is refused, whether the table is sharded before it or after.
+\set ECHO none
+\i test/lib/expect.sql
+\set ECHO all
+SET client_min_messages = error;
+SET citus.shard_count = 2;
+CREATE TYPE mood AS ENUM ('sad');
+CREATE DOMAIN moods AS mood[];
+CREATE DOMAIN id AS int;
+CREATE TYPE pair AS (a int, m mood);
+CREATE FUNCTION own(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1; END';
+CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE COLLATION mine FROM "C";
+CREATE TABLE plain (k int PRIMARY KEY);
+CREATE TABLE ranges (k int, v int) PARTITION BY RANGE (k);
+-- Each feature, in both orders.
+CREATE PROCEDURE refused_in_both_orders(feature text) LANGUAGE plpgsql AS $$
+BEGIN
+    CREATE TABLE t (k int UNIQUE, v int);
+    EXECUTE feature;
+    CALL expect('0A000', 'SELECT create_distributed_table(''t'', ''k'')');
+    ROLLBACK;
+    CREATE TABLE t (k int UNIQUE, v int);
+    PERFORM create_distributed_table('t', 'k');
+    CALL expect('0A000', feature);
+    ROLLBACK;
+END
+$$;
+CALL refused_in_both_orders('CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fire()');
+CALL refused_in_both_orders('CREATE RULE u AS ON DELETE TO t DO INSTEAD NOTHING');
+CALL refused_in_both_orders('CREATE POLICY p ON t USING (true)');
+CALL refused_in_both_orders('ALTER TABLE t ENABLE ROW LEVEL SECURITY');
+CALL refused_in_both_orders('CREATE TABLE child () INHERITS (t)');
+CALL refused_in_both_orders('CREATE TABLE parent (); ALTER TABLE t INHERIT parent');
+CALL refused_in_both_orders('CREATE TABLE child (k int, v int); ALTER TABLE child INHERIT t');
+CALL refused_in_both_orders('ALTER TABLE ranges ATTACH PARTITION t DEFAULT');
+CALL refused_in_both_orders('ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES plain');
+CALL refused_in_both_orders('ALTER TABLE t ADD COLUMN w int REFERENCES plain');
+CALL refused_in_both_orders('ALTER TABLE plain ADD COLUMN w int REFERENCES t (k)');
+CALL refused_in_both_orders('CREATE TABLE child (k int REFERENCES t (k))');
+CALL refused_in_both_orders('ALTER TABLE t ADD UNIQUE (v)');
+CALL refused_in_both_orders('CREATE UNIQUE INDEX ON t (v) INCLUDE (k)');
+CALL refused_in_both_orders('CREATE UNIQUE INDEX ON t ((k / 2))');
+CALL refused_in_both_orders('ALTER TABLE t ADD EXCLUDE (v WITH =)');
+CALL refused_in_both_orders('ALTER TABLE t ADD UNIQUE (k, v) DEFERRABLE');
+CALL refused_in_both_orders('CREATE INDEX ON t (own(v))');
+CALL refused_in_both_orders('CREATE INDEX ON t (v) WHERE own(v) > 0');
+CALL refused_in_both_orders('ALTER TABLE t SET UNLOGGED');
+CALL refused_in_both_orders('ALTER TABLE t ADD COLUMN c regclass');
+CALL refused_in_both_orders('ALTER TABLE t ADD COLUMN c regtype[]');
+CALL refused_in_both_orders('ALTER TABLE t ADD COLUMN c aclitem');
+CALL refused_in_both_orders('ALTER TABLE t ADD COLUMN c plain');
+CALL refused_in_both_orders('ALTER TABLE t ADD COLUMN c text COLLATE mine');
+CALL refused_in_both_orders('CREATE PUBLICATION p FOR TABLE t');
+CALL refused_in_both_orders('CREATE PUBLICATION p FOR ALL TABLES');
+CALL refused_in_both_orders('CREATE PUBLICATION p FOR TABLES IN SCHEMA public');
+-- Tables and keys
+CREATE TEMP TABLE passing (k int);
+CREATE VIEW seen AS SELECT 1 AS k;
+CREATE TABLE keys (e mood, d moods, p pair, j json, n int, g int GENERATED ALWAYS AS (n) STORED);
+CALL expect('0A000', $$SELECT create_distributed_table('passing', 'k')$$);
+CALL expect('0A000', $$SELECT create_reference_table('passing')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('ranges', 'k')$$);
+CALL expect('0A000', $$SELECT create_reference_table('pg_description')$$);
+CALL expect('42939', $$SELECT create_reference_table('shardwright.cluster')$$);
+CALL expect('42809', $$SELECT create_distributed_table('seen', 'k')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('keys', 'e')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('keys', 'd')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('keys', 'p')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('keys', 'j')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('keys', 'g')$$);
+CALL expect('42703', $$SELECT create_distributed_table('keys', 'ctid')$$);
+CALL expect('0A000', $$SELECT create_distributed_table('keys', 'n', 'range')$$);
+CALL expect('22023', $$SELECT create_distributed_table('keys', 'n', shard_count => 0)$$);
+CALL expect('22023', $$SELECT create_distributed_table('keys', 'n', shard_count => 4097)$$);
+CALL expect('22023', $$SELECT create_distributed_table('keys', NULL, shard_count => 2)$$);
+CALL expect('22023', $$SELECT create_distributed_table('keys', 'n', colocate_with => 'plain')$$);
+CALL expect('22023', $$SET citus.shard_count = 4097$$);
+CALL expect('22004', $$SELECT create_distributed_table(NULL, 'n')$$);
+CALL expect('55006', $$SELECT create_distributed_table('keys', 'n') FROM keys RIGHT JOIN seen ON true$$);
+-- Changes that workers cannot follow
+CREATE TABLE d (k id PRIMARY KEY, v int, p pair);
+CREATE TABLE r (k int PRIMARY KEY, v int);
+INSERT INTO d VALUES (1, 1);
+DO $$ BEGIN PERFORM create_distributed_table('d', 'k'), create_reference_table('r'); END $$;
+CALL expect('42P16', $$SELECT create_reference_table('d')$$);
+CALL expect('42804', $$SELECT create_distributed_table('plain', 'k', colocate_with => 'd')$$);
+CALL expect('0A000', 'ALTER TABLE d ALTER v TYPE bigint');
+CALL expect('0A000', 'ALTER TABLE r ALTER v TYPE bigint');
+CALL expect('0A000', 'ALTER TABLE d SET (fillfactor = 50)');
+CALL expect('0A000', 'ALTER INDEX d_pkey SET (fillfactor = 50)');
+CALL expect('0A000', 'ALTER TABLE d DROP COLUMN k');
+CALL expect('0A000', 'DROP DOMAIN id CASCADE');
+CALL expect('0A000', 'ALTER TABLE d ADD COLUMN x float DEFAULT random()');
+CALL expect('0A000', 'ALTER TABLE d ADD COLUMN x serial');
+CALL expect('0A000', 'ALTER TABLE d ADD COLUMN x int GENERATED ALWAYS AS IDENTITY');
+CALL expect('0A000', 'ALTER TABLE d ADD COLUMN x int GENERATED ALWAYS AS (own(v)) STORED');
+CALL expect('0A000', 'ALTER TABLE d ADD COLUMN x int DEFAULT 1, ALTER x SET DEFAULT 2');
+CALL expect('0A000', 'CREATE INDEX CONCURRENTLY ON d (v)');
+CALL expect('0A000', 'CREATE INDEX CONCURRENTLY ON r (v)');
+CALL expect('0A000', 'DROP INDEX CONCURRENTLY d_pkey');
+CALL expect('0A000', 'REINDEX TABLE d');
+CALL expect('0A000', 'CLUSTER d USING d_pkey');
+CALL expect('0A000', 'VACUUM FULL d');
+CALL expect('0A000', 'CREATE TABLE child () INHERITS (r)');
+CALL expect('0A000', 'CREATE TABLE part PARTITION OF d FOR VALUES WITH (MODULUS 2, REMAINDER 0)');
+CALL expect('0A000', 'ALTER TYPE pair ADD ATTRIBUTE c int');
+CALL expect('0A000', 'ALTER TYPE pair RENAME ATTRIBUTE a TO b');
+CALL expect('0A000', 'ALTER TYPE mood RENAME TO feeling');
+CALL expect('0A000', 'ALTER TYPE mood SET SCHEMA information_schema');
+CALL expect('0A000', 'DROP TYPE mood CASCADE');
+CALL expect('0A000', 'ALTER DOMAIN id ADD CHECK (VALUE > 5)');
+CALL expect('0A000', 'ALTER DOMAIN id SET NOT NULL');
+CALL expect('0A000', 'ALTER SCHEMA public RENAME TO private');
+CALL expect('0A000', 'ALTER SCHEMA shardwright RENAME TO private');
+CALL expect('2BP01', 'DROP EXTENSION shardwright CASCADE');
+CALL expect('2BP01', 'DROP SCHEMA shardwright CASCADE');
+CALL expect('2BP01', 'DROP SCHEMA shardwright_shards CASCADE');
+-- The partitions are ours.
+SELECT min(inhrelid::regclass::text) AS shard FROM pg_inherits WHERE inhparent = 'd'::regclass \gset
+CALL expect('0A000', 'DROP FOREIGN TABLE ' || :'shard');
+CALL expect('0A000', 'TRUNCATE ' || :'shard');
+CALL expect('0A000', 'ALTER TABLE ' || :'shard' || ' RENAME TO other');
+CALL expect('0A000', 'ALTER TABLE ' || :'shard' || ' SET SCHEMA public');
+CALL expect('0A000', 'ALTER TABLE ' || :'shard' || ' ADD CHECK (false)');
+CALL expect('0A000', 'ALTER TABLE d DETACH PARTITION ' || :'shard');
+-- So are the servers.
+SELECT min(srvname) AS server FROM pg_foreign_server \gset
+CALL expect('0A000', format('CREATE FOREIGN TABLE f (k int) SERVER %I', :'server'));
+CALL expect('0A000', format('IMPORT FOREIGN SCHEMA public FROM SERVER %I INTO public', :'server'));
+CALL expect('0A000', format('CREATE USER MAPPING FOR CURRENT_USER SERVER %I', :'server'));
+CALL expect('2BP01', format('DROP SERVER %I CASCADE', :'server'));
+CALL expect('2BP01', format('DROP USER MAPPING FOR PUBLIC SERVER %I', :'server'));
+CALL expect('HV00D', format('ALTER SERVER %I OPTIONS (password ''x'')', :'server'));
+CALL expect('22023', format('ALTER SERVER %I OPTIONS (SET port ''x'')', :'server'));
+-- Other users
+CREATE ROLE visitor;
+GRANT USAGE ON FOREIGN DATA WRAPPER shardwright TO visitor;
+SET ROLE visitor;
+CALL expect('42501', $$SELECT create_distributed_table('plain', 'k')$$);
+CALL expect('42501', $$SELECT create_reference_table('plain')$$);
+CALL expect('42501', $$SELECT citus_add_node('localhost', 1, groupid => 0)$$);
+CALL expect('42501', $$SELECT citus_remove_node(node_name, node_port::int) FROM citus_get_active_worker_nodes()$$);
+CALL expect('42501', 'CREATE SERVER s FOREIGN DATA WRAPPER shardwright');
+CALL expect('42501', 'ALTER TABLE d ADD COLUMN x int');
+CALL expect('42501', 'TRUNCATE d');
+CALL expect('42501', 'DELETE FROM shardwright.shard');
+RESET ROLE;
+-- None of that did any harm.
+COPY (SELECT k, v FROM d) TO STDOUT (FORMAT csv);
