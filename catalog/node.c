@@ -21,7 +21,7 @@ server_option(const ForeignServer *server, const char *name, char *fallback)
 {
 	ListCell *cell;
 
-	foreach (cell, server->options)
+	foreach(cell, server->options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
@@ -62,6 +62,8 @@ read_nodes(void)
 		node->port = (int) strtol(server_option(server, "port", DEF_PGPORT_STR), NULL, 10);
 		node->dbname = server_option(server, "dbname", get_database_name(MyDatabaseId));
 		node->public_schema = sw_catalog_scan_name(&scan, "public_schema");
+		node->inherited =
+			DatumGetObjectId(sw_catalog_scan_value(&scan, "database_id")) != MyDatabaseId;
 		found = lappend(found, node);
 	}
 	sw_catalog_scan_end(&scan);
@@ -102,7 +104,7 @@ sw_catalog_node(int node_id)
 	List *all = sw_catalog_nodes();
 	ListCell *cell;
 
-	foreach (cell, all)
+	foreach(cell, all)
 	{
 		const SwNode *node = lfirst(cell);
 

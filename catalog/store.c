@@ -127,9 +127,9 @@ run(const char *sql, const char *kinds, ...)
 int
 sw_store_add_node(const char *server_name, const char *public_schema)
 {
-	List *added = run("INSERT INTO shardwright.node (server_name, public_schema) VALUES ($1, $2) "
-					  "RETURNING node_id",
-					  "ss", server_name, public_schema);
+	List *added = run("INSERT INTO shardwright.node (server_name, public_schema, database_id) "
+					  "VALUES ($1, $2, $3) RETURNING node_id",
+					  "sso", server_name, public_schema, MyDatabaseId);
 
 	sw_catalog_changed(InvalidOid);
 	return linitial_int(added);

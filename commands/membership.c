@@ -121,7 +121,11 @@ sw_membership_leave(const SwNode *node)
 
 	List *references = lock_reference_tables();
 
-	if (sw_fitness_is_reachable(node))
+	if (node->inherited)
+		ereport(NOTICE,
+				(errmsg("worker %s:%d goes on serving the database that this one was copied from",
+						node->host, node->port)));
+	else if (sw_fitness_is_reachable(node))
 		clear_worker(node, references);
 	else
 		ereport(WARNING, (errcode(ERRCODE_CONNECTION_FAILURE),

@@ -30,6 +30,7 @@ typedef struct SwNode
 	int port;
 	char *dbname;
 	char *public_schema;
+	bool inherited; /* this database is a copy of the one that the worker serves */
 } SwNode;
 
 typedef enum SwTableKind

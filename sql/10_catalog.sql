@@ -1,6 +1,6 @@
 \echo Use "CREATE EXTENSION shardwright" to load this file. \quit
 
--- The catalog. It holds no OID that pg_upgrade changes: only those of tables and types.
+-- The catalog. It holds no OID that pg_upgrade changes: only those of databases, tables and types.
 -- catalog/*.c finds columns by name, and reads through the indexes that are named here.
 
 CREATE SCHEMA shardwright;
@@ -21,6 +21,8 @@ CREATE TABLE shardwright.node (
     server_name name NOT NULL UNIQUE,
     -- Stands in for "public" on a worker whose login may not create there.
     public_schema name NOT NULL DEFAULT 'public',
+    -- Of the coordinator: a copy of the database has another, and must keep off this worker.
+    database_id oid NOT NULL,
     state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'd')) -- active, draining
 );
 

@@ -128,6 +128,11 @@ sw_address_of_node(int node_id)
 {
 	const SwNode *node = sw_catalog_node(node_id);
 
+	if (node->inherited)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("worker %s:%d belongs to the database that this one was copied from",
+							   node->host, node->port),
+						errhint("Use as a template only a database without workers.")));
 	if (!SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(InvalidOid),
 							   ObjectIdGetDatum(node->server)))
 		ereport(ERROR,

@@ -30,6 +30,9 @@ assert_sql 1 'SELECT count(*) FROM citus_get_active_worker_nodes()'
 assert_sql 'k|id|sale_id_seq' "SELECT definition ->> 'key', definition #>> '{columns,0,name}',
 	definition #>> '{sequences,0,name}' FROM shardwright.manifest WHERE definition ->> 'name' = 'sale'" \
 	worker1
+sql 'ALTER SEQUENCE shop.sale_id_seq INCREMENT 5'
+assert_sql 5 "SELECT definition #>> '{sequences,0,increment}' FROM shardwright.manifest
+	WHERE definition ->> 'name' = 'sale'" worker1
 
 # A write that is under way when the worker joins reaches its replica.
 sql 'BEGIN; INSERT INTO goods DEFAULT VALUES; SELECT pg_sleep(1); COMMIT' >/dev/null &
@@ -62,6 +65,11 @@ done
 cluster stop worker2
 assert_sql $'apart|t\ngoods|t\nnear|f\nshop.sale|f' 'SELECT table_name, table_size IS NULL FROM citus_tables'
 cluster start worker2
+
+# A copy of the database keeps off the original's workers.
+PGDATABASE=postgres sql 'CREATE DATABASE twin TEMPLATE sw'
+PGDATABASE=twin assert_error 'was copied from' 'DROP TABLE apart'
+PGDATABASE=postgres sql 'DROP DATABASE twin'
 
 assert_error 'holds shards' "$remove_second"
 sql 'DROP TABLE apart'
