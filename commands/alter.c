@@ -179,6 +179,28 @@ sw_alter_set_schema(SwUtility *utility)
 	sw_utility_run(utility);
 }
 
+/* Only the manifest of the table that owns the sequence can change. */
+void
+sw_alter_sequence(SwUtility *utility)
+{
+	AlterSeqStmt *statement = castNode(AlterSeqStmt, utility->planned->utilityStmt);
+	Oid sequence = RangeVarGetRelidExtended(statement->sequence, NoLock, RVR_MISSING_OK,
+											RangeVarCallbackOwnsRelation, NULL);
+	Oid relid;
+	int32 column;
+
+	if (utility->context != PROCESS_UTILITY_SUBCOMMAND &&
+		get_rel_relkind(sequence) == RELKIND_SEQUENCE &&
+		sequenceIsOwned(sequence, DEPENDENCY_AUTO, &relid, &column) &&
+		sw_catalog_table(relid) != NULL)
+	{
+		sw_lock_nodes(ShareLock);
+		LockRelationOid(relid, ShareUpdateExclusiveLock);
+		sw_change_watch(relid, false);
+	}
+	sw_utility_run(utility);
+}
+
 static char *
 print_enum_change(const AlterEnumStmt *statement)
 {

@@ -41,6 +41,9 @@ start_group(const SwGroup *group, bool is_default)
 	SwPlacement placement = {sw_store_add_group(group, is_default), NIL};
 	List *nodes = sw_catalog_nodes();
 
+	if (nodes == NIL)
+		elog(ERROR, "there are no workers to place shards on");
+
 	/* Groups of one shard take turns; all others start at the first worker. */
 	int first = group->shard_count == 1 ? placement.colocation_id : 0;
 

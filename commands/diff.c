@@ -154,6 +154,30 @@ write_manifest(const Holding *holding, const SwShape *shape)
 					 shape->table->layout_id, quote_literal_cstr(shape->manifest));
 }
 
+/* With the checks here, their names are taken before the worker names its not-null constraints. */
+static void
+append_elements(StringInfo sql, const SwShape *shape)
+{
+	int start = sql->len;
+	ListCell *cell;
+
+	foreach(cell, shape->columns)
+	{
+		const SwColumn *column = lfirst(cell);
+
+		appendStringInfo(sql, "%s%s %s%s", sql->len > start ? ", " : "", column->part.name,
+						 column->definition, column->not_null ? " NOT NULL" : "");
+	}
+	foreach(cell, shape->checks)
+	{
+		const SwCheck *check = lfirst(cell);
+
+		if (check->validated)
+			appendStringInfo(sql, "%sCONSTRAINT %s CHECK (%s)", sql->len > start ? ", " : "",
+							 check->part.name, check->expression);
+	}
+}
+
 static void
 create_tables(const Holding *holding, const SwShape *shape)
 {
@@ -161,25 +185,13 @@ create_tables(const Holding *holding, const SwShape *shape)
 	ListCell *cell;
 
 	appendStringInfo(holding->sql, "CREATE TABLE %s (", holding->root);
-	foreach(cell, shape->columns)
-	{
-		const SwColumn *column = lfirst(cell);
-
-		appendStringInfo(holding->sql, "%s%s %s%s", foreach_current_index(cell) > 0 ? ", " : "",
-						 column->part.name, column->definition,
-						 column->not_null ? " NOT NULL" : "");
-	}
+	append_elements(holding->sql, shape);
 	if (table->key == InvalidAttrNumber)
 		appendStringInfo(holding->sql, ")%s;\n", shape->options);
 	else
 		appendStringInfo(holding->sql, ") PARTITION BY HASH (%s);\n",
 						 ((SwPart *) sw_shape_find(shape->columns, table->key))->name);
 
-	foreach(cell, shape->checks)
-	{
-		if (((const SwCheck *) lfirst(cell))->validated)
-			add_check(holding, lfirst(cell));
-	}
 	foreach(cell, holding->shards)
 	{
 		const SwShard *shard = lfirst(cell);

@@ -212,18 +212,17 @@ sw_eligible_reject_keyless_index(const SwTable *table, const char *name)
 }
 
 void
-sw_eligible_check_replication(Oid relid, SwTableKind kind)
+sw_eligible_check_replication(Oid relid)
 {
-	Candidate candidate = {relid, kind};
+	Candidate candidate = {relid, SW_TABLE_DISTRIBUTED};
 
-	if (kind == SW_TABLE_DISTRIBUTED &&
-		has_row(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+	if (has_row(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
 				Anum_pg_subscription_rel_srrelid, relid, NULL))
 		reject(candidate, "be the target of a subscription",
-			   "The rows would not reach the workers.", "Subscribe with a local table.");
-	if (kind == SW_TABLE_DISTRIBUTED &&
-		(GetRelationPublications(relid) != NIL || GetAllTablesPublications() != NIL ||
-		 GetSchemaPublications(get_rel_namespace(relid)) != NIL))
+			   "The rows would not reach the workers.",
+			   "Subscribe with a local or reference table.");
+	if (GetRelationPublications(relid) != NIL || GetAllTablesPublications() != NIL ||
+		GetSchemaPublications(get_rel_namespace(relid)) != NIL)
 		reject(candidate, "be in a publication",
 			   "Its rows are written on the workers, so subscribers would miss them.",
 			   "Publish local and reference tables by name.");
@@ -241,8 +240,10 @@ sw_eligible_check_table(Oid relid, SwTableKind kind)
 		reject(candidate, "have a not-null constraint that is not valid", NULL,
 			   "Validate the constraint, or use a check constraint.");
 	if (kind == SW_TABLE_DISTRIBUTED)
+	{
 		check_behaviour(candidate, relation);
-	sw_eligible_check_replication(relid, kind);
+		sw_eligible_check_replication(relid);
+	}
 	table_close(relation, NoLock);
 }
 

@@ -7,17 +7,16 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -38,6 +37,22 @@ sw_follow_begin(Oid relid)
 	return watch;
 }
 
+static char *
+print_literal(Oid type, Datum value)
+{
+	SwPrintState printing;
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	sw_ship_print_begin(&printing);
+
+	char *literal = quote_literal_cstr(OidOutputFunctionCall(output, value));
+
+	sw_ship_print_end(&printing);
+	return literal;
+}
+
 /* NULL for a null. */
 static char *
 evaluate_to_literal(Expr *expression)
@@ -46,25 +61,39 @@ evaluate_to_literal(Expr *expression)
 	bool isnull;
 	Datum value = ExecEvalExprSwitchContext(ExecPrepareExpr(expression, estate),
 											GetPerTupleExprContext(estate), &isnull);
-	char *literal = NULL;
+	char *literal = isnull ? NULL : print_literal(exprType((Node *) expression), value);
 
-	if (!isnull)
-	{
-		SwPrintState printing;
-		Oid output;
-		bool is_varlena;
-
-		getTypeOutputInfo(exprType((Node *) expression), &output, &is_varlena);
-		sw_ship_print_begin(&printing);
-		literal = quote_literal_cstr(OidOutputFunctionCall(output, value));
-		sw_ship_print_end(&printing);
-	}
 	FreeExecutorState(estate);
 	return literal;
 }
 
-/* Returns a new column in which rows would differ in a way that only the coordinator can compute.
- */
+/* False if no one value will do for all existing rows. */
+static bool
+compute_fill(Relation relation, SwTableKind kind, SwColumn *column)
+{
+	AttrNumber attnum = (AttrNumber) column->part.id;
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
+	bool isnull;
+
+	if (attribute->attidentity != '\0' || attribute->attgenerated != '\0')
+		return column->generated;
+
+	/* PostgreSQL keeps the value, unless it had to rewrite the table. */
+	Datum value = getmissingattr(RelationGetDescr(relation), attnum, &isnull);
+	Expr *expression = (Expr *) build_column_default(relation, attnum);
+
+	if (!isnull)
+		column->fill = print_literal(attribute->atttypid, value);
+	else if (expression != NULL)
+	{
+		if (kind == SW_TABLE_REFERENCE || contain_volatile_functions_after_planning(expression))
+			return false;
+		column->fill = evaluate_to_literal(expression);
+	}
+	return true;
+}
+
+/* Returns a new column that workers cannot fill, if there is one. */
 static const SwColumn *
 compute_fills(const SwShape *before, const SwShape *after)
 {
@@ -75,19 +104,10 @@ compute_fills(const SwShape *before, const SwShape *after)
 	foreach(cell, after->columns)
 	{
 		SwColumn *column = lfirst(cell);
-		AttrNumber attnum = (AttrNumber) column->part.id;
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
 
-		if (column->generated || sw_shape_find(before->columns, attnum) != NULL)
-			continue;
-
-		Expr *fill = (Expr *) build_column_default(relation, attnum);
-
-		if (attribute->attidentity != '\0' || attribute->attgenerated != '\0' ||
-			(fill != NULL && contain_volatile_functions_after_planning(fill)))
+		if (sw_shape_find(before->columns, column->part.id) == NULL &&
+			!compute_fill(relation, after->table->kind, column))
 			unfilled = column;
-		else if (fill != NULL)
-			column->fill = evaluate_to_literal(fill);
 	}
 	table_close(relation, NoLock);
 	return unfilled;

@@ -26,6 +26,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/storage.h"
+#include "commands/cluster.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
@@ -112,12 +113,24 @@ drop_storage(Oid relid, char relkind)
 	return row;
 }
 
+/* A database-wide CLUSTER would take the parent for a table with storage. */
+static void
+forget_clustering(Oid relid)
+{
+	Relation relation = table_open(relid, NoLock);
+
+	mark_index_clustered(relation, InvalidOid, true);
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+}
+
 static void
 become_parent(Oid relid, SwEstimate estimate)
 {
 	List *index_ids = sw_tree_indexes(relid);
 	ListCell *cell;
 
+	forget_clustering(relid);
 	foreach(cell, index_ids)
 		update_class_row(drop_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX));
 

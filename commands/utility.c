@@ -30,13 +30,13 @@ sw_utility_edit(SwUtility *utility)
 }
 
 static void
-check_replication(SwTableKind kind)
+check_replication(void)
 {
-	List *relids = sw_store_tables(kind);
+	List *relids = sw_store_tables(SW_TABLE_DISTRIBUTED);
 	ListCell *cell;
 
 	foreach(cell, relids)
-		sw_eligible_check_replication(lfirst_oid(cell), kind);
+		sw_eligible_check_replication(lfirst_oid(cell));
 }
 
 /* The lock waits for the conversions under way, which could not see this statement's work. */
@@ -46,8 +46,7 @@ run_replication_statement(SwUtility *utility)
 	sw_utility_run(utility);
 	sw_lock_nodes(ExclusiveLock);
 	CommandCounterIncrement();
-	check_replication(SW_TABLE_DISTRIBUTED);
-	check_replication(SW_TABLE_REFERENCE);
+	check_replication();
 }
 
 static void
@@ -85,6 +84,9 @@ dispatch(SwUtility *utility)
 			break;
 		case T_AlterObjectSchemaStmt:
 			sw_change_run(utility, sw_alter_set_schema);
+			break;
+		case T_AlterSeqStmt:
+			sw_change_run(utility, sw_alter_sequence);
 			break;
 		case T_AlterEnumStmt:
 			sw_alter_enum(utility);

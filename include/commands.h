@@ -45,7 +45,7 @@ extern bool sw_refuse_concerns_coordinator_only(const AlterTableStmt *statement)
 /* eligible.c: errors unless the table, as it now is, can be of its kind. */
 extern void sw_eligible_check_table(Oid relid, SwTableKind kind);
 extern void sw_eligible_check_parts(const SwTable *table); /* after sw_objects_provide */
-extern void sw_eligible_check_replication(Oid relid, SwTableKind kind);
+extern void sw_eligible_check_replication(Oid relid);	   /* of a distributed table */
 extern void sw_eligible_reject_keyless_index(const SwTable *table, const char *name);
 
 /* locks.c: all last until the transaction ends. */
@@ -90,6 +90,7 @@ extern void sw_alter_table(SwUtility *utility);
 extern void sw_alter_create_index(SwUtility *utility);
 extern void sw_alter_rename(SwUtility *utility);
 extern void sw_alter_set_schema(SwUtility *utility);
+extern void sw_alter_sequence(SwUtility *utility);
 extern void sw_alter_enum(SwUtility *utility);
 
 /* maintenance.c */

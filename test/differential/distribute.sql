@@ -15,6 +15,8 @@ SELECT nullif(g % 20, 0), g, repeat(md5(g::text), g % 3 * 200) FROM generate_ser
 ALTER TABLE orders ADD COLUMN later int DEFAULT 7;
 ALTER TABLE orders ADD CONSTRAINT cheap CHECK (price < 100) NOT VALID;
 CREATE INDEX orders_by_note ON orders (left(note, 4) DESC) INCLUDE (price) WHERE price > 10;
+ALTER TABLE orders ADD CONSTRAINT orders_later_not_null CHECK (later IS NOT NULL);
+ALTER TABLE orders ALTER later SET NOT NULL, CLUSTER ON orders_tenant_id_key;
 CREATE VIEW totals AS SELECT tenant, sum(doubled) FROM orders GROUP BY 1;
 PREPARE of_tenant(int) AS SELECT count(*), sum(id), sum(later) FROM orders WHERE tenant = $1;
 EXECUTE of_tenant(3);
@@ -43,6 +45,7 @@ BEGIN;
 TRUNCATE orders;
 ROLLBACK;
 VACUUM;
+CLUSTER;
 ANALYZE;
 VACUUM ANALYZE orders;
 SELECT count(*) FROM orders;

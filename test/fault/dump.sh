@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster
-sql <<END
+sql_on coordinator <<END
 CREATE TABLE spread AS SELECT 1 AS k;
 CREATE TABLE copied AS SELECT 'a row of the master' AS k;
 SELECT create_distributed_table('spread', 'k', shard_count => 2), create_reference_table('copied');
