@@ -10,7 +10,10 @@
 #include "remote.h"
 #include "commands.h"
 #include "copy.h"
+#include "planner.h"
 #include "replicate.h"
+#include "scan.h"
+#include "write.h"
 
 PG_MODULE_MAGIC;
 
@@ -27,6 +30,10 @@ _PG_init(void)
 
 	sw_catalog_init();
 	sw_remote_init();
+	sw_planner_init();
+	sw_scan_init();
+	sw_combine_init();
+	sw_write_init();
 	sw_commands_init();
 	sw_copy_init();
 	sw_replicate_init();

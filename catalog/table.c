@@ -88,9 +88,9 @@ order_shards(SwTable *table)
 	qsort(table->shards, table->shard_count, sizeof(SwShard), compare_shard_indexes);
 	if (table->shard_count == 0 ||
 		table->shards[table->shard_count - 1].index != table->shard_count - 1)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("the catalog lacks shards of table \"%s\"",
-							   get_rel_name(table->relid))));
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("the catalog lacks shards of table \"%s\"", get_rel_name(table->relid))));
 }
 
 static void
@@ -259,7 +259,7 @@ sw_catalog_table_of_remote(int node_id, const char *schema, const char *name)
 		if (entry->table != NULL)
 			tables = lappend(tables, entry->table);
 	}
-	foreach (cell, tables)
+	foreach(cell, tables)
 	{
 		const SwTable *table = lfirst(cell);
 

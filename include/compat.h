@@ -98,4 +98,59 @@
 #define sw_set_streaming_mode(pg) PQsetSingleRowMode(pg)
 #endif
 
+/* Planning: privileges have their own list since 16, and 18 added GROUP entries and RETURNING OLD.
+ */
+#if PG_VERSION_NUM >= 160000
+#define SwCompatPermissions RTEPermissionInfo
+#define sw_compat_permissions(query, range)                                                        \
+	((range)->perminfoindex > 0 ? getRTEPermissionInfo((query)->rteperminfos, range) : NULL)
+#define sw_compat_drop_permissions(range) ((range)->perminfoindex = 0)
+#define sw_compat_take_permissions(query, parse) ((query)->rteperminfos = (parse)->p_rteperminfos)
+#define sw_compat_add_permissions(statement, range, permissions)                                   \
+	((statement)->permInfos = lappend((statement)->permInfos, permissions),                        \
+	 (range)->perminfoindex = list_length((statement)->permInfos))
+#define sw_compat_forget_presorting(aggregate) ((aggregate)->aggpresorted = false)
+#define sw_compat_init_recheck EvalPlanQualInit
+#define SW_COMPAT_EXPLAIN_GENERIC EXEC_FLAG_EXPLAIN_GENERIC
+#else
+#define SwCompatPermissions RangeTblEntry
+#define sw_compat_permissions(query, range) (range)
+#define sw_compat_drop_permissions(range) ((range)->requiredPerms = 0)
+#define sw_compat_take_permissions(query, parse) ((void) 0)
+#define sw_compat_add_permissions(statement, range, permissions) ((void) 0)
+#define sw_compat_forget_presorting(aggregate) ((void) 0)
+#define sw_compat_init_recheck EvalPlanQualInitExt
+#define SW_COMPAT_EXPLAIN_GENERIC 0
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define sw_compat_group_exprs(range) ((range)->groupexprs)
+#define sw_compat_expand_range(range, index, names, columns)                                       \
+	expandRTE(range, index, 0, VAR_RETURNING_DEFAULT, -1, false, names, columns)
+#define sw_compat_is_old_row(var) ((var)->varreturningtype == VAR_RETURNING_OLD)
+#define sw_compat_set_returned_rows(projection, old_row, new_row, null_row)                        \
+	do                                                                                             \
+	{                                                                                              \
+		(projection)->pi_exprContext->ecxt_oldtuple = (old_row) ? (old_row) : (null_row);          \
+		(projection)->pi_exprContext->ecxt_newtuple = (new_row) ? (new_row) : (null_row);          \
+		(projection)->pi_state.flags &= ~(EEO_FLAG_OLD_IS_NULL | EEO_FLAG_NEW_IS_NULL);            \
+		(projection)->pi_state.flags |=                                                            \
+			((old_row) ? 0 : EEO_FLAG_OLD_IS_NULL) | ((new_row) ? 0 : EEO_FLAG_NEW_IS_NULL);       \
+	} while (0)
+#define sw_compat_range_is_unpruned(estate, index)                                                 \
+	(exec_rt_fetch(index, estate)->rtekind != RTE_RELATION ||                                      \
+	 bms_is_member((int) (index), (estate)->es_unpruned_relids))
+#define sw_compat_is_old_expression(node)                                                          \
+	(IsA(node, ReturningExpr) || (IsA(node, Var) && sw_compat_is_old_row((Var *) (node))))
+#else
+#define sw_compat_group_exprs(range) NIL
+#define sw_compat_expand_range(range, index, names, columns)                                       \
+	expandRTE(range, index, 0, -1, false, names, columns)
+#define sw_compat_set_returned_rows(projection, old_row, new_row, null_row) ((void) 0)
+#define sw_compat_range_is_unpruned(estate, index) true
+#define sw_compat_is_old_expression(node) false
+#endif
+
 #endif

@@ -32,8 +32,8 @@ extern List *sw_ship_written_columns(Relation relation);
 extern bool sw_ship_worker_enforces_all(Relation relation);
 
 /*
- * Between these two, core's deparsing functions print SQL that means the same in any worker session.
- * Names in "public" come out unqualified. An error restores the settings by itself.
+ * Between these two, core's deparsing functions print SQL that means the same in any worker
+ * session. Names in "public" come out unqualified. An error restores the settings by itself.
  */
 typedef struct SwPrintState
 {

@@ -23,12 +23,31 @@
 #include "compat.h"
 #include "ship.h"
 
-static const char *const vetted_names[] = {
-	"array_to_json", "array_to_string", "anytextcat", "concat", "concat_ws", "date", "date_part",
-	"date_trunc", "extract", "format", "json_agg", "json_build_array", "json_build_object",
-	"json_object_agg", "jsonb_agg", "jsonb_build_array", "jsonb_build_object", "jsonb_object_agg",
-	"textanycat", "timestamp", "timestamptz", "timestamptz_mi_interval", "timestamptz_pl_interval",
-	"to_json", "to_jsonb"};
+static const char *const vetted_names[] = {"array_to_json",
+										   "array_to_string",
+										   "anytextcat",
+										   "concat",
+										   "concat_ws",
+										   "date",
+										   "date_part",
+										   "date_trunc",
+										   "extract",
+										   "format",
+										   "json_agg",
+										   "json_build_array",
+										   "json_build_object",
+										   "json_object_agg",
+										   "jsonb_agg",
+										   "jsonb_build_array",
+										   "jsonb_build_object",
+										   "jsonb_object_agg",
+										   "textanycat",
+										   "timestamp",
+										   "timestamptz",
+										   "timestamptz_mi_interval",
+										   "timestamptz_pl_interval",
+										   "to_json",
+										   "to_jsonb"};
 
 /* Comparisons between two kinds of time, such as date_lt_timestamptz. */
 static bool
@@ -61,12 +80,12 @@ is_vetted(Form_pg_proc function, List *args)
 
 	if (function->provolatile != PROVOLATILE_STABLE || function->oid >= FirstGenbkiObjectId)
 		return false;
-	foreach (cell, args)
+	foreach(cell, args)
 	{
 		Node *arg = lfirst(cell);
 
-		if (!prints_alike(exprType(IsA(arg, TargetEntry) ? (Node *) ((TargetEntry *) arg)->expr
-														 : arg)))
+		if (!prints_alike(
+				exprType(IsA(arg, TargetEntry) ? (Node *) ((TargetEntry *) arg)->expr : arg)))
 			return false;
 	}
 	for (size_t i = 0; i < lengthof(vetted_names); i++)
@@ -209,7 +228,7 @@ row_comparison_refusal(const RowCompareExpr *comparison, bool stored)
 	const char *refusal = NULL;
 	ListCell *cell;
 
-	foreach (cell, comparison->opnos)
+	foreach(cell, comparison->opnos)
 	{
 		if (refusal == NULL)
 			refusal = operator_refusal(lfirst_oid(cell), NIL, stored);
@@ -222,7 +241,7 @@ ordering_refusal(List *clauses)
 {
 	ListCell *cell;
 
-	foreach (cell, clauses)
+	foreach(cell, clauses)
 	{
 		SortGroupClause *clause = lfirst_node(SortGroupClause, cell);
 

@@ -10,8 +10,10 @@
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
+#include "utils/float.h"
 #include "utils/lsyscache.h"
 
 #include "codec.h"
@@ -124,11 +126,14 @@ append_contents(StringInfo out, Datum value)
 static void
 append_text(SwCodec *codec, Datum value, StringInfo out)
 {
+	bool loses_detail = extra_float_digits < 1 || DateStyle != USE_ISO_DATES;
 	SwPrintState print;
 
-	sw_ship_print_begin(&print);
+	if (loses_detail)
+		sw_ship_print_begin(&print);
 	appendStringInfoString(out, OutputFunctionCall(encoder(codec), value));
-	sw_ship_print_end(&print);
+	if (loses_detail)
+		sw_ship_print_end(&print);
 }
 
 void
@@ -151,10 +156,10 @@ sw_codec_encode(SwCodec *codec, Datum value, StringInfo out)
 static void
 report_mismatch(const SwCodec *codec)
 {
-	ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("a worker sent a value that is not of type %s",
-						   format_type_be(codec->type)),
-					errhint("Check whether the table was altered on the worker directly.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_DATATYPE_MISMATCH),
+			 errmsg("a worker sent a value that is not of type %s", format_type_be(codec->type)),
+			 errhint("Check whether the table was altered on the worker directly.")));
 }
 
 static Datum
@@ -197,7 +202,8 @@ sw_codec_decode(SwCodec *codec, const char *data, int length)
 	if (codec->form == SW_WIRE_TEXT)
 		return InputFunctionCall(function, unconstify(char *, data), codec->io_param, -1);
 
-	StringInfoData message = {.data = unconstify(char *, data), .len = length, .maxlen = length + 1};
+	StringInfoData message = {
+		.data = unconstify(char *, data), .len = length, .maxlen = length + 1};
 	Datum value = call_in_database_encoding(function, PointerGetDatum(&message),
 											ObjectIdGetDatum(codec->io_param), Int32GetDatum(-1));
 

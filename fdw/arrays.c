@@ -1,0 +1,104 @@
+/*
+ * Builds arrays in the binary form of the wire, one element at a time.
+ *
+ * There are no arrays of arrays, so an element that is itself one travels as text and is cast back.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "arrays.h"
+#include "ship.h"
+
+#define LENGTH_OFFSET 12
+
+static bool
+travels_as_text(Oid base_type)
+{
+	return !OidIsValid(get_array_type(base_type)) || !sw_ship_type_is_binary(base_type);
+}
+
+static Oid
+sent_type(const SwArray *array)
+{
+	return array->codec.form == SW_WIRE_TEXT ? TEXTOID : array->codec.type;
+}
+
+static void
+overwrite_int32(StringInfo data, int offset, int32 value)
+{
+	uint32 bytes = pg_hton32(value);
+
+	memcpy(data->data + offset, &bytes, sizeof(bytes));
+}
+
+void
+sw_array_init(SwArray *array, Oid element_type)
+{
+	sw_codec_init(&array->codec, element_type);
+	if (travels_as_text(array->codec.type))
+		array->codec.form = SW_WIRE_TEXT;
+	array->count = 0;
+	initStringInfo(&array->data);
+	pq_sendint32(&array->data, 1); /* dimensions */
+	pq_sendint32(&array->data, 0); /* flags */
+	pq_sendint32(&array->data, sent_type(array));
+	pq_sendint32(&array->data, 0); /* length */
+	pq_sendint32(&array->data, 1); /* lower bound */
+}
+
+void
+sw_array_add(SwArray *array, Datum value, bool isnull)
+{
+	int offset = array->data.len;
+
+	array->count++;
+	pq_sendint32(&array->data, -1);
+	if (isnull)
+		return;
+	sw_codec_encode(&array->codec, value, &array->data);
+	overwrite_int32(&array->data, offset, array->data.len - offset - (int) sizeof(int32));
+}
+
+void
+sw_array_bind(SwArray *array, SwParams *params, int index)
+{
+	Oid type = sent_type(array);
+
+	overwrite_int32(&array->data, LENGTH_OFFSET, array->count);
+	params->types[index] = type < FirstGenbkiObjectId ? get_array_type(type) : InvalidOid;
+	params->values[index] = array->data.data;
+	params->lengths[index] = array->data.len;
+	params->formats[index] = 1;
+}
+
+static char *
+type_name(Oid type)
+{
+	SwPrintState print;
+
+	sw_ship_print_begin(&print);
+
+	char *name = format_type_with_typemod(type, -1);
+
+	sw_ship_print_end(&print);
+	return name;
+}
+
+void
+sw_array_append_unnest(StringInfo sql, Oid element_type, int index)
+{
+	Oid type = getBaseType(element_type);
+
+	if (travels_as_text(type))
+		appendStringInfo(sql, "pg_catalog.unnest($%d)::%s", index + 1, type_name(type));
+	else if (type >= FirstGenbkiObjectId)
+		appendStringInfo(sql, "pg_catalog.unnest($%d::%s[])", index + 1, type_name(type));
+	else
+		appendStringInfo(sql, "pg_catalog.unnest($%d)", index + 1);
+}

@@ -1,0 +1,347 @@
+/*
+ * Turns a remote query into tasks, and runs them.
+ *
+ * A task names its shard if it has only one, which spares the worker pruning and locking the rest.
+ * Otherwise it names the worker's parent, and the query's own conditions pick the shards there.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "executor/executor.h"
+#include "mb/pg_wchar.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "codec.h"
+#include "compat.h"
+#include "dispatch.h"
+#include "prune.h"
+#include "write.h"
+
+/* A plan made for a long list's actual values can hash them, and a generic plan cannot. */
+#define LONG_ARRAY_BYTES 1024
+
+static bool
+find_plan_params(Node *node, Bitmapset **ids)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		*ids = bms_add_member(*ids, ((Param *) node)->paramid);
+	return expression_tree_walker(node, find_plan_params, ids);
+}
+
+static void
+init_values(SwDispatch *dispatch)
+{
+	bool has_plan_params = dispatch->owner->state->es_plannedstmt->paramExecTypes != NIL;
+	ListCell *cell;
+
+	dispatch->values = palloc0(list_length(dispatch->query.values) * sizeof(SwValue));
+	foreach(cell, dispatch->query.values)
+	{
+		SwValue *value = &dispatch->values[foreach_current_index(cell)];
+		Bitmapset *ids = NULL;
+
+		value->expr = lfirst(cell);
+		if (IsA(value->expr, Const))
+		{
+			value->known = true;
+			value->datum = ((Const *) value->expr)->constvalue;
+			value->isnull = ((Const *) value->expr)->constisnull;
+			continue;
+		}
+		value->state = ExecInitExpr(value->expr, dispatch->owner);
+		if (has_plan_params)
+			(void) find_plan_params((Node *) value->expr, &ids);
+		value->varies = ids != NULL;
+		dispatch->param_ids = bms_join(dispatch->param_ids, ids);
+	}
+}
+
+static bool
+get_value(int position, Datum *datum, bool *isnull, void *arg)
+{
+	SwDispatch *dispatch = arg;
+	SwValue *value = &dispatch->values[position];
+
+	if (!value->known)
+	{
+		if (dispatch->blind || (value->varies && !dispatch->running))
+			return false;
+		value->datum = ExecEvalExpr(value->state, dispatch->owner->ps_ExprContext, &value->isnull);
+		value->known = true;
+	}
+	*datum = value->datum;
+	*isnull = value->isnull;
+	return true;
+}
+
+static void
+add_shard(SwDispatch *dispatch, int shard)
+{
+	int node_id = dispatch->spread->shards[shard].node_id;
+
+	for (int i = 0; i < dispatch->task_count; i++)
+	{
+		if (dispatch->tasks[i].node_id == node_id)
+		{
+			dispatch->tasks[i].shard = SW_SEVERAL_SHARDS;
+			dispatch->tasks[i].shard_count++;
+			return;
+		}
+	}
+	dispatch->tasks[dispatch->task_count++] = (SwTask){node_id, shard, 1};
+}
+
+static int
+fixed_shard_of_spread(const SwDispatch *dispatch)
+{
+	int position = 0;
+
+	while (dispatch->tables[position] != dispatch->spread)
+		position++;
+	return list_nth_int(dispatch->query.fixed_shards, position);
+}
+
+static void
+choose_tasks(SwDispatch *dispatch)
+{
+	const SwTable *table = dispatch->spread;
+	Bitmapset *shards;
+
+	dispatch->tasks = palloc(list_length(table->node_ids) * sizeof(SwTask));
+	dispatch->task_count = 0;
+	if (dispatch->query.fixed_shards != NIL)
+		add_shard(dispatch, fixed_shard_of_spread(dispatch));
+	else if (!sw_prune_evaluate(dispatch->query.pruning, table, get_value, dispatch, &shards))
+	{
+		for (int shard = 0; shard < table->shard_count; shard++)
+			add_shard(dispatch, shard);
+	}
+	else if (bms_is_empty(shards))
+	{
+		/* No row matches, but the query may still return one. Any shard can say which. */
+		add_shard(dispatch, 0);
+	}
+	else
+	{
+		for (int shard = -1; (shard = bms_next_member(shards, shard)) >= 0;)
+			add_shard(dispatch, shard);
+	}
+}
+
+static SwIntent
+intent_of(const SwRemoteQuery *query)
+{
+	if (query->command != CMD_SELECT)
+		return SW_INTENT_WRITE;
+	return query->locks_rows ? SW_INTENT_LOCK : SW_INTENT_READ;
+}
+
+static void
+find_tables(SwDispatch *dispatch)
+{
+	ListCell *cell;
+
+	dispatch->tables = palloc(list_length(dispatch->query.sql.relids) * sizeof(SwTable *));
+	foreach(cell, dispatch->query.sql.relids)
+	{
+		const SwTable *table = sw_catalog_table(lfirst_oid(cell));
+
+		if (table == NULL)
+			elog(ERROR, "relation %u of a remote plan is not sharded", lfirst_oid(cell));
+		dispatch->tables[foreach_current_index(cell)] = table;
+		if (dispatch->spread == NULL && table->kind == SW_TABLE_DISTRIBUTED)
+			dispatch->spread = table;
+	}
+}
+
+/* A recheck runs in an executor state of its own, but is part of the same statement. */
+static EState *
+statement_state(EState *estate)
+{
+	while (estate->es_epq_active != NULL)
+		estate = estate->es_epq_active->parentestate;
+	return estate;
+}
+
+void
+sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags)
+{
+	EState *estate = statement_state(owner->state);
+
+	sw_remote_query_read((CustomScan *) owner->plan, &dispatch->query);
+	dispatch->owner = owner;
+	dispatch->blind = (eflags & SW_COMPAT_EXPLAIN_GENERIC) != 0;
+	dispatch->memory =
+		AllocSetContextCreate(CurrentMemoryContext, "shardwright tasks", ALLOCSET_DEFAULT_SIZES);
+	find_tables(dispatch);
+	init_values(dispatch);
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+
+	/* Its connections would not be those of the transaction. */
+	if (IsParallelWorker())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot read distributed table \"%s\" in a parallel worker",
+							   get_rel_name(dispatch->spread->relid)),
+						errhint("Mark the function that reads it PARALLEL RESTRICTED.")));
+
+	dispatch->snapshot = sw_snapshot_of(estate);
+	if (estate != owner->state)
+		return;
+	for (int i = 0; i < list_length(dispatch->query.sql.relids); i++)
+		sw_write_before_access(dispatch->tables[i]->relid, estate);
+
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->memory);
+
+	choose_tasks(dispatch);
+	MemoryContextSwitchTo(caller);
+	for (int i = 0; i < dispatch->task_count; i++)
+		sw_snapshot_expect(dispatch->snapshot, dispatch->tasks[i].node_id,
+						   intent_of(&dispatch->query),
+						   !dispatch->query.alone || (eflags & EXEC_FLAG_REWIND) != 0);
+}
+
+static char *
+make_sql(const SwDispatch *dispatch, const SwTask *task)
+{
+	const SwRemoteQuery *query = &dispatch->query;
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, query->sql.gaps)
+	{
+		const SwTable *table = dispatch->tables[lfirst_int(cell)];
+		int shard =
+			query->fixed_shards ? list_nth_int(query->fixed_shards, lfirst_int(cell)) : task->shard;
+		const SwRemoteName *name = table->kind == SW_TABLE_REFERENCE || shard == SW_SEVERAL_SHARDS
+									   ? &table->remote
+									   : &table->shards[shard].remote;
+
+		appendStringInfoString(&sql,
+							   strVal(list_nth(query->sql.pieces, foreach_current_index(cell))));
+		appendStringInfoString(&sql, sw_catalog_quoted_name(task->node_id, name));
+	}
+	appendStringInfoString(&sql, strVal(llast(query->sql.pieces)));
+	return sql.data;
+}
+
+/* Returns false if some value is not known. */
+static bool
+make_params(SwDispatch *dispatch, SwCommand *command)
+{
+	sw_params_init(&command->params, dispatch->query.param_count);
+	for (int i = 0; i < dispatch->query.param_count; i++)
+	{
+		Oid type = exprType((Node *) dispatch->values[i].expr);
+		Datum datum;
+		bool isnull;
+
+		if (!get_value(i, &datum, &isnull, dispatch))
+			return false;
+		sw_params_set(&command->params, i, type, datum, isnull);
+		if (command->params.lengths[i] > LONG_ARRAY_BYTES && type_is_array(type))
+			command->flags &= ~SW_COMMAND_PREPARE;
+	}
+	return true;
+}
+
+static int
+command_flags(const SwDispatch *dispatch)
+{
+	const SwRemoteQuery *query = &dispatch->query;
+	int flags = SW_COMMAND_PREPARE;
+
+	if (query->command == CMD_SELECT || query->columns != NIL)
+		flags |= SW_COMMAND_STREAM;
+	if (query->signals)
+		flags |= SW_COMMAND_SIGNALS;
+	if (query->whole && dispatch->task_count == 1 && sw_write_can_return(query->columns != NIL))
+		flags |= SW_COMMAND_SOLE;
+	return flags;
+}
+
+void
+sw_dispatch_start(SwDispatch *dispatch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->memory);
+
+	dispatch->running = true;
+	if (dispatch->tasks == NULL || dispatch->param_ids != NULL)
+		choose_tasks(dispatch);
+
+	SwCommand command = {.flags = command_flags(dispatch)};
+
+	(void) make_params(dispatch, &command);
+	dispatch->requests = palloc0(dispatch->task_count * sizeof(SwRequest *));
+	for (int i = 0; i < dispatch->task_count; i++)
+	{
+		SwTask *task = &dispatch->tasks[i];
+
+		command.sql = make_sql(dispatch, task);
+		task->traffic = sw_traffic_start(&dispatch->traffic, dispatch->owner, task->node_id);
+		dispatch->requests[i] = sw_remote_start(task->node_id, dispatch->snapshot,
+												intent_of(&dispatch->query), &command);
+	}
+	sw_snapshot_sent(dispatch->snapshot);
+	MemoryContextSwitchTo(caller);
+}
+
+uint64
+sw_dispatch_finish(SwDispatch *dispatch, int task)
+{
+	SwRequest *request = dispatch->requests[task];
+
+	dispatch->requests[task] = NULL;
+
+	uint64 count = sw_request_finish(request);
+
+	sw_traffic_stop(dispatch->tasks[task].traffic, dispatch->query.columns == NIL ? count : 0);
+	return count;
+}
+
+void
+sw_dispatch_stop(SwDispatch *dispatch)
+{
+	for (int i = 0; dispatch->requests != NULL && i < dispatch->task_count; i++)
+	{
+		if (dispatch->requests[i] == NULL)
+			continue;
+		if (intent_of(&dispatch->query) != SW_INTENT_READ)
+			(void) sw_dispatch_finish(dispatch, i);
+		else
+		{
+			sw_request_abandon(dispatch->requests[i]);
+			sw_traffic_stop(dispatch->tasks[i].traffic, 0);
+		}
+	}
+	for (int i = 0; i < list_length(dispatch->query.values); i++)
+		dispatch->values[i].known = dispatch->values[i].state == NULL;
+	dispatch->running = false;
+	dispatch->requests = NULL;
+	dispatch->tasks = NULL;
+	MemoryContextReset(dispatch->memory);
+}
+
+void
+sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain)
+{
+	SwCommand command = {0};
+	SwExplained explained = {.remarks = dispatch->query.remarks, .traffic = dispatch->traffic};
+
+	/* Past the run, a value that varies can no longer be worked out. */
+	dispatch->running = false;
+	if (dispatch->tasks == NULL)
+		choose_tasks(dispatch);
+	explained.task_count = dispatch->task_count;
+	for (int i = 0; i < dispatch->task_count; i++)
+		explained.shard_count += dispatch->tasks[i].shard_count;
+	explained.node_id = dispatch->tasks[0].node_id;
+	explained.sql = make_sql(dispatch, &dispatch->tasks[0]);
+	explained.params = make_params(dispatch, &command) ? &command.params : NULL;
+	sw_explain(&explained, explain);
+}

@@ -1,0 +1,190 @@
+/*
+ * The plan node that sends a remote query and returns its rows.
+ *
+ * If it is scanned again with the same values, it keeps the rows rather than ask a third time.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "utils/rel.h"
+#include "utils/tuplestore.h"
+
+#include "scan.h"
+#include "stream.h"
+
+typedef struct RemoteScan
+{
+	CustomScanState node;
+	SwDispatch dispatch;
+	SwStream stream;
+	ExprState *recheck;
+	Tuplestorestate *kept; /* this run's rows so far, or NULL */
+	TupleTableSlot *kept_slot;
+} RemoteScan;
+
+/* A tuplestore would lose the ctid. */
+static void
+start_keeping(RemoteScan *scan)
+{
+	EState *estate = scan->node.ss.ps.state;
+
+	if (list_member_int(scan->dispatch.query.columns, SelfItemPointerAttributeNumber))
+		return;
+
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	scan->kept = tuplestore_begin_heap(false, false, work_mem);
+	if (scan->kept_slot == NULL)
+		scan->kept_slot = ExecInitExtraTupleSlot(
+			estate, scan->node.ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+stop_keeping(RemoteScan *scan)
+{
+	if (scan->kept != NULL)
+		tuplestore_end(scan->kept);
+	scan->kept = NULL;
+}
+
+static void
+begin_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	RemoteScan *scan = (RemoteScan *) node;
+
+	sw_dispatch_init(&scan->dispatch, &node->ss.ps, eflags);
+	sw_stream_init(&scan->stream, &scan->dispatch, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
+	if (estate->es_epq_active != NULL)
+		scan->recheck = ExecInitQual(scan->dispatch.query.recheck, &node->ss.ps);
+	if (node->ss.ss_currentRelation != NULL)
+		node->ss.ss_ScanTupleSlot->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
+	if (eflags & EXEC_FLAG_REWIND)
+		start_keeping(scan);
+}
+
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	RemoteScan *scan = (RemoteScan *) node;
+	TupleTableSlot *slot = node->ss_ScanTupleSlot;
+
+	if (scan->kept != NULL && !tuplestore_ateof(scan->kept) &&
+		tuplestore_gettupleslot(scan->kept, true, false, scan->kept_slot))
+	{
+		sw_stream_borrow(slot, scan->kept_slot);
+		return slot;
+	}
+
+	MemoryContext caller = MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
+	bool found = sw_stream_next(&scan->stream, slot);
+
+	MemoryContextSwitchTo(caller);
+	if (scan->dispatch.query.command != CMD_SELECT && node->ps.state->es_plannedstmt->canSetTag)
+		node->ps.state->es_processed =
+			found ? node->ps.state->es_processed + 1 : scan->stream.tag_count;
+	if (!found)
+		return ExecClearTuple(slot);
+	if (scan->kept != NULL)
+		tuplestore_puttupleslot(scan->kept, slot);
+	return slot;
+}
+
+static bool
+recheck_row(ScanState *node, TupleTableSlot *slot)
+{
+	ExprContext *context = node->ps.ps_ExprContext;
+
+	slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
+	context->ecxt_scantuple = slot;
+	return ExecQual(((RemoteScan *) node)->recheck, context);
+}
+
+TupleTableSlot *
+sw_scan_without_table(ScanState *node, ExecScanAccessMtd next)
+{
+	ExprContext *context = node->ps.ps_ExprContext;
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(context);
+		context->ecxt_scantuple = next(node);
+		if (TupIsNull(context->ecxt_scantuple))
+			return NULL;
+		if (ExecQual(node->ps.qual, context))
+			return node->ps.ps_ProjInfo ? ExecProject(node->ps.ps_ProjInfo)
+										: context->ecxt_scantuple;
+		InstrCountFiltered1(node, 1);
+	}
+}
+
+static TupleTableSlot *
+run_scan(CustomScanState *node)
+{
+	if (node->ss.ss_currentRelation == NULL)
+		return sw_scan_without_table(&node->ss, next_row);
+	return ExecScan(&node->ss, next_row, recheck_row);
+}
+
+static void
+restart_scan(CustomScanState *node)
+{
+	RemoteScan *scan = (RemoteScan *) node;
+	bool same_rows = !bms_overlap(node->ss.ps.chgParam, scan->dispatch.param_ids);
+	bool has_run = scan->dispatch.requests != NULL;
+
+	if (node->ss.ss_currentRelation != NULL)
+		ExecScanReScan(&node->ss);
+	if (same_rows && scan->kept != NULL)
+		tuplestore_rescan(scan->kept);
+	else if (has_run)
+	{
+		stop_keeping(scan);
+		sw_dispatch_stop(&scan->dispatch);
+		if (same_rows)
+			start_keeping(scan);
+	}
+}
+
+static void
+end_scan(CustomScanState *node)
+{
+	RemoteScan *scan = (RemoteScan *) node;
+
+	stop_keeping(scan);
+	sw_dispatch_stop(&scan->dispatch);
+}
+
+static void
+explain_scan(CustomScanState *node, List *ancestors, ExplainState *explain)
+{
+	sw_dispatch_explain(&((RemoteScan *) node)->dispatch, explain);
+}
+
+static const CustomExecMethods exec_methods = {.CustomName = SW_SCAN_NODE_NAME,
+											   .BeginCustomScan = begin_scan,
+											   .ExecCustomScan = run_scan,
+											   .EndCustomScan = end_scan,
+											   .ReScanCustomScan = restart_scan,
+											   .ExplainCustomScan = explain_scan};
+
+static Node *
+create_scan(CustomScan *plan)
+{
+	RemoteScan *scan = (RemoteScan *) newNode(sizeof(RemoteScan), T_CustomScanState);
+
+	scan->node.methods = &exec_methods;
+	return (Node *) scan;
+}
+
+static const CustomScanMethods plan_methods = {.CustomName = SW_SCAN_NODE_NAME,
+											   .CreateCustomScanState = create_scan};
+
+void
+sw_scan_init(void)
+{
+	RegisterCustomScanMethods(&plan_methods);
+}

@@ -1,0 +1,221 @@
+/*
+ * Reads the tasks' rows: as they arrive, or merged if each worker sends them sorted.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+
+#include "stream.h"
+
+void
+sw_decoder_init(SwDecoder *decoder, TupleDesc shape, const List *attnums)
+{
+	decoder->count = list_length(attnums);
+	decoder->attnums = palloc(decoder->count * sizeof(AttrNumber));
+	decoder->codecs = palloc(decoder->count * sizeof(SwCodec));
+	for (int i = 0; i < decoder->count; i++)
+	{
+		AttrNumber attnum = (AttrNumber) list_nth_int(attnums, i);
+
+		decoder->attnums[i] = attnum;
+		sw_codec_init(&decoder->codecs[i], attnum == SelfItemPointerAttributeNumber
+											   ? TIDOID
+											   : TupleDescAttr(shape, attnum - 1)->atttypid);
+	}
+}
+
+void
+sw_decoder_store(SwDecoder *decoder, const SwRow *row, TupleTableSlot *slot)
+{
+	if (unlikely(row->count < decoder->count))
+		ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION),
+						errmsg("a worker sent %d columns where %d were expected", row->count,
+							   decoder->count)));
+
+	ExecClearTuple(slot);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
+	for (int i = 0; i < decoder->count; i++)
+	{
+		if (row->values[i] == NULL)
+			continue;
+
+		AttrNumber attnum = decoder->attnums[i];
+		Datum value = sw_codec_decode(&decoder->codecs[i], row->values[i], row->lengths[i]);
+
+		if (attnum == SelfItemPointerAttributeNumber)
+			slot->tts_tid = *(ItemPointer) DatumGetPointer(value);
+		else
+		{
+			slot->tts_values[attnum - 1] = value;
+			slot->tts_isnull[attnum - 1] = false;
+		}
+	}
+	ExecStoreVirtualTuple(slot);
+}
+
+void
+sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source)
+{
+	int count = slot->tts_tupleDescriptor->natts;
+
+	slot_getsomeattrs(source, count);
+	ExecClearTuple(slot);
+	memcpy(slot->tts_values, source->tts_values, count * sizeof(Datum));
+	memcpy(slot->tts_isnull, source->tts_isnull, count * sizeof(bool));
+	ExecStoreVirtualTuple(slot);
+}
+
+void
+sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc shape)
+{
+	stream->dispatch = dispatch;
+	sw_decoder_init(&stream->decoder, shape, dispatch->query.columns);
+}
+
+static bool
+read_task(SwStream *stream, int task, TupleTableSlot *slot)
+{
+	SwDispatch *dispatch = stream->dispatch;
+	const SwRow *row = sw_request_next(dispatch->requests[task]);
+
+	if (row == NULL)
+	{
+		stream->tag_count += sw_dispatch_finish(dispatch, task);
+		stream->open_tasks--;
+		return false;
+	}
+	if (unlikely(dispatch->tasks[task].traffic != NULL))
+		sw_traffic_count(dispatch->tasks[task].traffic, row);
+	sw_decoder_store(&stream->decoder, row, slot);
+	return true;
+}
+
+static bool
+read_head(SwStream *stream, int task)
+{
+	SwHead *head = &stream->heads[task];
+
+	MemoryContextReset(head->memory);
+
+	MemoryContext caller = MemoryContextSwitchTo(head->memory);
+	bool found = read_task(stream, task, head->slot);
+
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+/* The heap puts its greatest element first, so the order is reversed. */
+static int
+compare_heads(Datum left_task, Datum right_task, void *arg)
+{
+	const SwStream *stream = arg;
+	const TupleTableSlot *left = stream->heads[DatumGetInt32(right_task)].slot;
+	const TupleTableSlot *right = stream->heads[DatumGetInt32(left_task)].slot;
+
+	for (int i = 0; i < list_length(stream->dispatch->query.merge_keys); i++)
+	{
+		int column = stream->keys[i].ssup_attno - 1;
+		int order = ApplySortComparator(left->tts_values[column], left->tts_isnull[column],
+										right->tts_values[column], right->tts_isnull[column],
+										&stream->keys[i]);
+
+		if (order != 0)
+			return order;
+	}
+	return 0;
+}
+
+static void
+prepare_merging(SwStream *stream, TupleDesc shape)
+{
+	const SwDispatch *dispatch = stream->dispatch;
+	EState *estate = dispatch->owner->state;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	int nodes = list_length(dispatch->spread->node_ids);
+	ListCell *cell;
+
+	stream->keys = palloc0(list_length(dispatch->query.merge_keys) * sizeof(SortSupportData));
+	foreach(cell, dispatch->query.merge_keys)
+	{
+		const SwMergeKey *key = lfirst(cell);
+		SortSupport support = &stream->keys[foreach_current_index(cell)];
+
+		support->ssup_cxt = CurrentMemoryContext;
+		support->ssup_collation = key->collation;
+		support->ssup_nulls_first = key->nulls_first;
+		support->ssup_attno = key->column;
+		PrepareSortSupportFromOrderingOp(key->sort_operator, support);
+	}
+	stream->heads = palloc(nodes * sizeof(SwHead));
+	for (int i = 0; i < nodes; i++)
+	{
+		stream->heads[i].slot = ExecInitExtraTupleSlot(estate, shape, &TTSOpsVirtual);
+		stream->heads[i].memory =
+			AllocSetContextCreate(CurrentMemoryContext, "shardwright merge", ALLOCSET_SMALL_SIZES);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+start_merge(SwStream *stream, TupleDesc shape)
+{
+	SwDispatch *dispatch = stream->dispatch;
+
+	if (stream->heads == NULL)
+		prepare_merging(stream, shape);
+
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->memory);
+
+	stream->heap = binaryheap_allocate(dispatch->task_count, compare_heads, stream);
+	MemoryContextSwitchTo(caller);
+	for (int task = 0; task < dispatch->task_count; task++)
+	{
+		if (read_head(stream, task))
+			binaryheap_add(stream->heap, Int32GetDatum(task));
+	}
+}
+
+static bool
+next_merged(SwStream *stream, TupleTableSlot *slot)
+{
+	if (stream->heap == NULL)
+		start_merge(stream, slot->tts_tupleDescriptor);
+	else if (!binaryheap_empty(stream->heap))
+	{
+		Datum task = binaryheap_first(stream->heap);
+
+		if (read_head(stream, DatumGetInt32(task)))
+			binaryheap_replace_first(stream->heap, task);
+		else
+			(void) binaryheap_remove_first(stream->heap);
+	}
+	if (binaryheap_empty(stream->heap))
+		return false;
+	sw_stream_borrow(slot, stream->heads[DatumGetInt32(binaryheap_first(stream->heap))].slot);
+	return true;
+}
+
+bool
+sw_stream_next(SwStream *stream, TupleTableSlot *slot)
+{
+	SwDispatch *dispatch = stream->dispatch;
+
+	if (dispatch->requests == NULL)
+	{
+		sw_dispatch_start(dispatch);
+		stream->open_tasks = dispatch->task_count;
+		stream->heap = NULL;
+	}
+	if (dispatch->task_count == 1)
+		return stream->open_tasks > 0 && read_task(stream, 0, slot);
+	if (dispatch->query.merge_keys != NIL)
+		return next_merged(stream, slot);
+	while (stream->open_tasks > 0)
+	{
+		if (read_task(stream, sw_request_wait_any(dispatch->requests, dispatch->task_count), slot))
+			return true;
+	}
+	return false;
+}

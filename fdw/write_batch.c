@@ -1,0 +1,176 @@
+/*
+ * The write node's batch: holding rows, sorting them into statements, and sending those.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "arrays.h"
+#include "ship.h"
+#include "write_state.h"
+
+SwPendingRow *
+sw_write_pend(SwWrite *write, int shard, TupleTableSlot *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
+	SwPendingRow *pending = palloc0(sizeof(SwPendingRow));
+
+	pending->shard = shard;
+	pending->row = row != NULL ? ExecCopySlotMinimalTuple(row) : NULL;
+	if (!write->flushing)
+		write->batch = lappend(write->batch, pending);
+	MemoryContextSwitchTo(caller);
+	return pending;
+}
+
+TupleTableSlot *
+sw_write_read_back(SwWrite *write, const SwPendingRow *pending)
+{
+	ExecStoreMinimalTuple(pending->row, write->stored_row, false);
+	slot_getallattrs(write->stored_row);
+	return write->stored_row;
+}
+
+static SwParcel *
+parcel_on_node(List *parcels, int node_id)
+{
+	ListCell *cell;
+
+	foreach(cell, parcels)
+	{
+		if (((SwParcel *) lfirst(cell))->node_id == node_id)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* A parcel for each node, or for each shard. Each keeps its rows in their order. */
+List *
+sw_write_parcel_up(const SwWrite *write, List *rows, bool by_shard)
+{
+	SwParcel **of_shard = by_shard ? palloc0(write->table->shard_count * sizeof(SwParcel *)) : NULL;
+	List *parcels = NIL;
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		SwPendingRow *row = lfirst(cell);
+		int node_id = write->table->shards[row->shard].node_id;
+		SwParcel *parcel = by_shard ? of_shard[row->shard] : parcel_on_node(parcels, node_id);
+
+		if (parcel == NULL)
+		{
+			parcel = palloc(sizeof(SwParcel));
+			*parcel = (SwParcel){.node_id = node_id, .shard = row->shard};
+			parcels = lappend(parcels, parcel);
+			if (by_shard)
+				of_shard[row->shard] = parcel;
+		}
+		if (parcel->shard != row->shard)
+			parcel->shard = SW_SEVERAL_SHARDS;
+		parcel->rows = lappend(parcel->rows, row);
+		row->parcel = parcel;
+	}
+	return parcels;
+}
+
+char *
+sw_write_remote_name(const SwWrite *write, const SwParcel *parcel)
+{
+	return sw_catalog_quoted_name(parcel->node_id,
+								  parcel->shard == SW_SEVERAL_SHARDS
+									  ? &write->table->remote
+									  : &write->table->shards[parcel->shard].remote);
+}
+
+static Form_pg_attribute
+column_of(const SwWrite *write, int attnum)
+{
+	return TupleDescAttr(RelationGetDescr(write->relation), attnum - 1);
+}
+
+const char *
+sw_write_column_name(const SwWrite *write, int attnum)
+{
+	return quote_identifier(NameStr(column_of(write, attnum)->attname));
+}
+
+Oid
+sw_write_column_type(const SwWrite *write, int attnum)
+{
+	return column_of(write, attnum)->atttypid;
+}
+
+/* Makes an array of each column a parameter, from index "first" on. */
+void
+sw_write_bind_columns(SwWrite *write, List *rows, List *columns, SwParams *params, int first)
+{
+	int count = list_length(columns);
+	SwArray *arrays = palloc(count * sizeof(SwArray));
+	ListCell *cell;
+
+	for (int i = 0; i < count; i++)
+		sw_array_init(&arrays[i], sw_write_column_type(write, list_nth_int(columns, i)));
+	foreach(cell, rows)
+	{
+		const TupleTableSlot *row = sw_write_read_back(write, lfirst(cell));
+
+		for (int i = 0; i < count; i++)
+		{
+			int index = list_nth_int(columns, i) - 1;
+
+			sw_array_add(&arrays[i], row->tts_values[index], row->tts_isnull[index]);
+		}
+	}
+	for (int i = 0; i < count; i++)
+		sw_array_bind(&arrays[i], params, first + i);
+}
+
+/* Appends the columns of a stored row, as write->decoder reads them: with its ctid, or without. */
+void
+sw_write_append_row_columns(SwWrite *write, StringInfo sql, bool with_tid)
+{
+	TupleDesc shape = RelationGetDescr(write->relation);
+	List *attnums = list_make1_int(SelfItemPointerAttributeNumber);
+
+	appendStringInfoString(sql, with_tid ? "ctid" : "NULL::pg_catalog.tid");
+	for (int attnum = 1; attnum <= shape->natts; attnum++)
+	{
+		Form_pg_attribute column = column_of(write, attnum);
+
+		if (column->attisdropped ||
+			(column->attgenerated && column->attgenerated != ATTRIBUTE_GENERATED_STORED))
+			continue;
+		attnums = lappend_int(attnums, attnum);
+		appendStringInfo(sql, ", %s%s", sw_write_column_name(write, attnum),
+						 sw_ship_type_is_binary(column->atttypid) ? "" : "::pg_catalog.text");
+	}
+	if (write->decoder.count == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(write->node.ss.ps.state->es_query_cxt);
+
+		sw_decoder_init(&write->decoder, shape, attnums);
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+void
+sw_write_send(SwWrite *write, SwParcel *parcel, const SwCommand *command)
+{
+	write->has_sent = true;
+	parcel->traffic = sw_traffic_start(&write->traffic, &write->node.ss.ps, parcel->node_id);
+	for (int i = 0; parcel->traffic != NULL && i < command->params.count; i++)
+		parcel->traffic->bytes += command->params.lengths[i];
+	parcel->request = sw_remote_start(parcel->node_id, NULL, SW_INTENT_WRITE, command);
+}
+
+uint64
+sw_write_await(SwParcel *parcel)
+{
+	uint64 count = sw_request_finish(parcel->request);
+
+	sw_traffic_stop(parcel->traffic, count);
+	return count;
+}

@@ -1,0 +1,354 @@
+/*
+ * UPDATE and DELETE through the coordinator.
+ *
+ * The source plan reads rows without locking them, and each is then changed by its ctid. The
+ * statement's snapshot stays open on the worker, so a ctid cannot come to mean another row. A row
+ * that is no longer there has been changed by someone else: as core does, we lock its latest
+ * version, run the source plan again for that row alone, and go by the result.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "arrays.h"
+#include "compat.h"
+#include "ship.h"
+#include "write_state.h"
+
+/* With more rows than this, the worker should plan for their number. */
+#define MAX_PREPARED_ROWS 10
+
+typedef struct RowId
+{
+	ItemPointerData tid;
+	uint16 padding;
+	int shard;
+} RowId;
+
+/* The assigned columns, and the generated ones that only the coordinator can compute. */
+List *
+sw_change_columns(const SwWrite *write, const List *assigned)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, sw_ship_written_columns(write->relation))
+	{
+		if (list_member_int(assigned, lfirst_int(cell)) ||
+			TupleDescAttr(RelationGetDescr(write->relation), lfirst_int(cell) - 1)->attgenerated)
+			columns = lappend_int(columns, lfirst_int(cell));
+	}
+
+	/* Setting a generated column to DEFAULT assigns nothing, but is an update all the same. */
+	return columns != NIL ? columns : sw_ship_written_columns(write->relation);
+}
+
+static List *
+assigned_columns(const SwWrite *write)
+{
+	return linitial(write->plan.core->updateColnosLists);
+}
+
+void
+sw_change_begin(SwWrite *write)
+{
+	const ModifyTable *core = write->plan.core;
+	PlanState *self = &write->node.ss.ps;
+	Plan *source = outerPlan(self->plan);
+	List *marks = NIL;
+	ListCell *cell;
+
+	if (core->operation == CMD_UPDATE)
+		write->columns = sw_change_columns(write, assigned_columns(write));
+	write->tid_column = ExecFindJunkAttributeInTlist(source->targetlist, "ctid");
+	write->old_row_column = ExecFindJunkAttributeInTlist(source->targetlist, SW_OLD_ROW_COLUMN);
+	write->source_row = ExecInitExtraTupleSlot(self->state, ExecGetResultType(outerPlanState(self)),
+											   &TTSOpsMinimalTuple);
+	foreach(cell, core->rowMarks)
+	{
+		const PlanRowMark *mark = lfirst(cell);
+
+		if (!mark->isParent && sw_compat_range_is_unpruned(self->state, mark->rti))
+			marks =
+				lappend(marks, ExecBuildAuxRowMark(ExecFindRowMark(self->state, mark->rti, false),
+												   source->targetlist));
+	}
+	sw_compat_init_recheck(&write->recheck, self->state, source, marks, core->epqParam,
+						   core->resultRelations);
+	if (core->rowMarks != NIL)
+	{
+		HASHCTL control = {
+			.keysize = sizeof(RowId), .entrysize = sizeof(RowId), .hcxt = CurrentMemoryContext};
+
+		write->seen =
+			hash_create("shardwright rows", 256, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+}
+
+SwPendingRow *
+sw_change_pend_update(SwWrite *write, int shard, ItemPointer tid)
+{
+	sw_write_check_row(write, write->new_row, CMD_UPDATE);
+	if (sw_write_shard_of(write, write->new_row) != shard)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot move a row of distributed table \"%s\" to another shard",
+					RelationGetRelationName(write->relation)),
+			 errhint("To change its distribution column, delete the row and insert it again.")));
+
+	SwPendingRow *pending = sw_write_pend(write, shard, write->new_row);
+
+	pending->tid = *tid;
+	return pending;
+}
+
+static void
+read_old_row(SwWrite *write, TupleTableSlot *source)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(write->node.ss.ps.state));
+	bool isnull;
+
+	ExecStoreHeapTupleDatum(slot_getattr(source, write->old_row_column, &isnull), write->old_row);
+	write->old_row->tts_tid =
+		*(ItemPointer) DatumGetPointer(slot_getattr(source, write->tid_column, &isnull));
+	MemoryContextSwitchTo(caller);
+}
+
+/* The source row starts with the new values. write->old_row must have been read from it. */
+static SwPendingRow *
+pend_change(SwWrite *write, int shard, TupleTableSlot *source)
+{
+	SwPendingRow *pending;
+	ListCell *cell;
+
+	if (write->plan.core->operation == CMD_DELETE)
+	{
+		pending = sw_write_pend(write, shard, NULL);
+		pending->tid = write->old_row->tts_tid;
+	}
+	else
+	{
+		sw_stream_borrow(write->new_row, write->old_row);
+		foreach(cell, assigned_columns(write))
+		{
+			int index = lfirst_int(cell) - 1;
+
+			write->new_row->tts_values[index] = slot_getattr(
+				source, foreach_current_index(cell) + 1, &write->new_row->tts_isnull[index]);
+		}
+		pending = sw_change_pend_update(write, shard, &write->old_row->tts_tid);
+	}
+
+	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
+
+	pending->source = ExecCopySlotMinimalTuple(source);
+	MemoryContextSwitchTo(caller);
+	return pending;
+}
+
+void
+sw_change_add(SwWrite *write, TupleTableSlot *source)
+{
+	bool seen = false;
+
+	read_old_row(write, source);
+
+	RowId id = {.tid = write->old_row->tts_tid, .shard = sw_write_shard_of(write, write->old_row)};
+
+	if (write->seen != NULL)
+		(void) hash_search(write->seen, &id, HASH_ENTER, &seen);
+	if (!seen)
+		(void) pend_change(write, id.shard, source);
+}
+
+/*
+ * After waiting for another writer, a worker rechecks the row's new version. Not every release
+ * repeats a test that it used to find the row, so the ctid is also tested by a function.
+ */
+static char *
+make_sql(const SwWrite *write, const SwParcel *parcel, List *columns)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, columns != NIL ? "UPDATE %s t SET" : "DELETE FROM %s t",
+					 sw_write_remote_name(write, parcel));
+	foreach(cell, columns)
+		appendStringInfo(&sql, "%s %s = u.c%d", foreach_current_index(cell) > 0 ? "," : "",
+						 sw_write_column_name(write, lfirst_int(cell)), lfirst_int(cell));
+	appendStringInfo(&sql,
+					 " %s (SELECT pg_catalog.unnest($1) id, pg_catalog.generate_series(0, "
+					 "pg_catalog.cardinality($1) - 1) n",
+					 columns != NIL ? "FROM" : "USING");
+	foreach(cell, columns)
+	{
+		appendStringInfoString(&sql, ", ");
+		sw_array_append_unnest(&sql, sw_write_column_type(write, lfirst_int(cell)),
+							   foreach_current_index(cell) + 1);
+		appendStringInfo(&sql, " c%d", lfirst_int(cell));
+	}
+	appendStringInfoString(
+		&sql, ") u WHERE t.ctid = u.id AND pg_catalog.tideq(t.ctid, u.id) RETURNING u.n");
+	return sql.data;
+}
+
+static void
+bind_rows(SwWrite *write, List *rows, List *columns, SwParams *params)
+{
+	SwArray tids;
+	ListCell *cell;
+
+	sw_params_init(params, 1 + list_length(columns));
+	sw_array_init(&tids, TIDOID);
+	foreach(cell, rows)
+		sw_array_add(&tids, PointerGetDatum(&((SwPendingRow *) lfirst(cell))->tid), false);
+	sw_array_bind(&tids, params, 0);
+	if (columns != NIL)
+		sw_write_bind_columns(write, rows, columns, params, 1);
+}
+
+void
+sw_change_send(SwWrite *write, List *rows, List *columns)
+{
+	List *parcels = sw_write_parcel_up(write, rows, true);
+	SwCodec position;
+	ListCell *cell;
+
+	foreach(cell, parcels)
+	{
+		SwParcel *parcel = lfirst(cell);
+		SwCommand command = {
+			.sql = make_sql(write, parcel, columns),
+			.flags = list_length(parcel->rows) <= MAX_PREPARED_ROWS ? SW_COMMAND_PREPARE : 0};
+
+		bind_rows(write, parcel->rows, columns, &command.params);
+		sw_write_send(write, parcel, &command);
+	}
+	sw_codec_init(&position, INT4OID);
+	foreach(cell, parcels)
+	{
+		SwParcel *parcel = lfirst(cell);
+
+		for (const SwRow *row; (row = sw_request_next(parcel->request)) != NULL;)
+		{
+			int index = DatumGetInt32(sw_codec_decode(&position, row->values[0], row->lengths[0]));
+
+			((SwPendingRow *) list_nth(parcel->rows, index))->written = true;
+		}
+		(void) sw_write_await(parcel);
+	}
+}
+
+/* Runs a query for one row and its ctid. $1 is the given ctid and $2 the shard's name. */
+static bool
+fetch_row(SwWrite *write, const SwParcel *parcel, const char *sql, ItemPointerData tid,
+		  SwDecoder *decoder, TupleTableSlot *slot)
+{
+	SwCommand command = {.sql = sql, .flags = SW_COMMAND_PREPARE};
+
+	sw_params_init(&command.params, 2);
+	sw_params_set(&command.params, 0, TIDOID, PointerGetDatum(&tid), false);
+	sw_params_set(&command.params, 1, TEXTOID,
+				  CStringGetTextDatum(sw_write_remote_name(write, parcel)), false);
+
+	SwRequest *request = sw_remote_start(parcel->node_id, NULL, SW_INTENT_LOCK, &command);
+	const SwRow *row = sw_request_next(request);
+
+	if (row != NULL)
+		sw_decoder_store(decoder, row, slot);
+	(void) sw_request_finish(request);
+	return row != NULL;
+}
+
+/* Fills the slot with the latest version of the row, locked. False if it has been deleted. */
+static bool
+lock_latest_version(SwWrite *write, const SwPendingRow *missed, TupleTableSlot *slot)
+{
+	ItemPointerData tid = missed->tid;
+	SwDecoder tid_only;
+	StringInfoData lock;
+
+	sw_decoder_init(&tid_only, NULL, list_make1_int(SelfItemPointerAttributeNumber));
+	initStringInfo(&lock);
+	appendStringInfoString(&lock, "SELECT ");
+	sw_write_append_row_columns(write, &lock, true);
+	appendStringInfo(&lock, " FROM %s WHERE ctid = $1 AND pg_catalog.tideq(ctid, $1) FOR %s",
+					 sw_write_remote_name(write, missed->parcel),
+					 missed->row != NULL ? "NO KEY UPDATE" : "UPDATE");
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		(void) fetch_row(write, missed->parcel, "SELECT pg_catalog.currtid2($2, $1)", tid,
+						 &tid_only, slot);
+		if (ItemPointerEquals(&slot->tts_tid, &tid))
+			return false;
+		tid = slot->tts_tid;
+	} while (!fetch_row(write, missed->parcel, lock.data, tid, &write->decoder, slot));
+	return true;
+}
+
+/* What was written instead of a row that had changed, or NULL if it no longer qualifies. */
+static SwPendingRow *
+change_latest_version(SwWrite *write, const SwPendingRow *missed)
+{
+	Index target = write->target->ri_RangeTableIndex;
+	TupleTableSlot *latest = EvalPlanQualSlot(&write->recheck, write->relation, target);
+
+	if (!lock_latest_version(write, missed, latest))
+		return NULL;
+	latest->tts_tableOid = RelationGetRelid(write->relation);
+	EvalPlanQualSetSlot(&write->recheck,
+						ExecStoreMinimalTuple(missed->source, write->source_row, false));
+
+	TupleTableSlot *source = EvalPlanQual(&write->recheck, write->relation, target, latest);
+
+	if (TupIsNull(source))
+		return NULL;
+	read_old_row(write, source);
+
+	SwPendingRow *pending = pend_change(write, missed->shard, source);
+
+	sw_change_send(write, list_make1(pending), write->columns);
+	if (!pending->written)
+		elog(ERROR, "a locked row of \"%s\" is gone", RelationGetRelationName(write->relation));
+	return pending;
+}
+
+void
+sw_change_flush(SwWrite *write)
+{
+	ListCell *cell;
+
+	sw_change_send(write, write->batch, write->columns);
+	foreach(cell, write->batch)
+	{
+		const SwPendingRow *row = lfirst(cell);
+
+		ResetPerTupleExprContext(write->node.ss.ps.state);
+		if (!row->written && (row = change_latest_version(write, row)) == NULL)
+			continue;
+		ExecStoreMinimalTuple(row->source, write->source_row, false);
+		if (write->returning != NULL)
+			read_old_row(write, write->source_row);
+		sw_write_complete_row(write, write->old_row,
+							  row->row != NULL ? sw_write_read_back(write, row) : NULL,
+							  write->source_row);
+	}
+}
+
+void
+sw_change_explain(SwWrite *write, SwExplained *explained)
+{
+	SwParcel parcel = {.node_id = explained->node_id, .shard = 0};
+
+	explained->task_count = explained->shard_count;
+	explained->sql = make_sql(write, &parcel, write->columns);
+	explained->remarks =
+		list_make1(makeString("new rows: a worker cannot run the statement alone"));
+}

@@ -1,0 +1,28 @@
+/*
+ * Prints a query as SQL for workers.
+ */
+#ifndef SW_DEPARSE_H
+#define SW_DEPARSE_H
+
+#include "nodes/parsenodes.h"
+
+#include "remote_query.h"
+
+/* In the SQL, the nth table of a query has this alias, followed by n. */
+#define SW_TABLE_ALIAS "t"
+
+extern void sw_deparse_init(void);
+
+/* The range table entries of the tables that a query names, at any depth, in SwTemplate's order. */
+extern List *sw_deparse_tables(Query *query);
+
+/* The query must have been through sw_parameterize. It is not changed. */
+extern SwTemplate sw_deparse(Query *query);
+
+/* The same, through a cache. */
+extern SwTemplate sw_deparse_cached(Query *query);
+
+/* What a worker must compute to send this expression's value in the form that the codec expects. */
+extern Expr *sw_deparse_output(Expr *expr);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * Sends a plan's remote query: works out its values, chooses its shards and starts a task for each
+ * worker that holds one.
+ */
+#ifndef SW_DISPATCH_H
+#define SW_DISPATCH_H
+
+#include "catalog.h"
+#include "explain.h"
+#include "remote.h"
+#include "remote_query.h"
+
+#define SW_SEVERAL_SHARDS (-1)
+
+typedef struct SwTask
+{
+	int node_id;
+	int shard; /* the index of its one shard, or SW_SEVERAL_SHARDS */
+	int shard_count;
+	SwTraffic *traffic; /* NULL unless the statement is being measured */
+} SwTask;
+
+typedef struct SwValue
+{
+	Expr *expr;
+	ExprState *state; /* NULL for a constant */
+	bool varies;	  /* it depends on another part of the plan, so it is unknown until a fetch */
+	bool known;
+	bool isnull;
+	Datum datum;
+} SwValue;
+
+typedef struct SwDispatch
+{
+	SwRemoteQuery query;
+	PlanState *owner;
+	const SwTable **tables; /* in the order of query.sql.relids */
+	const SwTable *spread;	/* the first that is distributed */
+	SwValue *values;
+	Bitmapset *param_ids; /* of the plan parameters that the values read */
+	bool running;		  /* values that vary can be evaluated */
+	bool blind;			  /* none can but constants: the plan is being explained without them */
+	SwSnapshot *snapshot;
+	List *traffic;
+
+	MemoryContext memory; /* of one run: holds what follows */
+	int task_count;
+	SwTask *tasks;
+	SwRequest **requests; /* by task; NULL once finished */
+} SwDispatch;
+
+extern void sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags);
+extern void sw_dispatch_start(SwDispatch *dispatch);
+
+/* For a task whose rows have all been read. Returns the count in its command tag. */
+extern uint64 sw_dispatch_finish(SwDispatch *dispatch, int task);
+
+/* Ends the run, read or not. Another may follow. */
+extern void sw_dispatch_stop(SwDispatch *dispatch);
+
+extern void sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain);
+
+#endif

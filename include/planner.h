@@ -1,0 +1,21 @@
+/*
+ * The planner's entry points.
+ */
+#ifndef SW_PLANNER_H
+#define SW_PLANNER_H
+
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+
+/* hook.c */
+extern void sw_planner_init(void);
+
+/* whole.c: NULL unless the statement ships whole. */
+extern PlannedStmt *sw_whole_plan(Query *query, int cursor_options, ParamListInfo params);
+
+/* partition.c: if the entry is one of our foreign partitions, makes it a subquery on its parent. */
+extern void sw_partition_expand(Query *query, RangeTblEntry *range);
+extern Oid sw_partition_parent(Oid relid);
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * What a plan says about the statement that it sends to workers.
+ *
+ * A plan holds no placements. Its SQL has a gap for each table, which the executor fills with the
+ * name of a shard, or of a worker's parent, once it has chosen them.
+ */
+#ifndef SW_REMOTE_QUERY_H
+#define SW_REMOTE_QUERY_H
+
+#include "nodes/plannodes.h"
+
+#define SW_SCAN_NODE_NAME "Shardwright Scan"
+#define SW_WRITE_NODE_NAME "Shardwright Write"
+#define SW_COMBINE_NODE_NAME "Shardwright Combine"
+
+typedef struct SwTemplate
+{
+	List *pieces; /* Strings: the text before, between and after the gaps */
+	List *gaps;	  /* for each gap, a position in relids */
+	List *relids;
+} SwTemplate;
+
+typedef struct SwMergeKey
+{
+	AttrNumber column;
+	Oid sort_operator;
+	Oid collation;
+	bool nulls_first;
+} SwMergeKey;
+
+typedef struct SwRemoteQuery
+{
+	CmdType command;
+	bool locks_rows;
+	bool whole;	  /* it is the client's whole statement */
+	bool alone;	  /* it is the plan's only remote node, and the first fetch starts it */
+	bool signals; /* it calls shardwright.snapshot_taken() */
+	SwTemplate sql;
+
+	/* Either the shard of each of sql.relids, or NIL and a way to find them: see prune.h. */
+	List *fixed_shards;
+	Node *pruning;
+
+	/* Expressions for the coordinator. The first param_count are the parameters of the SQL. */
+	List *values;
+	int param_count;
+
+	List *columns;	  /* for each column that workers send, its attribute in the scan's tuple */
+	List *merge_keys; /* SwMergeKeys: the order in which each worker sends its rows */
+	List *recheck;	  /* the conditions that shipped, for rechecking a changed row */
+	List *remarks;	  /* Strings for EXPLAIN: why something stayed on the coordinator */
+} SwRemoteQuery;
+
+extern CustomScan *sw_remote_query_plan(const SwRemoteQuery *query);
+extern void sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query);
+extern bool sw_remote_query_is_plan(const Plan *plan);
+extern void sw_remote_query_set_alone(CustomScan *plan);
+
+#endif

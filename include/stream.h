@@ -1,0 +1,53 @@
+/*
+ * The rows of a dispatch's tasks as one stream of tuples.
+ */
+#ifndef SW_STREAM_H
+#define SW_STREAM_H
+
+#include "lib/binaryheap.h"
+#include "utils/sortsupport.h"
+
+#include "codec.h"
+#include "dispatch.h"
+
+/* Says which attribute of a tuple each column of a worker's rows is. */
+typedef struct SwDecoder
+{
+	int count;
+	AttrNumber *attnums;
+	SwCodec *codecs;
+} SwDecoder;
+
+extern void sw_decoder_init(SwDecoder *decoder, TupleDesc shape, const List *attnums);
+
+/* Fills a virtual slot from row's first columns, with values in the current memory context. */
+extern void sw_decoder_store(SwDecoder *decoder, const SwRow *row, TupleTableSlot *slot);
+
+/* A task's next row, while it waits for its turn in a merge. */
+typedef struct SwHead
+{
+	TupleTableSlot *slot;
+	MemoryContext memory;
+} SwHead;
+
+typedef struct SwStream
+{
+	SwDispatch *dispatch;
+	SwDecoder decoder;
+	int open_tasks;
+	uint64 tag_count; /* the sum of the finished tasks' counts */
+
+	SortSupport keys;
+	SwHead *heads;	  /* one a node, made for the first merge */
+	binaryheap *heap; /* of tasks; NULL unless this run merges */
+} SwStream;
+
+extern void sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc shape);
+
+/* Starts a run if none has started. The tuple lasts until the next call. False after the last. */
+extern bool sw_stream_next(SwStream *stream, TupleTableSlot *slot);
+
+/* Points a virtual slot at another slot's values. */
+extern void sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source);
+
+#endif

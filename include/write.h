@@ -1,0 +1,21 @@
+/*
+ * The write node: INSERT, and the UPDATE and DELETE that cannot ship whole.
+ */
+#ifndef SW_WRITE_H
+#define SW_WRITE_H
+
+#include "nodes/execnodes.h"
+
+extern void sw_write_init(void);
+
+/*
+ * Call when a statement starts that reads or writes the table. If it runs inside a function that a
+ * write to the same table has called, this sees to it that it finds the rows it would on one
+ * server.
+ */
+extern void sw_write_before_access(Oid relid, EState *estate);
+
+/* Is it certain that sending the client its result cannot fail, once the rows are written? */
+extern bool sw_write_can_return(bool returns_rows);
+
+#endif

@@ -1,0 +1,217 @@
+/*
+ * Prints a query with core's pg_get_querydef, and cuts the table names out of the text.
+ *
+ * That function is made for queries from before the rewriter, and prints the coordinator's names.
+ * So the query is first put in a form that prints rightly, with an alias on each table that tells
+ * which it is. Core's own parser then finds where the names stand.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
+#include "parser/parsetree.h"
+#include "utils/ruleutils.h"
+
+#include "compat.h"
+#include "deparse.h"
+#include "ship.h"
+
+static bool
+find_tables(Node *node, List **tables)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, find_tables, tables);
+
+	Query *query = (Query *) node;
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *range = lfirst(cell);
+		bool is_excluded = query->onConflict != NULL &&
+						   query->onConflict->exclRelIndex == foreach_current_index(cell) + 1;
+
+		if (range->rtekind == RTE_RELATION && range->relkind != RELKIND_VIEW &&
+			range->relkind != RELKIND_COMPOSITE_TYPE && !is_excluded)
+			*tables = lappend(*tables, range);
+	}
+	return query_tree_walker(query, find_tables, tables, QTW_IGNORE_JOINALIASES);
+}
+
+List *
+sw_deparse_tables(Query *query)
+{
+	List *tables = NIL;
+
+	(void) find_tables((Node *) query, &tables);
+	return tables;
+}
+
+static bool
+alias_other_ranges(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, alias_other_ranges, NULL,
+								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, alias_other_ranges, NULL);
+
+	RangeTblEntry *range = (RangeTblEntry *) node;
+
+	/* A reference to a WITH query looks like a table, so its alias must not. */
+	if (range->rtekind == RTE_CTE)
+		range->alias = makeAlias("w", range->eref->colnames);
+
+	/* What the rewriter made of a view has no alias, and needs one. */
+	if (range->rtekind == RTE_SUBQUERY && range->alias == NULL)
+		range->alias = range->eref;
+	return false;
+}
+
+static List *
+normalize(Query *query)
+{
+	List *tables = sw_deparse_tables(query);
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		RangeTblEntry *range = lfirst(cell);
+
+		range->alias = makeAlias(psprintf(SW_TABLE_ALIAS "%d", foreach_current_index(cell)), NIL);
+		range->inh = true;
+		relids = lappend_oid(relids, range->relid);
+	}
+	(void) alias_other_ranges((Node *) query, NULL);
+
+	/* The table behind an updated view would be printed again in FROM. */
+	if (query->resultRelation > 0)
+		rt_fetch(query->resultRelation, query->rtable)->inFromCl = false;
+
+	/* With a single entry, columns print unqualified, and an output name could shadow them. */
+	if (list_length(query->rtable) == 1)
+	{
+		RangeTblEntry *unused = makeNode(RangeTblEntry);
+
+		unused->rtekind = RTE_RESULT;
+		unused->eref = makeAlias("unused", NIL);
+		query->rtable = lappend(query->rtable, unused);
+	}
+	return relids;
+}
+
+static bool
+find_names(Node *node, List **names)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, RangeVar))
+		return raw_expression_tree_walker(node, find_names, names);
+
+	RangeVar *name = (RangeVar *) node;
+
+	if (name->alias != NULL && name->alias->aliasname[0] == SW_TABLE_ALIAS[0])
+		*names = lappend(*names, name);
+	return false;
+}
+
+static int
+compare_locations(const ListCell *left, const ListCell *right)
+{
+	return lfirst_node(RangeVar, left)->location - lfirst_node(RangeVar, right)->location;
+}
+
+/* A printed name, qualified or not, has no space outside quotes, and its alias follows one. */
+static const char *
+skip_name(const char *sql)
+{
+	bool quoted = false;
+
+	for (; *sql != '\0' && (quoted || *sql != ' '); sql++)
+		quoted ^= *sql == '"';
+	return sql;
+}
+
+/* Core indents its SQL. One line is shorter to send and to read in EXPLAIN. */
+static char *
+join_lines(const char *sql)
+{
+	char *line = palloc(strlen(sql) + 1);
+	char *end = line;
+	char quote = '\0';
+
+	for (; *sql != '\0'; sql++)
+	{
+		bool is_space = quote == '\0' && (*sql == ' ' || *sql == '\n');
+
+		if (*sql == quote)
+			quote = '\0';
+		else if (quote == '\0' && (*sql == '\'' || *sql == '"'))
+			quote = *sql;
+		if (!is_space)
+			*end++ = *sql;
+		else if (end > line && end[-1] != ' ')
+			*end++ = ' ';
+	}
+	*end = '\0';
+	return line;
+}
+
+SwTemplate
+sw_deparse(Query *query)
+{
+	Query *copy = copyObject(query);
+	SwTemplate template = {.relids = normalize(copy)};
+	SwPrintState print;
+	List *names = NIL;
+	ListCell *cell;
+
+	sw_ship_print_begin(&print);
+
+	char *sql = join_lines(pg_get_querydef(copy, false));
+
+	(void) find_names(linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt, &names);
+	sw_ship_print_end(&print);
+
+	const char *rest = sql;
+
+	list_sort(names, compare_locations);
+	foreach(cell, names)
+	{
+		RangeVar *name = lfirst(cell);
+		const char *start = sql + name->location;
+
+		template.pieces = lappend(template.pieces, makeString(pnstrdup(rest, start - rest)));
+		template.gaps =
+			lappend_int(template.gaps, (int) strtol(name->alias->aliasname + 1, NULL, 10));
+		rest = skip_name(start);
+	}
+	template.pieces = lappend(template.pieces, makeString(pstrdup(rest)));
+	return template;
+}
+
+Expr *
+sw_deparse_output(Expr *expr)
+{
+	if (sw_ship_type_is_binary(exprType((Node *) expr)))
+		return expr;
+
+	CoerceViaIO *cast = makeNode(CoerceViaIO);
+
+	cast->arg = expr;
+	cast->resulttype = TEXTOID;
+	cast->resultcollid = DEFAULT_COLLATION_OID;
+	cast->coerceformat = COERCE_EXPLICIT_CAST;
+	cast->location = -1;
+	return (Expr *) cast;
+}

@@ -1,0 +1,173 @@
+/*
+ * The planner hook: tries to ship a statement whole, and otherwise readies it for PostgreSQL's
+ * planner. A statement on local tables costs one walk over its range tables.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/heap.h"
+#include "catalog/pg_class.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "catalog.h"
+#include "compat.h"
+#include "deparse.h"
+#include "fragment.h"
+#include "modify.h"
+#include "planner.h"
+
+typedef struct Survey
+{
+	Query *top;
+	bool distributed;
+} Survey;
+
+static planner_hook_type next_hook = NULL;
+
+/* Each shard numbers its own rows and each worker its own transactions, so these would mislead. */
+static void
+refuse_system_columns(Query *query, RangeTblEntry *range)
+{
+	const SwCompatPermissions *used = sw_compat_permissions(query, range);
+
+	for (int bit = -1; used != NULL && (bit = bms_next_member(used->selectedCols, bit)) >= 0;)
+	{
+		AttrNumber attnum = (AttrNumber) (bit + FirstLowInvalidHeapAttributeNumber);
+
+		if (attnum >= 0)
+			break;
+		if (attnum != TableOidAttributeNumber)
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("distributed table \"%s\" has no system column \"%s\"",
+								   get_rel_name(range->relid),
+								   NameStr(SystemAttributeDefinition(attnum)->attname)),
+							errhint("Identify rows by a key, and versions by a column.")));
+	}
+}
+
+static bool
+has_current_of(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, CurrentOfExpr) || expression_tree_walker(node, has_current_of, NULL);
+}
+
+static void
+check_target(const Query *query, const RangeTblEntry *range, const Survey *survey)
+{
+	if (query != survey->top)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot change distributed table \"%s\" in a WITH query",
+							   get_rel_name(range->relid)),
+						errhint("Run the change as a statement of its own.")));
+	if (has_current_of(query->jointree->quals, NULL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot use WHERE CURRENT OF on distributed table \"%s\"",
+							   get_rel_name(range->relid)),
+						errhint("Identify the row by a key.")));
+}
+
+static void
+survey_table(Query *query, RangeTblEntry *range, bool is_target, Survey *survey)
+{
+	if (range->relkind == RELKIND_FOREIGN_TABLE)
+		sw_partition_expand(query, range);
+	else if (range->relkind == RELKIND_PARTITIONED_TABLE &&
+			 sw_catalog_distributed_table(range->relid) != NULL)
+	{
+		survey->distributed = true;
+		range->inh = false;
+		refuse_system_columns(query, range);
+		if (is_target)
+			check_target(query, range, survey);
+	}
+}
+
+static bool
+survey_query(Node *node, Survey *survey)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, survey_query, survey);
+
+	Query *query = (Query *) node;
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *range = lfirst(cell);
+
+		if (range->rtekind == RTE_RELATION)
+			survey_table(query, range, foreach_current_index(cell) + 1 == query->resultRelation,
+						 survey);
+		if (range->rtekind == RTE_SUBQUERY && !query->hasSubLinks)
+			(void) survey_query((Node *) range->subquery, survey);
+	}
+	survey->top->hasRowSecurity |= query->hasRowSecurity;
+	if (query->hasSubLinks)
+		return query_tree_walker(query, survey_query, survey, QTW_IGNORE_JOINALIASES);
+	return survey_query((Node *) query->cteList, survey);
+}
+
+/* Finds a plan's remote scan if it is the only one, and nothing can run before it starts. */
+static void
+mark_lone_scan(PlannedStmt *statement)
+{
+	Plan *plan = statement->planTree;
+
+	if (statement->commandType != CMD_SELECT || statement->subplans != NIL)
+		return;
+	while (plan != NULL && plan->righttree == NULL && !sw_remote_query_is_plan(plan))
+	{
+		List *children = IsA(plan, CustomScan) ? ((CustomScan *) plan)->custom_plans : NIL;
+
+		plan = list_length(children) == 1 ? linitial(children) : plan->lefttree;
+	}
+	if (plan != NULL && sw_remote_query_is_plan(plan))
+		sw_remote_query_set_alone((CustomScan *) plan);
+}
+
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo params)
+{
+	planner_hook_type plan = next_hook != NULL ? next_hook : standard_planner;
+
+	if (!sw_catalog_installed())
+		return plan(query, text, cursor_options, params);
+
+	Survey survey = {.top = query};
+
+	(void) survey_query((Node *) query, &survey);
+	if (!survey.distributed)
+		return plan(query, text, cursor_options, params);
+
+	PlannedStmt *statement = sw_whole_plan(query, cursor_options, params);
+
+	if (statement != NULL)
+		return statement;
+
+	List *prepared = query->resultRelation > 0 ? sw_modify_prepare(query) : NIL;
+
+	statement = plan(query, text, cursor_options, params);
+	statement->planTree = sw_modify_finish(statement->planTree, statement, prepared);
+	mark_lone_scan(statement);
+	return statement;
+}
+
+void
+sw_planner_init(void)
+{
+	next_hook = planner_hook;
+	planner_hook = plan_statement;
+	sw_deparse_init();
+	sw_collapse_init();
+	sw_join_init();
+	sw_upper_init();
+}

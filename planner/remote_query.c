@@ -1,0 +1,122 @@
+/*
+ * Stores a remote query in a plan node, as lists that PostgreSQL can copy, and reads it back.
+ */
+#include "postgres.h"
+
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+
+#include "remote_query.h"
+
+enum PrivateField
+{
+	FIELD_NUMBERS,
+	FIELD_PIECES,
+	FIELD_GAPS,
+	FIELD_RELIDS,
+	FIELD_FIXED_SHARDS,
+	FIELD_PRUNING,
+	FIELD_COLUMNS,
+	FIELD_MERGE_KEYS,
+	FIELD_REMARKS,
+	FIELD_COUNT
+};
+
+enum Number
+{
+	NUMBER_COMMAND,
+	NUMBER_LOCKS_ROWS,
+	NUMBER_WHOLE,
+	NUMBER_ALONE,
+	NUMBER_SIGNALS,
+	NUMBER_PARAM_COUNT
+};
+
+static const CustomScanMethods *
+scan_methods(void)
+{
+	static const CustomScanMethods *methods = NULL;
+
+	if (methods == NULL)
+		methods = GetCustomScanMethods(SW_SCAN_NODE_NAME, false);
+	return methods;
+}
+
+CustomScan *
+sw_remote_query_plan(const SwRemoteQuery *query)
+{
+	CustomScan *plan = makeNode(CustomScan);
+	List *numbers = list_make5_int(query->command, query->locks_rows, query->whole, query->alone,
+								   query->signals);
+	List *merge_keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->merge_keys)
+	{
+		const SwMergeKey *key = lfirst(cell);
+
+		merge_keys = lappend(merge_keys, list_make4_oid(key->column, key->sort_operator,
+														key->collation, key->nulls_first));
+	}
+
+	void *fields[FIELD_COUNT] = {[FIELD_NUMBERS] = lappend_int(numbers, query->param_count),
+								 [FIELD_PIECES] = query->sql.pieces,
+								 [FIELD_GAPS] = query->sql.gaps,
+								 [FIELD_RELIDS] = query->sql.relids,
+								 [FIELD_FIXED_SHARDS] = query->fixed_shards,
+								 [FIELD_PRUNING] = query->pruning,
+								 [FIELD_COLUMNS] = query->columns,
+								 [FIELD_MERGE_KEYS] = merge_keys,
+								 [FIELD_REMARKS] = query->remarks};
+
+	for (int i = 0; i < FIELD_COUNT; i++)
+		plan->custom_private = lappend(plan->custom_private, fields[i]);
+	plan->custom_exprs = list_make2(query->values, query->recheck);
+	plan->methods = scan_methods();
+	return plan;
+}
+
+void
+sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
+{
+	List *fields = plan->custom_private;
+	List *numbers = list_nth(fields, FIELD_NUMBERS);
+	ListCell *cell;
+
+	*query = (SwRemoteQuery){.command = list_nth_int(numbers, NUMBER_COMMAND),
+							 .locks_rows = list_nth_int(numbers, NUMBER_LOCKS_ROWS),
+							 .whole = list_nth_int(numbers, NUMBER_WHOLE),
+							 .alone = list_nth_int(numbers, NUMBER_ALONE),
+							 .signals = list_nth_int(numbers, NUMBER_SIGNALS),
+							 .param_count = list_nth_int(numbers, NUMBER_PARAM_COUNT),
+							 .sql.pieces = list_nth(fields, FIELD_PIECES),
+							 .sql.gaps = list_nth(fields, FIELD_GAPS),
+							 .sql.relids = list_nth(fields, FIELD_RELIDS),
+							 .fixed_shards = list_nth(fields, FIELD_FIXED_SHARDS),
+							 .pruning = list_nth(fields, FIELD_PRUNING),
+							 .columns = list_nth(fields, FIELD_COLUMNS),
+							 .remarks = list_nth(fields, FIELD_REMARKS),
+							 .values = linitial(plan->custom_exprs),
+							 .recheck = lsecond(plan->custom_exprs)};
+	foreach(cell, (List *) list_nth(fields, FIELD_MERGE_KEYS))
+	{
+		List *parts = lfirst(cell);
+		SwMergeKey *key = palloc(sizeof(SwMergeKey));
+
+		*key = (SwMergeKey){(AttrNumber) linitial_oid(parts), lsecond_oid(parts), lthird_oid(parts),
+							lfourth_oid(parts) != 0};
+		query->merge_keys = lappend(query->merge_keys, key);
+	}
+}
+
+bool
+sw_remote_query_is_plan(const Plan *plan)
+{
+	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == scan_methods();
+}
+
+void
+sw_remote_query_set_alone(CustomScan *plan)
+{
+	lfirst_int(list_nth_cell(list_nth(plan->custom_private, FIELD_NUMBERS), NUMBER_ALONE)) = true;
+}

@@ -1,0 +1,315 @@
+/*
+ * Paths and plans for the SELECTs that fragments send to workers.
+ *
+ * A scan of one table fills a tuple of that table's shape, so that whole rows, system columns and
+ * rechecks work as they do for any table. Any other has a tuple of the workers' outputs.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/heap.h"
+#include "catalog/pg_type.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_oper.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "fragment.h"
+#include "parameterize.h"
+#include "prune.h"
+#include "ship.h"
+
+#define ROUND_TRIP_COST 10.0
+#define ROW_TRANSFER_COST 0.03
+
+static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+					   List *clauses, List *children);
+
+static const CustomPathMethods path_methods = {.CustomName = SW_SCAN_NODE_NAME,
+											   .PlanCustomPath = make_plan};
+
+bool
+sw_spread_has_key(List *keys, Node *expr)
+{
+	Var *var = (Var *) sw_prune_strip_relabelling(expr);
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		Var *key = lfirst(cell);
+
+		if (IsA(var, Var) && var->varno == key->varno && var->varattno == key->varattno)
+			return true;
+	}
+	return false;
+}
+
+SwSelect *
+sw_select_make(SwFragment *from)
+{
+	SwSelect *select = palloc0(sizeof(SwSelect));
+	ListCell *cell;
+
+	select->from = from;
+	select->rows = from->sent_rows;
+	select->cost = from->cost;
+	foreach(cell, from->local_conditions)
+		select->local_conditions =
+			lappend(select->local_conditions, lfirst_node(RestrictInfo, cell)->clause);
+	return select;
+}
+
+List *
+sw_select_orderings(PlannerInfo *root, List *clauses)
+{
+	List *orderings = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SwOrdering *ordering = palloc(sizeof(SwOrdering));
+
+		ordering->clause = lfirst(cell);
+		ordering->expr = (Expr *) get_sortgroupclause_expr(ordering->clause, root->processed_tlist);
+		orderings = lappend(orderings, ordering);
+	}
+	return orderings;
+}
+
+SortGroupClause *
+sw_select_grouping_clause(Oid type)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(type, false, false, false, &clause->sortop, &clause->eqop, NULL,
+							 &clause->hashable);
+	return OidIsValid(clause->eqop) ? clause : NULL;
+}
+
+static const char *
+output_refusal(Node *output)
+{
+	if (get_typtype(exprType(output)) == TYPTYPE_PSEUDO)
+		return "a value of a pseudo-type cannot travel";
+	if (IsA(output, Var))
+		return ((Var *) output)->varattno >= 0 ||
+					   ((Var *) output)->varattno == TableOidAttributeNumber
+				   ? NULL
+				   : "it uses a system column";
+	return sw_parameterize_refusal(output);
+}
+
+const char *
+sw_select_orderings_refusal(List *orderings)
+{
+	const char *refusal = NULL;
+	ListCell *cell;
+
+	foreach(cell, orderings)
+	{
+		const SwOrdering *ordering = lfirst(cell);
+
+		if (refusal == NULL)
+			refusal = sw_ship_node_refusal((Node *) ordering->clause);
+		if (refusal == NULL)
+			refusal = sw_parameterize_refusal((Node *) ordering->expr);
+		if (refusal == NULL)
+			refusal = output_refusal((Node *) ordering->expr);
+	}
+	return refusal;
+}
+
+static bool
+is_ordering(List *orderings, Node *expr)
+{
+	ListCell *cell;
+
+	foreach(cell, orderings)
+	{
+		if (equal(((const SwOrdering *) lfirst(cell))->expr, expr))
+			return true;
+	}
+	return false;
+}
+
+bool
+sw_select_collect_inputs(Node *node, SwInputs *inputs)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Var) && !IsA(node, Aggref) && !IsA(node, GroupingFunc) &&
+		!is_ordering(inputs->groups, node))
+		return expression_tree_walker(node, sw_select_collect_inputs, inputs);
+	if (!sw_parameterize_is_value(node))
+		inputs->found = list_append_unique(inputs->found, node);
+	return false;
+}
+
+const char *
+sw_select_add_outputs(SwSelect *select, Node *expressions)
+{
+	SwInputs inputs = {.groups = list_concat_copy(select->groups, select->order),
+					   .found = select->outputs};
+	ListCell *cell;
+
+	(void) sw_select_collect_inputs(expressions, &inputs);
+	(void) sw_select_collect_inputs((Node *) select->local_conditions, &inputs);
+	select->outputs = inputs.found;
+	if (list_length(select->outputs) + list_length(inputs.groups) > MaxHeapAttributeNumber)
+		return "it needs too many columns";
+	foreach(cell, select->outputs)
+	{
+		const char *refusal = output_refusal(lfirst(cell));
+
+		if (refusal != NULL)
+			return refusal;
+	}
+	return NULL;
+}
+
+Path *
+sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget *target, List *pathkeys)
+{
+	CustomPath *path = makeNode(CustomPath);
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = target;
+	path->path.pathkeys = pathkeys;
+	path->path.rows = select->rows;
+	path->path.startup_cost = ROUND_TRIP_COST + target->cost.startup;
+	path->path.total_cost = path->path.startup_cost + select->cost +
+							select->rows * (ROW_TRANSFER_COST + target->cost.per_tuple);
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->custom_private = list_make1(unconstify(SwSelect *, select));
+	path->methods = &path_methods;
+	return &path->path;
+}
+
+static Var *
+make_column(Index varno, const FormData_pg_attribute *column)
+{
+	return makeVar((int) varno, column->attnum, column->atttypid, column->atttypmod,
+				   column->attcollation, 0);
+}
+
+/* tableoid is the same for every row, so it is not fetched. */
+static List *
+table_columns(PlannerInfo *root, Index varno, Node *users)
+{
+	Relation relation = table_open(planner_rt_fetch(varno, root)->relid, NoLock);
+	TupleDesc columns = RelationGetDescr(relation);
+	Bitmapset *used = NULL;
+	List *wanted = NIL;
+
+	pull_varattnos(users, varno, &used);
+
+	bool whole_row = bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, used);
+
+	if (bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber, used))
+		wanted = list_make1(
+			make_column(varno, SystemAttributeDefinition(SelfItemPointerAttributeNumber)));
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		if (!column->attisdropped &&
+			(whole_row || bms_is_member(column->attnum - FirstLowInvalidHeapAttributeNumber, used)))
+			wanted = lappend(wanted, make_column(varno, column));
+	}
+	table_close(relation, NoLock);
+	return wanted;
+}
+
+static CustomScan *
+plan_table_scan(PlannerInfo *root, RelOptInfo *rel, const SwSelect *path_select, List *clauses,
+				SwRemoteQuery *remote)
+{
+	SwSelect select = *path_select;
+	List *local =
+		list_difference_ptr(extract_actual_clauses(clauses, false), select.from->conditions);
+	ListCell *cell;
+
+	/* The copy of a changed row that is rechecked has all of its columns. */
+	if (root->rowMarks != NIL || rel->relid == (Index) root->parse->resultRelation)
+		remote->recheck = select.from->conditions;
+	select.outputs =
+		table_columns(root, rel->relid, (Node *) list_concat_copy(rel->reltarget->exprs, local));
+	foreach(cell, select.outputs)
+		remote->columns = lappend_int(remote->columns, lfirst_node(Var, cell)->varattno);
+	sw_select_build_query(root, &select, remote);
+
+	CustomScan *scan = sw_remote_query_plan(remote);
+
+	scan->scan.scanrelid = rel->relid;
+	scan->scan.plan.qual = local;
+	return scan;
+}
+
+static CustomScan *
+plan_output_scan(PlannerInfo *root, const SwSelect *path_select, SwRemoteQuery *remote)
+{
+	SwSelect select = *path_select;
+	List *scanned = add_to_flat_tlist(NIL, select.outputs);
+	ListCell *cell;
+
+	select.outputs = list_copy(select.outputs);
+	foreach(cell, select.order)
+	{
+		const SwOrdering *ordering = lfirst(cell);
+
+		if (sw_parameterize_is_value((Node *) ordering->expr))
+			continue;
+		select.outputs = list_append_unique(select.outputs, ordering->expr);
+		scanned = add_to_flat_tlist(scanned, list_make1(ordering->expr));
+
+		SwMergeKey *key = palloc(sizeof(SwMergeKey));
+
+		*key = (SwMergeKey){tlist_member(ordering->expr, scanned)->resno, ordering->clause->sortop,
+							exprCollation((Node *) ordering->expr), ordering->clause->nulls_first};
+		remote->merge_keys = lappend(remote->merge_keys, key);
+	}
+	for (int column = 1; column <= list_length(scanned); column++)
+		remote->columns = lappend_int(remote->columns, column);
+	sw_select_build_query(root, &select, remote);
+
+	CustomScan *scan = sw_remote_query_plan(remote);
+
+	scan->custom_scan_tlist = scanned;
+	scan->scan.plan.qual = select.local_conditions;
+	return scan;
+}
+
+static List *
+filter_remarks(const SwFragment *fragment)
+{
+	if (fragment->kind != SW_FRAGMENT_JOIN)
+		return fragment->local_conditions != NIL ? list_make1(linitial(fragment->remarks)) : NIL;
+	return list_concat(filter_remarks(fragment->outer), filter_remarks(fragment->inner));
+}
+
+static Plan *
+make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
+		  List *children)
+{
+	const SwSelect *select = linitial(path->custom_private);
+	SwRemoteQuery remote = {.command = CMD_SELECT,
+							.remarks =
+								list_union(select->from->remarks, filter_remarks(select->from))};
+	bool is_table = IS_SIMPLE_REL(rel) && select->from->kind == SW_FRAGMENT_TABLE;
+	CustomScan *scan = is_table ? plan_table_scan(root, rel, select, clauses, &remote)
+								: plan_output_scan(root, select, &remote);
+
+	scan->scan.plan.targetlist = tlist;
+	scan->flags = path->flags;
+	return &scan->scan.plan;
+}

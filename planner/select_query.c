@@ -1,0 +1,294 @@
+/*
+ * Turns a fragment's SELECT back into a Query, such as the parser would make, for the deparser.
+ *
+ * Semi and anti joins become EXISTS subqueries, so a Query has levels, each with a range table of
+ * its own.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+
+#include "compat.h"
+#include "deparse.h"
+#include "fragment.h"
+#include "parameterize.h"
+#include "prune.h"
+
+typedef struct Level
+{
+	PlannerInfo *root;
+	Query *query;
+	int *indexes; /* by the planner's range table index: the index here, or 0 */
+	const struct Level *outer;
+} Level;
+
+static Node *add_from_item(Level *level, const SwFragment *fragment, List **where);
+
+static Level
+make_level(PlannerInfo *root, const Level *outer)
+{
+	Query *query = makeNode(Query);
+
+	query->commandType = CMD_SELECT;
+	return (Level){root, query, palloc0(root->simple_rel_array_size * sizeof(int)), outer};
+}
+
+static Node *
+translate(Node *node, Level *level)
+{
+	if (node == NULL)
+		return NULL;
+	if (!IsA(node, Var))
+		return expression_tree_mutator(node, translate, level);
+
+	const Var *var = (Var *) node;
+	Index levels_up = 0;
+
+	for (const Level *owner = level; owner != NULL; owner = owner->outer, levels_up++)
+	{
+		if (owner->indexes[var->varno] != 0)
+			return (Node *) makeVar(owner->indexes[var->varno], var->varattno, var->vartype,
+									var->vartypmod, var->varcollid, levels_up);
+	}
+	elog(ERROR, "a fragment refers to a column outside it");
+}
+
+static List *
+translate_list(List *list, Level *level)
+{
+	return (List *) translate((Node *) list, level);
+}
+
+static Node *
+conjunction(List *conditions)
+{
+	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
+}
+
+static int
+add_range(Level *level, RangeTblEntry *range)
+{
+	range->inFromCl = true;
+	level->query->rtable = lappend(level->query->rtable, range);
+	return list_length(level->query->rtable);
+}
+
+static Node *
+add_table(Level *level, Index planner_index)
+{
+	const RangeTblEntry *planned = planner_rt_fetch(planner_index, level->root);
+	RangeTblEntry *range = makeNode(RangeTblEntry);
+	RangeTblRef *reference = makeNode(RangeTblRef);
+
+	range->rtekind = RTE_RELATION;
+	range->relid = planned->relid;
+	range->relkind = RELKIND_RELATION;
+	range->rellockmode = AccessShareLock;
+	range->eref = planned->eref;
+	reference->rtindex = level->indexes[planner_index] = add_range(level, range);
+	return (Node *) reference;
+}
+
+/* Nothing refers to a join's own columns, but the deparser expects to find them. */
+static List *
+add_join_columns(Level *level, RangeTblEntry *join, Node *side)
+{
+	int index =
+		IsA(side, JoinExpr) ? ((JoinExpr *) side)->rtindex : ((RangeTblRef *) side)->rtindex;
+	List *positions = NIL;
+	List *names;
+	List *columns;
+	ListCell *cell;
+
+	sw_compat_expand_range(rt_fetch(index, level->query->rtable), index, &names, &columns);
+	for (int i = 0; IsA(side, JoinExpr) && i < list_length(columns); i++)
+		positions = lappend_int(positions, i + 1);
+	foreach(cell, IsA(side, JoinExpr) ? NIL : columns)
+		positions = lappend_int(positions, lfirst_node(Var, cell)->varattno);
+	join->eref->colnames = list_concat(join->eref->colnames, names);
+	join->joinaliasvars = list_concat(join->joinaliasvars, columns);
+	return positions;
+}
+
+static Node *
+add_join(Level *level, const SwFragment *fragment, List **where)
+{
+	JoinExpr *join = makeNode(JoinExpr);
+	RangeTblEntry *range = makeNode(RangeTblEntry);
+	List *on = NIL;
+
+	join->jointype = fragment->join_type;
+	join->larg = add_from_item(level, fragment->outer, where);
+	join->rarg = add_from_item(level, fragment->inner, join->jointype == JOIN_INNER ? where : &on);
+	on = list_concat(on, translate_list(fragment->join_conditions, level));
+	join->quals = (Node *) make_ands_explicit(on);
+
+	range->rtekind = RTE_JOIN;
+	range->jointype = join->jointype;
+	range->eref = makeAlias("unnamed_join", NIL);
+	range->joinleftcols = add_join_columns(level, range, join->larg);
+	range->joinrightcols = add_join_columns(level, range, join->rarg);
+	join->rtindex = add_range(level, range);
+	return (Node *) join;
+}
+
+static void
+set_from_clause(Level *level, const SwFragment *fragment, List *more_conditions)
+{
+	List *where = NIL;
+	Node *item = add_from_item(level, fragment, &where);
+
+	where = list_concat(where, translate_list(more_conditions, level));
+	level->query->jointree = makeFromExpr(list_make1(item), conjunction(where));
+}
+
+static Expr *
+make_existence_test(Level *level, const SwFragment *fragment)
+{
+	Level inner = make_level(level->root, level);
+	SubLink *link = makeNode(SubLink);
+
+	set_from_clause(&inner, fragment->inner, fragment->join_conditions);
+	link->subLinkType = EXISTS_SUBLINK;
+	link->subselect = (Node *) inner.query;
+	level->query->hasSubLinks = true;
+	return fragment->join_type == JOIN_ANTI ? make_notclause((Expr *) link) : (Expr *) link;
+}
+
+/* Appends to *where the conditions that the caller must apply to the item's rows. */
+static Node *
+add_from_item(Level *level, const SwFragment *fragment, List **where)
+{
+	Node *item;
+
+	check_stack_depth();
+	if (fragment->kind == SW_FRAGMENT_TABLE)
+		item = add_table(level, fragment->rel->relid);
+	else if (fragment->join_type == JOIN_SEMI || fragment->join_type == JOIN_ANTI)
+	{
+		item = add_from_item(level, fragment->outer, where);
+		*where = lappend(*where, make_existence_test(level, fragment));
+	}
+	else
+		item = add_join(level, fragment, where);
+	*where = list_concat(*where, translate_list(fragment->conditions, level));
+	return item;
+}
+
+static TargetEntry *
+add_target(Query *query, Expr *expr, bool junk)
+{
+	TargetEntry *entry =
+		makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1), NULL, junk);
+
+	query->targetList = lappend(query->targetList, entry);
+	return entry;
+}
+
+static List *
+add_orderings(Level *level, List *orderings)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, orderings)
+	{
+		const SwOrdering *ordering = lfirst(cell);
+		SortGroupClause *clause = copyObject(ordering->clause);
+		TargetEntry *entry =
+			add_target(level->query, (Expr *) translate((Node *) ordering->expr, level), true);
+
+		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
+		clauses = lappend(clauses, clause);
+	}
+	return clauses;
+}
+
+/* The user's table, unless an outer join has left the row out. */
+static Expr *
+make_tableoid(const Query *query, const Var *var)
+{
+	NullTest *present = makeNode(NullTest);
+	CaseWhen *branch = makeNode(CaseWhen);
+	CaseExpr *choice = makeNode(CaseExpr);
+
+	present->arg = (Expr *) var;
+	present->nulltesttype = IS_NOT_NULL;
+	branch->expr = (Expr *) present;
+	branch->result = (Expr *) makeConst(
+		OIDOID, -1, InvalidOid, sizeof(Oid),
+		ObjectIdGetDatum(rt_fetch(var->varno, query->rtable)->relid), false, true);
+	choice->casetype = OIDOID;
+	choice->args = list_make1(branch);
+	choice->defresult = (Expr *) makeNullConst(OIDOID, -1, InvalidOid);
+	return (Expr *) choice;
+}
+
+/* Whole rows and system columns cannot be computed with on a worker, but they can be fetched. */
+static Expr *
+make_special_column(const Query *query, Var *var)
+{
+	if (var->varattno == TableOidAttributeNumber)
+		return make_tableoid(query, var);
+	if (var->varattno != InvalidAttrNumber)
+		return (Expr *) var;
+
+	/* Standing alone, it would print with a cast to a type of the coordinator's. */
+	CoalesceExpr *row = makeNode(CoalesceExpr);
+
+	row->coalescetype = var->vartype;
+	row->args = list_make1(var);
+	return (Expr *) row;
+}
+
+static bool
+is_special_column(Node *output)
+{
+	return IsA(output, Var) && ((Var *) output)->varattno <= 0;
+}
+
+void
+sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote)
+{
+	Level level = make_level(root, NULL);
+	const char *refusal;
+	ListCell *cell;
+
+	set_from_clause(&level, select->from, NIL);
+
+	List *outputs = translate_list(select->outputs, &level);
+
+	foreach(cell, outputs)
+		(void) add_target(level.query, is_special_column(lfirst(cell)) ? NULL : lfirst(cell),
+						  false);
+	level.query->hasAggs = select->aggregates;
+	level.query->groupClause = add_orderings(&level, select->groups);
+	level.query->havingQual = conjunction(translate_list(select->having, &level));
+	level.query->sortClause = add_orderings(&level, select->order);
+	level.query->limitCount = select->limit;
+	level.query->limitOption = LIMIT_OPTION_COUNT;
+
+	Query *query = (Query *) sw_parameterize((Node *) level.query, &remote->values, &refusal);
+
+	if (refusal != NULL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot send this query to the workers: %s", refusal)));
+	foreach(cell, outputs)
+	{
+		TargetEntry *entry = list_nth(query->targetList, foreach_current_index(cell));
+
+		entry->expr = sw_deparse_output(
+			entry->expr != NULL ? entry->expr : make_special_column(query, lfirst(cell)));
+	}
+	remote->sql = sw_deparse_cached(query);
+	remote->param_count = list_length(remote->values);
+	remote->pruning = sw_prune_for_plan(select->from->spread.pruning, &remote->values);
+}

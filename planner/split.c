@@ -1,0 +1,207 @@
+/*
+ * The ways in which built-in aggregates split.
+ *
+ * Workers have no way to return an aggregate's inner state, so each is rebuilt from ordinary
+ * aggregates, in the arithmetic of its own final function: exact types give the very same digits.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_func.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "prune.h"
+#include "split.h"
+
+/* Applied to its own results, each of these gives what it would have for all the rows. */
+static const char *const repeatable_names[] = {
+	"any_value", "bit_and", "bit_or", "bit_xor", "bool_and", "bool_or", "every", "max", "min"};
+
+bool
+sw_split_is_key(const SwSpread *spread, Node *expr, const SortGroupClause *clause)
+{
+	return sw_spread_has_key(spread->group_keys, expr) &&
+		   sw_prune_is_key_equality(spread->table, clause->eqop, exprCollation(expr));
+}
+
+static Expr *
+cast(Expr *expr, Oid type)
+{
+	return (Expr *) coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr), type, -1,
+										  COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+}
+
+static Expr *
+call(Oid function, Expr *left, Expr *right)
+{
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), list_make2(left, right),
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Aggref *
+make_aggregate(Oid function, Expr *arg)
+{
+	Aggref *aggregate = makeNode(Aggref);
+
+	aggregate->aggfnoid = function;
+	aggregate->aggtype = get_func_rettype(function);
+	aggregate->aggtranstype =
+		GetSysCacheOid1(AGGFNOID, Anum_pg_aggregate_aggtranstype, ObjectIdGetDatum(function));
+	aggregate->aggargtypes = list_make1_oid(exprType((Node *) arg));
+	aggregate->args = list_make1(makeTargetEntry(arg, 1, NULL, false));
+	aggregate->aggkind = AGGKIND_NORMAL;
+	aggregate->location = -1;
+	return aggregate;
+}
+
+static Aggref *
+make_sum(Expr *arg)
+{
+	Oid type = getBaseType(exprType((Node *) arg));
+
+	return make_aggregate(
+		LookupFuncName(list_make2(makeString("pg_catalog"), makeString("sum")), 1, &type, false),
+		arg);
+}
+
+/* Has the workers compute the aggregate, over the rows that the original one takes. */
+static Expr *
+on_workers(SwSplit *split, const Aggref *aggregate, const Aggref *original)
+{
+	Aggref *partial = copyObject(unconstify(Aggref *, aggregate));
+
+	partial->aggfilter = original->aggfilter;
+	partial->aggno = partial->aggtransno = -1;
+	split->partials = list_append_unique(split->partials, partial);
+	return (Expr *) partial;
+}
+
+static Expr *
+on_coordinator(SwSplit *split, Aggref *aggregate)
+{
+	aggregate->aggno = aggregate->aggtransno = split->combiners++;
+	sw_compat_forget_presorting(aggregate);
+	return (Expr *) aggregate;
+}
+
+static Expr *
+add_up(SwSplit *split, const Aggref *aggregate, const Aggref *original)
+{
+	return on_coordinator(split, make_sum(on_workers(split, aggregate, original)));
+}
+
+static Expr *
+argument_of(const Aggref *aggregate)
+{
+	return linitial_node(TargetEntry, aggregate->args)->expr;
+}
+
+static Expr *
+split_count(SwSplit *split, const Aggref *count)
+{
+	CoalesceExpr *total = makeNode(CoalesceExpr);
+
+	total->coalescetype = INT8OID;
+	total->args = list_make2(cast(add_up(split, count, count), INT8OID),
+							 makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0),
+									   false, FLOAT8PASSBYVAL));
+	total->location = -1;
+	return (Expr *) total;
+}
+
+/* Without rows the sum is NULL, so nothing is divided by a count of zero. */
+static Expr *
+split_average(SwSplit *split, const Aggref *average)
+{
+	Expr *arg = argument_of(average);
+	Aggref *sum = make_sum(average->aggtype == FLOAT8OID ? cast(arg, FLOAT8OID) : arg);
+	Expr *total = cast(add_up(split, sum, average), average->aggtype);
+	Expr *count = add_up(split, make_aggregate(F_COUNT_ANY, arg), average);
+
+	if (average->aggtype == NUMERICOID)
+		return call(F_NUMERIC_DIV, total, count);
+	return call(average->aggtype == FLOAT8OID ? F_FLOAT8DIV : F_INTERVAL_DIV, total,
+				cast(count, FLOAT8OID));
+}
+
+static Expr *
+split_repeatable(SwSplit *split, const Aggref *aggregate)
+{
+	Aggref *again = copyObject(unconstify(Aggref *, aggregate));
+
+	again->args =
+		list_make1(makeTargetEntry(on_workers(split, aggregate, aggregate), 1, NULL, false));
+	again->aggargtypes = list_make1_oid(aggregate->aggtype);
+	again->aggfilter = NULL;
+	again->aggdistinct = NIL;
+	return on_coordinator(split, again);
+}
+
+static bool
+is_repeatable(const char *name)
+{
+	for (size_t i = 0; i < lengthof(repeatable_names); i++)
+	{
+		if (strcmp(name, repeatable_names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+add_extra_group(SwSplit *split, Expr *expr, SortGroupClause *clause)
+{
+	SwOrdering *group = palloc(sizeof(SwOrdering));
+
+	*group = (SwOrdering){expr, clause};
+	split->extra_groups = lappend(split->extra_groups, group);
+}
+
+/* Workers drop their own duplicates by grouping, and the coordinator runs the aggregate itself. */
+static Expr *
+split_distinct(SwSplit *split, const Aggref *aggregate)
+{
+	ListCell *cell;
+
+	if (aggregate->aggfilter != NULL)
+		add_extra_group(split, aggregate->aggfilter, sw_select_grouping_clause(BOOLOID));
+	foreach(cell, aggregate->aggdistinct)
+		add_extra_group(split, (Expr *) get_sortgroupclause_expr(lfirst(cell), aggregate->args),
+						lfirst(cell));
+	split->needs_sort = true;
+	return on_coordinator(split, copyObject(unconstify(Aggref *, aggregate)));
+}
+
+Expr *
+sw_split_aggregate(SwSplit *split, const Aggref *aggregate)
+{
+	bool builtin = aggregate->aggfnoid < FirstGenbkiObjectId;
+	const char *name = builtin ? get_func_name(aggregate->aggfnoid) : "";
+
+	/* No two workers have the same key, unless they also group by something else. */
+	if (aggregate->aggdistinct != NIL && !split->regroups && strcmp(name, "count") == 0 &&
+		sw_split_is_key(split->spread, (Node *) argument_of(aggregate),
+						linitial(aggregate->aggdistinct)))
+		return split_count(split, aggregate);
+	if (aggregate->aggdistinct != NIL)
+		return split_distinct(split, aggregate);
+	if (aggregate->aggorder != NIL || aggregate->aggkind != AGGKIND_NORMAL)
+		return NULL;
+	if (strcmp(name, "count") == 0)
+		return split_count(split, aggregate);
+	if (strcmp(name, "sum") == 0)
+		return cast(add_up(split, aggregate, aggregate), aggregate->aggtype);
+	if (strcmp(name, "avg") == 0)
+		return split_average(split, aggregate);
+	return is_repeatable(name) ? split_repeatable(split, aggregate) : NULL;
+}

@@ -1,0 +1,352 @@
+/*
+ * Plans a statement that ships whole, without running PostgreSQL's planner.
+ *
+ * That is a statement whose distributed tables are all pinned to shards on one worker, or an UPDATE
+ * or DELETE that each worker can do alone.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
+#include "parser/parse_func.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog.h"
+#include "compat.h"
+#include "deparse.h"
+#include "parameterize.h"
+#include "pin.h"
+#include "planner.h"
+#include "prune.h"
+#include "ship.h"
+
+/* Below that of any other plan, so that the plan cache keeps a generic plan that ships whole. */
+#define WHOLE_STATEMENT_COST 0.0
+
+typedef struct Survey
+{
+	PlannedStmt *statement; /* collects the range table */
+	bool locks_rows;
+	bool locks_replica;
+	bool picks_rows; /* which rows some part keeps can depend on their physical order */
+} Survey;
+
+/* A lock on a replica would not stop a writer of the master copy. */
+static void
+survey_row_marks(const Query *query, Survey *survey)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rowMarks)
+	{
+		RangeTblEntry *range = rt_fetch(lfirst_node(RowMarkClause, cell)->rti, query->rtable);
+
+		survey->locks_rows = true;
+		if (range->rtekind == RTE_RELATION && sw_catalog_distributed_table(range->relid) == NULL)
+			survey->locks_replica = true;
+	}
+}
+
+/* The executor locks, and checks privileges on, what the range table holds: views too. */
+static bool
+survey_query(Node *node, Survey *survey)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, survey_query, survey);
+
+	Query *query = (Query *) node;
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *range = lfirst(cell);
+
+		if (!OidIsValid(range->relid))
+			continue;
+
+		RangeTblEntry *copy = makeNode(RangeTblEntry);
+
+		*copy = *range;
+		copy->rtekind = RTE_RELATION;
+		copy->subquery = NULL;
+		if (sw_compat_permissions(query, range) != NULL)
+			sw_compat_add_permissions(survey->statement, copy, sw_compat_permissions(query, range));
+		survey->statement->rtable = lappend(survey->statement->rtable, copy);
+		survey->statement->relationOids =
+			lappend_oid(survey->statement->relationOids, range->relid);
+	}
+	survey_row_marks(query, survey);
+	survey->picks_rows |= query->limitCount != NULL || query->limitOffset != NULL ||
+						  query->hasDistinctOn || query->hasWindowFuncs;
+	return query_tree_walker(query, survey_query, survey, QTW_IGNORE_JOINALIASES);
+}
+
+static List *
+outputs_of(const Query *query)
+{
+	return query->commandType == CMD_SELECT ? query->targetList : query->returningList;
+}
+
+static bool
+outputs_are_binary(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, outputs_of(query))
+	{
+		TargetEntry *output = lfirst(cell);
+
+		if (!output->resjunk && !sw_ship_type_is_binary(exprType((Node *) output->expr)))
+			return false;
+	}
+	return true;
+}
+
+/* Can the write be done without the coordinator seeing its rows? */
+static bool
+worker_can_write(const Query *query, const RangeTblEntry *target)
+{
+	const SwTable *table = sw_catalog_distributed_table(target->relid);
+
+	if (table == NULL)
+		return false;
+
+	Relation relation = table_open(target->relid, NoLock);
+	bool can = relation->trigdesc == NULL;
+
+	if (query->commandType == CMD_UPDATE)
+	{
+		TargetEntry *key = get_tle_by_resno(query->targetList, table->key);
+
+		can = can && (key == NULL || key->resjunk) && sw_ship_worker_enforces_all(relation);
+	}
+	table_close(relation, NoLock);
+	return can;
+}
+
+/* The shard of a pinned table, if this plan can know it; else -1. */
+static int
+known_shard(const SwTable *table, const FuncExpr *pruning, ParamListInfo params)
+{
+	if (pruning == NULL)
+		return 0;
+
+	PlannerGlobal global = {.type = T_PlannerGlobal, .boundParams = params};
+	PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
+	Const *value = (Const *) eval_const_expressions(&root, linitial(pruning->args));
+
+	if (!IsA(value, Const) || global.invalItems != NIL)
+		return -1;
+	return value->constisnull ? 0 : sw_prune_shard_of(pruning, table, value->constvalue);
+}
+
+/* Tables that are pinned apart can still turn out to be on one worker. */
+static bool
+route_to_known_shards(List *tables, List *pins, ParamListInfo params, SwRemoteQuery *remote)
+{
+	int node_id = SW_EVERY_NODE;
+	List *shards = NIL;
+	ListCell *range;
+	ListCell *pin;
+
+	forboth(range, tables, pin, pins)
+	{
+		const SwTable *table = sw_catalog_table(lfirst_node(RangeTblEntry, range)->relid);
+		int shard = known_shard(table, lfirst(pin), params);
+
+		if (shard < 0)
+			return false;
+		if (node_id == SW_EVERY_NODE)
+			node_id = table->shards[shard].node_id;
+		if (table->kind == SW_TABLE_DISTRIBUTED && table->shards[shard].node_id != node_id)
+			return false;
+		shards = lappend_int(shards, shard);
+	}
+	remote->fixed_shards = shards;
+	return true;
+}
+
+static bool
+route_to_one_worker(Query *query, List *tables, ParamListInfo params, SwRemoteQuery *remote)
+{
+	List *pins = sw_pin_to_values(query, tables);
+	const SwTable *first = NULL;
+	Node *pruning = NULL;
+	ListCell *range;
+	ListCell *pin;
+
+	forboth(range, tables, pin, pins)
+	{
+		const SwTable *table =
+			sw_catalog_distributed_table(lfirst_node(RangeTblEntry, range)->relid);
+
+		if (table == NULL)
+			continue;
+		if (first == NULL)
+		{
+			first = table;
+			pruning = lfirst(pin);
+		}
+		else if (table->colocation_id != first->colocation_id || !equal(lfirst(pin), pruning))
+			return route_to_known_shards(tables, pins, params, remote);
+	}
+	remote->pruning = pruning != NULL ? pruning : (Node *) makeInteger(0);
+	return first != NULL;
+}
+
+static bool
+route_to_each_worker(Query *query, List *tables, SwRemoteQuery *remote)
+{
+	RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
+
+	if (!sw_pin_to_anchor(query, tables, target))
+		return false;
+	remote->pruning = sw_prune_by_conditions(sw_catalog_table(target->relid), query->resultRelation,
+											 make_ands_implicit((Expr *) query->jointree->quals));
+	remote->signals = sw_prune_singles(remote->pruning) == NIL;
+	return true;
+}
+
+/* A subquery in WHERE runs before the first row is read, and the planner never runs it early. */
+static void
+add_snapshot_signal(Query *query)
+{
+	Oid function = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString("snapshot_taken")),
+								  0, NULL, false);
+	Expr *call =
+		(Expr *) makeFuncExpr(function, BOOLOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	Query *select = makeNode(Query);
+	SubLink *link = makeNode(SubLink);
+
+	select->commandType = CMD_SELECT;
+	select->jointree = makeFromExpr(NIL, NULL);
+	select->targetList = list_make1(makeTargetEntry(call, 1, "snapshot_taken", false));
+	link->subLinkType = EXPR_SUBLINK;
+	link->subselect = (Node *) select;
+	query->jointree->quals = make_and_qual((Node *) link, query->jointree->quals);
+	query->hasSubLinks = true;
+}
+
+static List *
+plan_values(List *values, PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, values)
+	{
+		List *relations;
+		List *items;
+
+		if (IsA(lfirst(cell), Const) || IsA(lfirst(cell), Param))
+			continue;
+		lfirst(cell) = expression_planner_with_deps(lfirst(cell), &relations, &items);
+		statement->relationOids = list_concat(statement->relationOids, relations);
+		statement->invalItems = list_concat(statement->invalItems, items);
+	}
+	return values;
+}
+
+/* The scan's columns belong to a range table entry of their own, which gives EXPLAIN their names.
+ */
+static CustomScan *
+make_scan(const Query *query, SwRemoteQuery *remote, PlannedStmt *statement)
+{
+	RangeTblEntry *result = makeNode(RangeTblEntry);
+	List *scanned = NIL;
+	List *returned = NIL;
+	ListCell *cell;
+
+	result->rtekind = RTE_VALUES;
+	result->eref = makeAlias("remote", NIL);
+	statement->rtable = lappend(statement->rtable, result);
+	foreach(cell, outputs_of(query))
+	{
+		if (lfirst_node(TargetEntry, cell)->resjunk)
+			continue;
+
+		TargetEntry *output = flatCopyTargetEntry(lfirst(cell));
+		Var *column = makeVarFromTargetEntry(list_length(statement->rtable), output);
+
+		scanned = lappend(scanned, makeTargetEntry((Expr *) column, output->resno, NULL, false));
+		output->expr = (Expr *) makeVarFromTargetEntry(INDEX_VAR, output);
+		returned = lappend(returned, output);
+		remote->columns = lappend_int(remote->columns, output->resno);
+		result->eref->colnames = lappend(
+			result->eref->colnames, makeString(output->resname ? output->resname : "?column?"));
+	}
+
+	CustomScan *scan = sw_remote_query_plan(remote);
+
+	scan->custom_scan_tlist = scanned;
+	scan->scan.plan.targetlist = returned;
+	scan->scan.plan.total_cost = WHOLE_STATEMENT_COST;
+	return scan;
+}
+
+static PlannedStmt *
+make_statement(const Query *query)
+{
+	PlannedStmt *statement = makeNode(PlannedStmt);
+
+	statement->commandType = query->commandType;
+	statement->queryId = query->queryId;
+	statement->hasReturning = query->returningList != NIL;
+	statement->canSetTag = query->canSetTag;
+	statement->dependsOnRole = query->hasRowSecurity;
+	statement->utilityStmt = query->utilityStmt;
+	statement->stmt_location = query->stmt_location;
+	statement->stmt_len = query->stmt_len;
+	return statement;
+}
+
+PlannedStmt *
+sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
+{
+	bool writes = query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE;
+
+	if (writes ? !worker_can_write(query, rt_fetch(query->resultRelation, query->rtable))
+			   : query->commandType != CMD_SELECT)
+		return NULL;
+
+	SwRemoteQuery remote = {.command = query->commandType, .whole = true, .alone = true};
+	List *tables = sw_deparse_tables(query);
+	bool one_worker = route_to_one_worker(query, tables, params, &remote);
+
+	if (!one_worker && !(writes && route_to_each_worker(query, tables, &remote)))
+		return NULL;
+
+	Survey survey = {.statement = make_statement(query)};
+
+	(void) survey_query((Node *) query, &survey);
+	if (survey.locks_replica || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
+		return NULL;
+
+	const char *refusal;
+	Query *shipped = (Query *) sw_parameterize((Node *) query, &remote.values, &refusal);
+
+	if (refusal != NULL)
+		return NULL;
+	if (remote.signals)
+		add_snapshot_signal(shipped);
+	remote.locks_rows = survey.locks_rows;
+	remote.sql = sw_deparse_cached(shipped);
+	remote.param_count = list_length(remote.values);
+	remote.pruning = remote.fixed_shards ? NULL : sw_prune_for_plan(remote.pruning, &remote.values);
+	remote.values = plan_values(remote.values, survey.statement);
+
+	Plan *plan = (Plan *) make_scan(query, &remote, survey.statement);
+
+	survey.statement->planTree =
+		cursor_options & CURSOR_OPT_SCROLL ? materialize_finished_plan(plan) : plan;
+	return survey.statement;
+}
