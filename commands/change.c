@@ -162,8 +162,7 @@ on_relation_drop(Oid relid, int column)
 	if (OidIsValid(parent))
 	{
 		on_table_part_drop(parent);
-		if (column == 0)
-			doom(RelationRelationId, parent);
+		doom(RelationRelationId, parent);
 	}
 	else if (relkind == RELKIND_COMPOSITE_TYPE && column != 0)
 		on_type_part_drop(get_rel_type_id(relid));

@@ -235,9 +235,17 @@ follow_alteration(List *scripts, const SwWatch *watch)
 					 unfilled->part.name, get_rel_name(relid)),
 			"Add the column without a default, then set its default and UPDATE the rows.");
 	sw_diff_alter(scripts, before, after);
-	if (watch->stripped)
+
+	bool lost_column = !is_reference && list_length(after->columns) < list_length(before->columns);
+
+	if (lost_column && !watch->stripped)
+		sw_tree_strip(relid);
+	if (lost_column || watch->stripped)
 		rebuild_tree(relid, watch->estimate);
 	sw_catalog_changed(relid);
+
+	/* A worker's error is put in terms of the user's table only if that is in the cache. */
+	(void) sw_catalog_table(relid);
 	if (unfilled != NULL && is_reference)
 		reload_replicas(scripts, relid);
 	validate_local_checks(scripts, before, after);

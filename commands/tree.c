@@ -21,11 +21,13 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/storage.h"
+#include "catalog/toasting.h"
 #include "commands/cluster.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
@@ -222,6 +224,11 @@ create_partition(Relation parent, const SwTable *table, const SwShard *shard)
 	store_foreign_table(relid, sw_catalog_node(shard->node_id)->server);
 	CommandCounterIncrement();
 
+	/* A cascade should name the parent's column alone. The tree is built again after it. */
+	deleteDependencyRecordsForClass(RelationRelationId, relid, TypeRelationId, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(RelationRelationId, relid, CollationRelationId,
+									DEPENDENCY_NORMAL);
+
 	Relation partition = table_open(relid, AccessExclusiveLock);
 
 	bound->strategy = PARTITION_STRATEGY_HASH;
@@ -321,6 +328,7 @@ sw_tree_strip(Oid relid)
 		relation_close(index, NoLock);
 	}
 	relation_close(heap, NoLock);
+	NewRelationCreateToastTable(relid, (Datum) 0);
 }
 
 Oid
