@@ -41,7 +41,7 @@ struct SwForwarder
 	CopyFromState input;
 	ExprContext *context;
 	const SwTable *table;
-	SwStream *stream;
+	SwFeed *feed;
 	SwSplitter splitter;
 
 	int key_field;		/* or NO_FIELD */
@@ -172,18 +172,18 @@ sw_forward_begin(CopyFromState input, ExprContext *context, bool ordered)
 	initStringInfo(&forwarder->value);
 	find_fields(forwarder);
 
-	SwStreamFormat format = {.columns = list_concat(find_defaults(forwarder), input->attnumlist),
-							 .options = worker_options(forwarder),
-							 .ordered = ordered};
+	SwFeedFormat format = {.columns = list_concat(find_defaults(forwarder), input->attnumlist),
+						   .options = worker_options(forwarder),
+						   .ordered = ordered};
 
-	forwarder->stream = sw_stream_begin(input->rel, NIL, &format);
+	forwarder->feed = sw_feed_begin(input->rel, NIL, &format);
 	return forwarder;
 }
 
-SwStream *
-sw_forward_stream(SwForwarder *forwarder)
+SwFeed *
+sw_forward_feed(SwForwarder *forwarder)
 {
-	return forwarder->stream;
+	return forwarder->feed;
 }
 
 /* Too slow for every row. */
@@ -231,7 +231,7 @@ take_in_hand(SwForwarder *forwarder, SwSplitLine line)
 static StringInfo
 begin_line(SwForwarder *forwarder, int shard)
 {
-	StringInfo out = sw_stream_begin_row(forwarder->stream, shard);
+	StringInfo out = sw_feed_begin_row(forwarder->feed, shard);
 	ListCell *cell;
 
 	foreach(cell, forwarder->defaults)
@@ -250,7 +250,7 @@ end_line(SwForwarder *forwarder, bool rewritten)
 					   .text = rewritten ? forwarder->line.start : NULL,
 					   .length = (int) forwarder->line.length};
 
-	sw_stream_end_row(forwarder->stream, &origin);
+	sw_feed_end_row(forwarder->feed, &origin);
 	forwarder->line.start = NULL;
 	forwarder->rows++;
 	ResetExprContext(forwarder->context);
@@ -444,6 +444,6 @@ sw_forward_failed_line(SwForwarder *forwarder)
 {
 	if (!forwarder->converting)
 		return;
-	sw_stream_hold(forwarder->stream);
+	sw_feed_hold(forwarder->feed);
 	send_as_it_is(forwarder, 0);
 }

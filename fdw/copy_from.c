@@ -24,15 +24,17 @@
 #include "compat.h"
 #include "copy_from.h"
 #include "remote.h"
+#include "ship.h"
 
 typedef struct Copy
 {
 	Relation relation;
 	CopyFromState input;
 	EState *estate;
-	SwStream *stream;
+	SwFeed *feed;
 	SwForwarder *forwarder; /* either this or the loader */
 	SwLoader *loader;
+	SwBinaryForwarder *binary; /* may take turns with the loader */
 
 	SubTransactionId subtransaction;
 	struct Copy *outer; /* in the list of watched copies */
@@ -52,7 +54,7 @@ catch_up(Copy *copy)
 						errmsg("cannot use table \"%s\" in a subtransaction of a COPY to it",
 							   RelationGetRelationName(copy->relation)),
 						errhint("Move the query out of the block that has an EXCEPTION clause.")));
-	sw_stream_flush(copy->stream);
+	sw_feed_flush(copy->feed);
 }
 
 static void
@@ -105,6 +107,13 @@ has_conflicts(Relation relation)
 	return found;
 }
 
+static void
+drop_context(ErrorData *error, void *arg)
+{
+	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+		error->context = NULL;
+}
+
 /* A shard was created or truncated when its table was, and only its worker remembers that. */
 static void
 check_freeze(Relation relation)
@@ -121,6 +130,7 @@ check_freeze(Relation relation)
 						 .flags = SW_COMMAND_COPY};
 	SwRequest *request = sw_remote_start(shard->node_id, NULL, SW_INTENT_WRITE, &command);
 
+	sw_request_filter_errors(request, drop_context, NULL);
 	sw_request_copy_end(request);
 	sw_request_finish(request);
 }
@@ -201,6 +211,8 @@ parse_and_load(Copy *copy)
 			ExecConstraints(target, slot, estate);
 		}
 		sw_load_line(copy->loader, slot, copy->input->cur_lineno);
+		if (copy->binary != NULL)
+			rows += sw_binary_forward_buffered(copy->binary);
 		pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, ++rows);
 	}
 	return rows;
@@ -211,7 +223,7 @@ describe_position(void *arg)
 {
 	Copy *copy = arg;
 
-	if (sw_stream_owns_errors(copy->stream))
+	if (sw_feed_owns_errors(copy->feed))
 		return;
 	if (copy->forwarder != NULL)
 		sw_forward_expose_line(copy->forwarder);
@@ -237,7 +249,7 @@ raise_first_error(Copy *copy)
 	LWLockReleaseAll();
 	if (copy->forwarder != NULL)
 		sw_forward_failed_line(copy->forwarder);
-	ReThrowError(sw_stream_first_error(copy->stream, error));
+	ReThrowError(sw_feed_first_error(copy->feed, error));
 }
 
 static uint64
@@ -256,7 +268,7 @@ transfer(Copy *copy)
 
 		error_context_stack = &position;
 		rows = copy->forwarder != NULL ? sw_forward_all(copy->forwarder) : parse_and_load(copy);
-		sw_stream_flush(copy->stream);
+		sw_feed_flush(copy->feed);
 		error_context_stack = position.previous;
 		watched = copy->outer;
 	}
@@ -275,17 +287,24 @@ choose_path(Copy *copy)
 	const char *refusal = sw_copy_forwarding_refusal(copy->input);
 	bool ordered = has_conflicts(copy->relation);
 
-	if (refusal == NULL)
+	if (refusal != NULL)
 	{
-		ereport(DEBUG1, (errmsg_internal("workers parse the lines of this COPY")));
-		copy->forwarder =
-			sw_forward_begin(copy->input, GetPerTupleExprContext(copy->estate), ordered);
-		copy->stream = sw_forward_stream(copy->forwarder);
+		elog(DEBUG1, "the coordinator parses this COPY because of %s", refusal);
+		copy->loader =
+			sw_load_begin_columns(copy->relation, sw_ship_written_columns(copy->relation), ordered);
+		copy->feed = sw_load_feed(copy->loader);
 		return;
 	}
-	ereport(DEBUG1, (errmsg_internal("the coordinator parses this COPY because of %s", refusal)));
-	copy->loader = ordered ? sw_load_begin_ordered(copy->relation) : sw_load_begin(copy->relation);
-	copy->stream = sw_load_stream(copy->loader);
+	elog(DEBUG1, "workers parse the rows of this COPY");
+	if (copy->input->opts.binary)
+	{
+		copy->binary = sw_binary_begin(copy->input, GetPerTupleExprContext(copy->estate), ordered);
+		copy->loader = sw_binary_loader(copy->binary);
+		copy->feed = sw_load_feed(copy->loader);
+		return;
+	}
+	copy->forwarder = sw_forward_begin(copy->input, GetPerTupleExprContext(copy->estate), ordered);
+	copy->feed = sw_forward_feed(copy->forwarder);
 }
 
 uint64

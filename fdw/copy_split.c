@@ -4,6 +4,7 @@
  * It may decline any line, which core's parser then reads. But on a line that it accepts, it must
  * agree with that parser about where the line and its fields end.
  */
+#include <stdint.h>
 #include <string.h>
 #include <strings.h>
 
@@ -317,4 +318,41 @@ sw_split_write_field(const SwCopyDialect *dialect, const char *value, char *out)
 		return dialect->null_length;
 	}
 	return (dialect->csv ? write_csv(dialect, value, out) : write_text(dialect, value, out)) - out;
+}
+
+static uint32_t
+read_big_endian(const char *data, size_t size)
+{
+	uint32_t value = 0;
+
+	for (size_t i = 0; i < size; i++)
+		value = value << 8 | (unsigned char) data[i];
+	return value;
+}
+
+size_t
+sw_split_binary_row(const char *data, size_t length, int field_count, int wanted, SwRawField *field)
+{
+	size_t position = sizeof(uint16_t);
+
+	if (length < position || read_big_endian(data, position) != field_count)
+		return 0;
+	for (int i = 0; i < field_count; i++)
+	{
+		if (length - position < sizeof(uint32_t))
+			return 0;
+
+		uint32_t size = read_big_endian(data + position, sizeof(uint32_t));
+		SwRawField found = {0};
+
+		position += sizeof(uint32_t);
+		if (size != UINT32_MAX)
+			found = (SwRawField){data + position, size};
+		if (found.length > length - position)
+			return 0;
+		if (i == wanted)
+			*field = found;
+		position += found.length;
+	}
+	return position;
 }

@@ -10,6 +10,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/copyfrom_internal.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -19,6 +20,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
+#include "catalog.h"
 #include "compat.h"
 #include "copy_from.h"
 #include "ship.h"
@@ -109,6 +111,10 @@ column_refusal(CopyFromState input, Form_pg_attribute column)
 	if (column->attgenerated ? DomainHasConstraints(column->atttypid)
 							 : !workers_can_read(column->atttypid))
 		return psprintf("the type of column \"%s\"", NameStr(column->attname));
+	if (given && input->opts.binary &&
+		column->attnum == sw_catalog_table(RelationGetRelid(input->rel))->key &&
+		!sw_binary_can_read_key(column->atttypid, column->atttypmod))
+		return "the type of the distribution column";
 	if (!given && !column->attgenerated && is_awkward_default(input->rel, column))
 		return psprintf("the default of column \"%s\"", NameStr(column->attname));
 	return NULL;
@@ -127,8 +133,9 @@ has_odd_punctuation(const CopyFormatOptions *options)
 static const char *
 option_refusal(CopyFromState input)
 {
-	if (input->opts.binary)
-		return "its binary format";
+	/* Binary strings are in the client's encoding. */
+	if (input->opts.binary && pg_get_client_encoding() != GetDatabaseEncoding())
+		return "the client's encoding";
 	if (input->whereClause != NULL)
 		return "its WHERE condition";
 	if (sw_compat_copy_ignores_errors(input))

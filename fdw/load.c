@@ -10,7 +10,7 @@
 #include "catalog.h"
 #include "codec.h"
 #include "copy_split.h"
-#include "load_stream.h"
+#include "load_feed.h"
 #include "ship.h"
 
 typedef struct LoadedColumn
@@ -24,7 +24,7 @@ struct SwLoader
 	MemoryContext memory;
 	MemoryContext row_memory;
 	const SwTable *table;
-	SwStream *stream;
+	SwFeed *feed;
 	bool binary;
 	int column_count;
 	LoadedColumn *columns;
@@ -62,14 +62,13 @@ choose_codecs(SwLoader *loader, Relation relation, const List *attnums)
 }
 
 static SwLoader *
-begin(Relation relation, const List *replicas, bool ordered)
+begin(Relation relation, const List *replicas, List *columns, bool ordered)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright loader", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	SwLoader *loader = palloc0(sizeof(SwLoader));
-	SwStreamFormat format = {
-		.columns = sw_ship_written_columns(relation), .options = "", .ordered = ordered};
+	SwFeedFormat format = {.columns = columns, .options = "", .ordered = ordered};
 
 	loader->memory = memory;
 	loader->row_memory =
@@ -79,7 +78,7 @@ begin(Relation relation, const List *replicas, bool ordered)
 		elog(ERROR, "table \"%s\" has no shards to load", RelationGetRelationName(relation));
 	choose_codecs(loader, relation, format.columns);
 	format.binary = loader->binary;
-	loader->stream = sw_stream_begin(relation, replicas, &format);
+	loader->feed = sw_feed_begin(relation, replicas, &format);
 	MemoryContextSwitchTo(caller);
 	return loader;
 }
@@ -87,19 +86,19 @@ begin(Relation relation, const List *replicas, bool ordered)
 SwLoader *
 sw_load_begin(Relation relation)
 {
-	return begin(relation, NIL, false);
+	return begin(relation, NIL, sw_ship_written_columns(relation), false);
 }
 
 SwLoader *
-sw_load_begin_ordered(Relation relation)
+sw_load_begin_columns(Relation relation, List *columns, bool ordered)
 {
-	return begin(relation, NIL, true);
+	return begin(relation, NIL, columns, ordered);
 }
 
 SwLoader *
 sw_load_begin_replicas(Relation relation, const List *node_ids)
 {
-	return begin(relation, node_ids, false);
+	return begin(relation, node_ids, sw_ship_written_columns(relation), false);
 }
 
 void
@@ -176,7 +175,7 @@ sw_load_line(SwLoader *loader, TupleTableSlot *slot, uint64 line)
 		shard = sw_catalog_shard_of_key(loader->table, slot->tts_values[key - 1],
 										slot->tts_isnull[key - 1]);
 
-	StringInfo out = sw_stream_begin_row(loader->stream, shard);
+	StringInfo out = sw_feed_begin_row(loader->feed, shard);
 
 	if (loader->binary)
 		write_binary(loader, slot, out);
@@ -185,7 +184,7 @@ sw_load_line(SwLoader *loader, TupleTableSlot *slot, uint64 line)
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(loader->row_memory);
 	loader->rows++;
-	sw_stream_end_row(loader->stream, &(SwOrigin){.line = line, .length = -1});
+	sw_feed_end_row(loader->feed, &(SwOrigin){.line = line, .length = -1});
 }
 
 void
@@ -194,16 +193,16 @@ sw_load_row(SwLoader *loader, TupleTableSlot *slot)
 	sw_load_line(loader, slot, 0);
 }
 
-SwStream *
-sw_load_stream(SwLoader *loader)
+SwFeed *
+sw_load_feed(SwLoader *loader)
 {
-	return loader->stream;
+	return loader->feed;
 }
 
 void
 sw_load_flush(SwLoader *loader)
 {
-	sw_stream_flush(loader->stream);
+	sw_feed_flush(loader->feed);
 }
 
 uint64

@@ -6,7 +6,7 @@
 
 #include "commands/copy.h"
 
-#include "load_stream.h"
+#include "load_feed.h"
 
 /* copy_from.c: the parse state holds the relation, as its one range table entry. */
 extern void sw_copy_from_init(void);
@@ -22,7 +22,7 @@ extern bool sw_copy_calls_user_code(Node *expression); /* that is volatile */
 typedef struct SwForwarder SwForwarder;
 
 extern SwForwarder *sw_forward_begin(CopyFromState input, ExprContext *context, bool ordered);
-extern SwStream *sw_forward_stream(SwForwarder *forwarder);
+extern SwFeed *sw_forward_feed(SwForwarder *forwarder);
 extern uint64 sw_forward_all(SwForwarder *forwarder);
 
 /* Puts the line in hand where core's error context looks for it. */
@@ -30,5 +30,13 @@ extern void sw_forward_expose_line(SwForwarder *forwarder);
 
 /* After a bad value, sends its line on: a column to the left of it may be bad too. */
 extern void sw_forward_failed_line(SwForwarder *forwarder);
+
+/* copy_binary.c: the same for the binary format, between the rows that the loader is given. */
+typedef struct SwBinaryForwarder SwBinaryForwarder;
+
+extern bool sw_binary_can_read_key(Oid type, int32 typmod);
+extern SwBinaryForwarder *sw_binary_begin(CopyFromState input, ExprContext *context, bool ordered);
+extern SwLoader *sw_binary_loader(SwBinaryForwarder *forwarder);
+extern int sw_binary_forward_buffered(SwBinaryForwarder *forwarder);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Finding lines and chosen fields in COPY's text and CSV formats, and writing fields in them.
+ * Finding rows and chosen fields in COPY's formats, and writing fields in text and CSV.
  * Needs no backend.
  */
 #ifndef SW_COPY_SPLIT_H
@@ -71,5 +71,12 @@ extern bool sw_split_may_read_clock(const char *value, size_t length);
 /* Writes a value, or NULL, on one line unless it is CSV. The first gives the room that it needs. */
 extern size_t sw_split_written_size(const SwCopyDialect *dialect, const char *value);
 extern size_t sw_split_write_field(const SwCopyDialect *dialect, const char *value, char *out);
+
+/*
+ * The size of the row in binary format at the start of the data, or 0 unless it is whole and has
+ * that many fields. The wanted field, if there is one, has no start if it is NULL.
+ */
+extern size_t sw_split_binary_row(const char *data, size_t length, int field_count, int wanted,
+								  SwRawField *field);
 
 #endif

@@ -20,7 +20,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "load_stream.h"
+#include "load_feed.h"
 #include "replica.h"
 #include "ship.h"
 

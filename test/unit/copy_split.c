@@ -171,6 +171,24 @@ writes_a_value_unlike_the_null_marker(void **state)
 	assert_true(sw_split_written_size(&dialect, "nil") >= 6);
 }
 
+static void
+finds_binary_rows(void **state)
+{
+	static const char row[] = "\0\3\0\0\0\2ab\377\377\377\377\0\0\0\1z";
+	SwRawField field;
+
+	assert_int_equal(sw_split_binary_row(row, sizeof(row), 3, 2, &field), 17);
+	assert_ptr_equal(field.start, row + 16);
+	assert_int_equal(field.length, 1);
+	assert_int_equal(sw_split_binary_row(row, sizeof(row), 3, 1, &field), 17);
+	assert_null(field.start);
+	for (size_t length = 0; length < 17; length++)
+		assert_int_equal(sw_split_binary_row(row, length, 3, 0, &field), 0);
+	assert_int_equal(sw_split_binary_row(row, sizeof(row), 2, 0, &field), 0);
+	assert_int_equal(sw_split_binary_row("\377\377", 2, 1, 0, &field), 0);
+	assert_int_equal(sw_split_binary_row("\0\1\377\377\377\376ab", 8, 1, 0, &field), 0);
+}
+
 static const char *
 random_value(const SwCopyDialect *dialect, char *storage)
 {
@@ -270,6 +288,7 @@ main(void)
 		cmocka_unit_test(leaves_byte_escapes_to_core),
 		cmocka_unit_test(spots_clock_words),
 		cmocka_unit_test(writes_a_value_unlike_the_null_marker),
+		cmocka_unit_test(finds_binary_rows),
 		cmocka_unit_test(reads_back_what_it_wrote),
 		cmocka_unit_test(does_not_depend_on_where_the_buffer_ends),
 	};

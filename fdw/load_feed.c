@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 
 #include "catalog.h"
-#include "load_stream.h"
+#include "load_feed.h"
 #include "remote.h"
 
 /* Fits in the buffers of a TCP connection, so a worker has work while we collect the next round. */
@@ -54,7 +54,7 @@ typedef struct Lane
 
 typedef struct Target
 {
-	SwStream *stream;
+	SwFeed *feed;
 	Lane *lane;
 	int node_id;
 	char *sql;
@@ -63,7 +63,7 @@ typedef struct Target
 	int written;
 } Target;
 
-struct SwStream
+struct SwFeed
 {
 	MemoryContext memory;
 	const char *table_name;
@@ -100,9 +100,9 @@ row_mark(const Batch *batch, int row)
 
 /* The row that a worker calls by this line number. A CSV row has a line for each newline in it. */
 static const RowMark *
-find_row(const SwStream *stream, const Batch *batch, uint64 line)
+find_row(const SwFeed *feed, const Batch *batch, uint64 line)
 {
-	if (stream->binary)
+	if (feed->binary)
 		return line >= 1 && line <= row_count(batch) ? row_mark(batch, (int) line - 1) : NULL;
 
 	uint64 lines = 0;
@@ -144,19 +144,19 @@ static void
 trace_error(ErrorData *error, void *arg)
 {
 	Target *target = arg;
-	SwStream *stream = target->stream;
-	char *lead = psprintf("COPY %s, ", stream->remote_name);
+	SwFeed *feed = target->feed;
+	char *lead = psprintf("COPY %s, ", feed->remote_name);
 	char *start = error->context != NULL ? strstr(error->context, lead) : NULL;
 
 	target->due = false;
-	stream->failed = true;
-	stream->failed_line = NO_LINE;
+	feed->failed = true;
+	feed->failed_line = NO_LINE;
 	if (start == NULL)
 		return;
 
 	char *rest = start + strlen(lead);
 	uint64 line = strtou64(rest + strcspn(rest, "0123456789"), &rest, 10);
-	const RowMark *mark = find_row(stream, &target->lane->sent, line);
+	const RowMark *mark = find_row(feed, &target->lane->sent, line);
 	int before = (int) (start - error->context);
 
 	if (mark == NULL || mark->line == 0)
@@ -169,8 +169,8 @@ trace_error(ErrorData *error, void *arg)
 				   ? ""
 				   : quote_line(&target->lane->sent, mark);
 	error->context = psprintf("%.*sCOPY %s, line " UINT64_FORMAT "%s", before, error->context,
-							  stream->table_name, mark->line, rest);
-	stream->failed_line = mark->line;
+							  feed->table_name, mark->line, rest);
+	feed->failed_line = mark->line;
 }
 
 /* One burst of long rows, or of rows for one worker, must not keep its memory for good. */
@@ -188,10 +188,10 @@ empty_buffer(StringInfo buffer, Size share)
 }
 
 static void
-start_batch(const SwStream *stream, Batch *batch)
+start_batch(const SwFeed *feed, Batch *batch)
 {
-	MemoryContext caller = MemoryContextSwitchTo(stream->memory);
-	Size share = stream->round_bytes / stream->lane_count;
+	MemoryContext caller = MemoryContextSwitchTo(feed->memory);
+	Size share = feed->round_bytes / feed->lane_count;
 
 	empty_buffer(&batch->data, share);
 	empty_buffer(&batch->marks, share);
@@ -199,14 +199,14 @@ start_batch(const SwStream *stream, Batch *batch)
 	MemoryContextSwitchTo(caller);
 
 	/* An empty header line fixes the style of line ends, on which counting lines depends. */
-	if (stream->binary)
+	if (feed->binary)
 		appendBinaryStringInfo(&batch->data, binary_header, sizeof(binary_header));
 	else
 		appendStringInfoChar(&batch->data, '\n');
 }
 
 static char *
-copy_command(Relation relation, const char *name, const SwStreamFormat *format)
+copy_command(Relation relation, const char *name, const SwFeedFormat *format)
 {
 	StringInfoData sql;
 	ListCell *cell;
@@ -229,44 +229,44 @@ copy_command(Relation relation, const char *name, const SwStreamFormat *format)
 	return sql.data;
 }
 
-SwStream *
-sw_stream_begin(Relation relation, const List *replicas, const SwStreamFormat *format)
+SwFeed *
+sw_feed_begin(Relation relation, const List *replicas, const SwFeedFormat *format)
 {
 	const SwTable *table = sw_catalog_table(RelationGetRelid(relation));
 	bool replicated = table->kind == SW_TABLE_REFERENCE;
 	const List *node_ids = replicated ? replicas : table->node_ids;
-	SwStream *stream = palloc0(sizeof(SwStream));
+	SwFeed *feed = palloc0(sizeof(SwFeed));
 
-	stream->memory = CurrentMemoryContext;
-	stream->table_name = pstrdup(RelationGetRelationName(relation));
-	stream->remote_name = table->remote.name;
-	stream->binary = format->binary;
-	stream->target_count = list_length(node_ids);
-	stream->targets = palloc0(stream->target_count * sizeof(Target));
-	stream->lane_count = replicated ? 1 : stream->target_count;
-	stream->lanes = palloc0(stream->lane_count * sizeof(Lane));
-	stream->lane_of_shard = palloc(table->shard_count * sizeof(Lane *));
-	stream->round_bytes = Min((Size) stream->lane_count * BATCH_BYTES, (Size) MAX_ROUND_BYTES);
+	feed->memory = CurrentMemoryContext;
+	feed->table_name = pstrdup(RelationGetRelationName(relation));
+	feed->remote_name = table->remote.name;
+	feed->binary = format->binary;
+	feed->target_count = list_length(node_ids);
+	feed->targets = palloc0(feed->target_count * sizeof(Target));
+	feed->lane_count = replicated ? 1 : feed->target_count;
+	feed->lanes = palloc0(feed->lane_count * sizeof(Lane));
+	feed->lane_of_shard = palloc(table->shard_count * sizeof(Lane *));
+	feed->round_bytes = Min((Size) feed->lane_count * BATCH_BYTES, (Size) MAX_ROUND_BYTES);
 
-	for (int i = 0; i < stream->lane_count; i++)
-		start_batch(stream, &stream->lanes[i].filling);
-	stream->lane_of_shard[0] = &stream->lanes[0];
-	for (int i = 0; i < stream->target_count; i++)
+	for (int i = 0; i < feed->lane_count; i++)
+		start_batch(feed, &feed->lanes[i].filling);
+	feed->lane_of_shard[0] = &feed->lanes[0];
+	for (int i = 0; i < feed->target_count; i++)
 	{
-		Target *target = &stream->targets[i];
+		Target *target = &feed->targets[i];
 
-		target->stream = stream;
-		target->lane = &stream->lanes[replicated ? 0 : i];
+		target->feed = feed;
+		target->lane = &feed->lanes[replicated ? 0 : i];
 		target->node_id = list_nth_int(node_ids, i);
 		target->sql =
 			copy_command(relation, sw_catalog_quoted_name(target->node_id, &table->remote), format);
 		for (int shard = 0; shard < table->shard_count; shard++)
 		{
 			if (table->shards[shard].node_id == target->node_id)
-				stream->lane_of_shard[shard] = target->lane;
+				feed->lane_of_shard[shard] = target->lane;
 		}
 	}
-	return stream;
+	return feed;
 }
 
 static void
@@ -275,7 +275,7 @@ start_request(Target *target)
 	if (!target->due || target->request != NULL)
 		return;
 
-	MemoryContext caller = MemoryContextSwitchTo(target->stream->memory);
+	MemoryContext caller = MemoryContextSwitchTo(target->feed->memory);
 	SwCommand command = {.sql = target->sql, .flags = SW_COMMAND_COPY};
 
 	target->request = sw_remote_start(target->node_id, NULL, SW_INTENT_WRITE, &command);
@@ -319,16 +319,16 @@ settle(Target *target)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 						errmsg("node %d stored " UINT64_FORMAT " of %d rows of table \"%s\"",
 							   target->node_id, stored, row_count(&target->lane->sent),
-							   target->stream->table_name)));
+							   target->feed->table_name)));
 }
 
 /* Every target has settled. What was collected becomes the round to send. */
 static void
-turn_round(SwStream *stream)
+turn_round(SwFeed *feed)
 {
-	for (int i = 0; i < stream->lane_count; i++)
+	for (int i = 0; i < feed->lane_count; i++)
 	{
-		Lane *lane = &stream->lanes[i];
+		Lane *lane = &feed->lanes[i];
 		Batch full = lane->filling;
 
 		/* An error may have left a row half written. */
@@ -336,45 +336,45 @@ turn_round(SwStream *stream)
 			full.data.len = row_mark(&full, row_count(&full) - 1)->end;
 		lane->filling = lane->sent;
 		lane->sent = full;
-		start_batch(stream, &lane->filling);
+		start_batch(feed, &lane->filling);
 	}
-	for (int i = 0; i < stream->target_count; i++)
+	for (int i = 0; i < feed->target_count; i++)
 	{
-		stream->targets[i].due = row_count(&stream->targets[i].lane->sent) > 0;
-		stream->targets[i].written = 0;
+		feed->targets[i].due = row_count(&feed->targets[i].lane->sent) > 0;
+		feed->targets[i].written = 0;
 	}
-	stream->collected = 0;
+	feed->collected = 0;
 }
 
 static void
-send_round(SwStream *stream)
+send_round(SwFeed *feed)
 {
-	stream->sending = true;
-	for (int i = 0; i < stream->target_count; i++)
-		settle(&stream->targets[i]);
-	turn_round(stream);
-	for (int i = 0; i < stream->target_count; i++)
-		start_request(&stream->targets[i]);
+	feed->sending = true;
+	for (int i = 0; i < feed->target_count; i++)
+		settle(&feed->targets[i]);
+	turn_round(feed);
+	for (int i = 0; i < feed->target_count; i++)
+		start_request(&feed->targets[i]);
 	for (bool more = true; more;)
 	{
 		more = false;
-		for (int i = 0; i < stream->target_count; i++)
-			more |= send_piece(&stream->targets[i]);
+		for (int i = 0; i < feed->target_count; i++)
+			more |= send_piece(&feed->targets[i]);
 	}
-	stream->sending = false;
+	feed->sending = false;
 }
 
 StringInfo
-sw_stream_begin_row(SwStream *stream, int shard)
+sw_feed_begin_row(SwFeed *feed, int shard)
 {
-	stream->current = stream->lane_of_shard[shard];
-	return &stream->current->filling.data;
+	feed->current = feed->lane_of_shard[shard];
+	return &feed->current->filling.data;
 }
 
 void
-sw_stream_end_row(SwStream *stream, const SwOrigin *origin)
+sw_feed_end_row(SwFeed *feed, const SwOrigin *origin)
 {
-	Batch *batch = &stream->current->filling;
+	Batch *batch = &feed->current->filling;
 	int rows = row_count(batch);
 	RowMark mark = {.line = origin->line,
 					.end = batch->data.len,
@@ -386,33 +386,33 @@ sw_stream_end_row(SwStream *stream, const SwOrigin *origin)
 	{
 		mark.shown_start = batch->originals.len;
 		appendBinaryStringInfo(&batch->originals, origin->text, mark.shown);
-		stream->collected += mark.shown;
+		feed->collected += mark.shown;
 	}
-	stream->collected += sizeof(mark) + mark.end - (rows > 0 ? row_mark(batch, rows - 1)->end : 0);
+	feed->collected += sizeof(mark) + mark.end - (rows > 0 ? row_mark(batch, rows - 1)->end : 0);
 	appendBinaryStringInfo(&batch->marks, (const char *) &mark, sizeof(mark));
-	if (stream->collected >= stream->round_bytes && !stream->held)
-		send_round(stream);
+	if (feed->collected >= feed->round_bytes && !feed->held)
+		send_round(feed);
 }
 
 void
-sw_stream_flush(SwStream *stream)
+sw_feed_flush(SwFeed *feed)
 {
-	send_round(stream);
+	send_round(feed);
 
 	/* An empty round, which waits for the one before it. */
-	send_round(stream);
+	send_round(feed);
 }
 
 void
-sw_stream_hold(SwStream *stream)
+sw_feed_hold(SwFeed *feed)
 {
-	stream->held = true;
+	feed->held = true;
 }
 
 bool
-sw_stream_owns_errors(const SwStream *stream)
+sw_feed_owns_errors(const SwFeed *feed)
 {
-	return stream->sending || stream->failed;
+	return feed->sending || feed->failed;
 }
 
 /* Returns the error that stopped the target, if any. */
@@ -422,7 +422,7 @@ try_to_settle(Target *target)
 	MemoryContext caller = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;
 
-	target->stream->failed_line = NO_LINE;
+	target->feed->failed_line = NO_LINE;
 	PG_TRY();
 	{
 		settle(target);
@@ -440,31 +440,31 @@ try_to_settle(Target *target)
 }
 
 static ErrorData *
-first_error_of_round(SwStream *stream, ErrorData *first)
+first_error_of_round(SwFeed *feed, ErrorData *first)
 {
-	uint64 first_line = stream->failed ? stream->failed_line : NO_LINE;
+	uint64 first_line = feed->failed ? feed->failed_line : NO_LINE;
 
-	for (int i = 0; i < stream->target_count; i++)
+	for (int i = 0; i < feed->target_count; i++)
 	{
-		ErrorData *error = try_to_settle(&stream->targets[i]);
+		ErrorData *error = try_to_settle(&feed->targets[i]);
 
-		stream->failed |= error != NULL;
-		if (error != NULL && stream->failed_line < first_line)
+		feed->failed |= error != NULL;
+		if (error != NULL && feed->failed_line < first_line)
 		{
 			first = error;
-			first_line = stream->failed_line;
+			first_line = feed->failed_line;
 		}
 	}
 	return first;
 }
 
 ErrorData *
-sw_stream_first_error(SwStream *stream, ErrorData *error)
+sw_feed_first_error(SwFeed *feed, ErrorData *error)
 {
-	stream->sending = true;
-	error = first_error_of_round(stream, error);
-	if (stream->failed)
+	feed->sending = true;
+	error = first_error_of_round(feed, error);
+	if (feed->failed)
 		return error;
-	turn_round(stream);
-	return first_error_of_round(stream, error);
+	turn_round(feed);
+	return first_error_of_round(feed, error);
 }

@@ -1,8 +1,8 @@
 /*
  * Rows in one of COPY's formats on their way to workers: what the loader and COPY FROM share.
  */
-#ifndef SW_LOAD_STREAM_H
-#define SW_LOAD_STREAM_H
+#ifndef SW_LOAD_FEED_H
+#define SW_LOAD_FEED_H
 
 #include "lib/stringinfo.h"
 
@@ -10,15 +10,15 @@
 #include "copy_split.h"
 #include "load.h"
 
-typedef struct SwStream SwStream;
+typedef struct SwFeed SwFeed;
 
-typedef struct SwStreamFormat
+typedef struct SwFeedFormat
 {
 	List *columns; /* attribute numbers */
 	bool binary;   /* otherwise each row ends in a newline, and none is escaped by a backslash */
 	const char *options; /* further options of COPY, each after a comma */
 	bool ordered;		 /* of several rows that break a unique index, the first must fail */
-} SwStreamFormat;
+} SwFeedFormat;
 
 /* Where a row stood in the input of the user's COPY. */
 typedef struct SwOrigin
@@ -28,32 +28,31 @@ typedef struct SwOrigin
 	int length;		  /* of the line, or -1 if it is not known */
 } SwOrigin;
 
-/* load_stream.c. Rows go to their shard's node, or to each of the replicas if there are any. */
-extern SwStream *sw_stream_begin(Relation relation, const List *replicas,
-								 const SwStreamFormat *format);
+/* load_feed.c. Rows go to their shard's node, or to each of the replicas if there are any. */
+extern SwFeed *sw_feed_begin(Relation relation, const List *replicas, const SwFeedFormat *format);
 
 /* Append one row to the buffer, then end it, which may send a batch. */
-extern StringInfo sw_stream_begin_row(SwStream *stream, int shard);
-extern void sw_stream_end_row(SwStream *stream, const SwOrigin *origin);
-extern void sw_stream_flush(SwStream *stream);
+extern StringInfo sw_feed_begin_row(SwFeed *feed, int shard);
+extern void sw_feed_end_row(SwFeed *feed, const SwOrigin *origin);
+extern void sw_feed_flush(SwFeed *feed);
 
 /* From now on, ending a row sends nothing. */
-extern void sw_stream_hold(SwStream *stream);
+extern void sw_feed_hold(SwFeed *feed);
 
 /* True when an error raised now is about an earlier row than the one that the caller has in hand.
  */
-extern bool sw_stream_owns_errors(const SwStream *stream);
+extern bool sw_feed_owns_errors(const SwFeed *feed);
 
 /*
  * Given a bad row's error, lets the workers judge the rows before it, and returns the error of the
  * first bad row. The caller must raise it.
  */
-extern ErrorData *sw_stream_first_error(SwStream *stream, ErrorData *error);
+extern ErrorData *sw_feed_first_error(SwFeed *feed, ErrorData *error);
 
 /* load.c, for COPY FROM. */
-extern SwLoader *sw_load_begin_ordered(Relation relation);
+extern SwLoader *sw_load_begin_columns(Relation relation, List *columns, bool ordered);
 extern void sw_load_line(SwLoader *loader, TupleTableSlot *slot, uint64 line);
-extern SwStream *sw_load_stream(SwLoader *loader);
+extern SwFeed *sw_load_feed(SwLoader *loader);
 
 /* Values as text that reads the same under any settings. */
 extern void sw_load_init_text_codec(SwCodec *codec, Oid type);
