@@ -42,8 +42,8 @@ sw_guard_dump(const LockStmt *statement)
 					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					 errmsg("pg_dump cannot dump distributed table \"%s\"", get_rel_name(relid)),
 					 errdetail("The dump would lack the table's rows."),
-					 errhint("Exclude the table with --exclude-table, and save its rows with "
-							 "COPY TO.")));
+					 errhint("Exclude the table and schema %s, and save the rows with COPY TO.",
+							 SW_PARTITION_SCHEMA)));
 	}
 }
 

@@ -78,8 +78,16 @@ assert_sql 3 'SELECT count(*) FROM shardwright_public.goods' worker2
 sql "$remove_second"
 assert_sql 0 "$leftovers" worker2
 
-# A worker that is gone for good can be removed too.
+# A reference table that is being created when the worker joins gets its replica.
+sql "BEGIN; CREATE TABLE late AS SELECT 1 AS k; SELECT create_reference_table('late');
+	SELECT pg_sleep(1); COMMIT" >/dev/null &
+wait_for_sql 1 "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
 sql "$add_second"
+wait $!
+assert_sql 1 'SELECT k FROM shardwright_public.late' worker2
+sql 'DROP TABLE late'
+
+# A worker that is gone for good can be removed too.
 cluster stop worker2
 assert_contains unreachable "$(sql "$remove_second" 2>&1)"
 sql 'INSERT INTO goods DEFAULT VALUES'
