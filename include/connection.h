@@ -108,6 +108,7 @@ typedef struct SwConnection
 	bool last_runs_alone;
 	bool last_cancellable;
 	bool last_abandoned;
+	bool ending; /* it ends a transaction, and must not be cancelled */
 
 	ErrorData *error; /* the first that was not contained, until it is rolled back */
 
@@ -197,6 +198,9 @@ extern SwConnection *sw_pool_try_take(SwPool *pool, const SwConnection *except,
 									  TimestampTz deadline, ErrorData **error);
 extern SwConnection *sw_pool_take(SwPool *pool);
 extern void sw_pool_trim(SwPool *pool);
+extern void sw_pool_close_all(void);
+extern void sw_pool_close_if_options_changed(void);
+extern void sw_connection_give_up(SwConnection *connection);
 extern void sw_connection_lose(SwConnection *connection, ErrorData *error);
 
 /* pipeline.c */
@@ -241,6 +245,7 @@ extern void sw_rows_discard_spills(void);
 extern SwRequest *sw_request_create(SwPool *pool, int flags);
 extern void sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *command);
 extern void sw_request_check(SwRequest *request);
+extern SwRequest *sw_request_ask(SwConnection *connection, const char *sql, TimestampTz deadline);
 
 /* transaction.c */
 extern void sw_transaction_init(void);

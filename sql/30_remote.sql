@@ -14,3 +14,13 @@ CREATE FUNCTION shardwright.round_trips() RETURNS bigint
 -- snapshot. This one exists so that calls to it can be deparsed.
 CREATE FUNCTION shardwright.snapshot_taken() RETURNS boolean
     LANGUAGE sql STABLE PARALLEL SAFE AS 'SELECT true';
+
+-- For tests: makes every process on this server 'wait' or 'error' at a point, or turns that 'off'.
+CREATE FUNCTION shardwright.set_point(point text, action text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_point_set';
+REVOKE ALL ON FUNCTION shardwright.set_point FROM PUBLIC;
+
+-- How many processes have reached the point since it was set.
+CREATE FUNCTION shardwright.point_arrivals(point text) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_point_arrivals';
+REVOKE ALL ON FUNCTION shardwright.point_arrivals FROM PUBLIC;

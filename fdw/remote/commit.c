@@ -13,11 +13,12 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "connection.h"
 #include "decision.h"
+#include "point.h"
 
 /* How long a worker has to answer when we can no longer be interrupted. */
 #define OUTCOME_TIMEOUT_MS 5000
+#define CANCEL_TIMEOUT_MS 1000
 #define ROLLBACK_TIMEOUT_MS 500
 
 typedef struct Participant
@@ -47,6 +48,16 @@ flush_sequences(void)
 	XLogFlush(end);
 }
 
+static void
+begin_one_phase(const SwPool *pool)
+{
+	flush_sequences();
+	sw_point_pass(SW_POINT_BEFORE_ONE_PHASE);
+	sw_gate_before_commit_on(sw_node_bit(pool->node_id));
+	CHECK_FOR_INTERRUPTS();
+	HOLD_CANCEL_INTERRUPTS();
+}
+
 /* A cancellation is passed on, and then the worker's answer decides what the client is told. */
 static void
 await_outcome(SwConnection *connection)
@@ -57,9 +68,8 @@ await_outcome(SwConnection *connection)
 			sw_pipeline_await(connection, SW_NO_DEADLINE);
 	}
 	if (connection->step_count > 0 &&
-		!sw_cancel_and_drain(connection, sw_deadline_in(ROLLBACK_TIMEOUT_MS * 2)))
-		sw_connection_lose(connection, sw_error_of_loss(connection->pool->address->label,
-														"It did not answer in time."));
+		!sw_cancel_and_drain(connection, sw_deadline_in(CANCEL_TIMEOUT_MS)))
+		sw_connection_give_up(connection);
 }
 
 /* Cancellation has been held off. After a commit it stays so until the transaction ends. */
@@ -84,9 +94,7 @@ conclude_one_phase(const SwPool *pool, const ErrorData *error)
 void
 sw_commit_alone(SwRequest *request, const SwRoute *route, const SwCommand *command)
 {
-	flush_sequences();
-	CHECK_FOR_INTERRUPTS();
-	HOLD_CANCEL_INTERRUPTS();
+	begin_one_phase(request->pool);
 	sw_request_send(request, route, command);
 	await_outcome(route->connection);
 	conclude_one_phase(request->pool, request->error);
@@ -95,9 +103,7 @@ sw_commit_alone(SwRequest *request, const SwRoute *route, const SwCommand *comma
 static void
 commit_one_phase(SwConnection *connection)
 {
-	flush_sequences();
-	CHECK_FOR_INTERRUPTS();
-	HOLD_CANCEL_INTERRUPTS();
+	begin_one_phase(connection->pool);
 	sw_transaction_send_end(connection, "COMMIT");
 	await_outcome(connection);
 	conclude_one_phase(connection->pool, connection->error);
@@ -107,6 +113,7 @@ commit_one_phase(SwConnection *connection)
 static void
 prepare_all(const List *connections)
 {
+	const char *prefix = sw_decision_prefix();
 	ListCell *cell;
 
 	participants =
@@ -117,25 +124,45 @@ prepare_all(const List *connections)
 		char sql[SW_GID_SIZE + 32];
 
 		participant->connection = lfirst(cell);
-		sw_decision_name(participant->gid, participant->connection->pool->node_id);
+		sw_decision_name(participant->gid, prefix, participant->connection->pool->node_id);
 		snprintf(sql, sizeof(sql), "PREPARE TRANSACTION '%s'", participant->gid);
 		participant_count++;
 		sw_transaction_send_end(participant->connection, sql);
 	}
 }
 
+static SwNodeSet
+unconfirmed_nodes(void)
+{
+	SwNodeSet nodes = 0;
+
+	for (int i = 0; i < participant_count; i++)
+	{
+		if (participants[i].connection != NULL)
+			nodes |= sw_node_bit(participants[i].connection->pool->node_id);
+	}
+	return nodes;
+}
+
 static void
-commit_first_phase(const List *connections)
+commit_first_phase(const List *connections, bool local)
 {
 	ListCell *cell;
 
+	sw_point_pass(SW_POINT_BEFORE_PREPARE);
 	prepare_all(connections);
-	sw_decision_record();
+	sw_decision_record(unconfirmed_nodes());
 	foreach(cell, connections)
 	{
 		sw_pipeline_drain(lfirst(cell), SW_NO_DEADLINE);
 		sw_transaction_check(lfirst(cell));
 	}
+	sw_point_pass(SW_POINT_AFTER_PREPARE);
+	sw_gate_enter_commit(unconfirmed_nodes() | (local ? SW_COORDINATOR_BIT : 0));
+
+	/* Otherwise the local commit shows nothing, and readers of one node need not wait for it. */
+	if (local)
+		sw_gate_decide();
 }
 
 static void
@@ -209,7 +236,11 @@ sw_commit_before_local(void)
 	List *holders = end_readers();
 
 	if (holders == NIL)
+	{
+		if (committed_on == NULL && TransactionIdIsValid(GetTopTransactionIdIfAny()))
+			sw_gate_before_commit_on(SW_COORDINATOR_BIT);
 		return;
+	}
 
 	bool local = sw_activity_local_commit_matters();
 
@@ -218,14 +249,7 @@ sw_commit_before_local(void)
 	else if (!local && list_length(holders) == 1)
 		commit_one_phase(linitial(holders));
 	else
-		commit_first_phase(holders);
-}
-
-/* Recovery may have got there first. */
-static bool
-has_ended(const SwConnection *connection)
-{
-	return connection->error == NULL || connection->error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT;
+		commit_first_phase(holders, local);
 }
 
 /* Returns the number of connections that have yet to answer, and lists them. */
@@ -244,51 +268,78 @@ collect_answers(SwConnection **waiting)
 			continue;
 		if (connection->step_count > 0)
 			waiting[count++] = connection;
-		else if (has_ended(connection))
-		{
-			sw_error_clear(&connection->error);
+		else if (connection->error == NULL)
 			participants[i].connection = NULL;
-		}
 	}
 	return count;
 }
 
 static void
-end_prepared(const char *command, int timeout_ms)
+send_verdict(const Participant *participant, const char *command)
 {
-	SwConnection **waiting = palloc(participant_count * sizeof(SwConnection *));
-	TimestampTz deadline = sw_deadline_in(timeout_ms);
-	int count;
+	char sql[SW_GID_SIZE + 32];
 
+	snprintf(sql, sizeof(sql), "%s PREPARED '%s'", command, participant->gid);
+	sw_pipeline_send_now(participant->connection, sql);
+}
+
+static void
+send_commits(void)
+{
 	for (int i = 0; i < participant_count; i++)
 	{
-		char sql[SW_GID_SIZE + 32];
-
-		snprintf(sql, sizeof(sql), "%s PREPARED '%s'", command, participants[i].gid);
-		if (participants[i].connection != NULL)
-			sw_pipeline_send_now(participants[i].connection, sql);
+		if (i < 2 && sw_point_fails(i == 0 ? SW_POINT_AFTER_DECISION : SW_POINT_BETWEEN_COMMITS))
+		{
+			while (i < participant_count)
+				sw_connection_give_up(participants[i++].connection);
+			return;
+		}
+		send_verdict(&participants[i], "COMMIT");
 	}
-	while ((count = collect_answers(waiting)) > 0 && !sw_deadline_passed(deadline))
-		sw_pipeline_await_any(waiting, count, deadline);
-	pfree(waiting);
+}
+
+static void
+warn_unconfirmed(SwConnection *connection)
+{
+	if (connection->error == NULL)
+		sw_connection_give_up(connection);
+	ereport(
+		WARNING,
+		(errcode(ERRCODE_CONNECTION_FAILURE),
+		 errmsg("worker %s has not confirmed the commit", connection->pool->address->label),
+		 errdetail_internal("%s", connection->error->detail != NULL ? connection->error->detail
+																	: connection->error->message),
+		 errhint(
+			 "The transaction is committed. It will be completed on that worker before anything is read there.")));
 }
 
 static void
 commit_second_phase(void)
 {
-	end_prepared("COMMIT", OUTCOME_TIMEOUT_MS);
+	SwConnection **waiting = palloc(participant_count * sizeof(SwConnection *));
+	int count;
+
+	sw_gate_decide();
+	send_commits();
+
+	TimestampTz deadline = sw_deadline_in(OUTCOME_TIMEOUT_MS);
+
+	while ((count = collect_answers(waiting)) > 0 && !sw_deadline_passed(deadline))
+	{
+		sw_gate_narrow(unconfirmed_nodes());
+		sw_pipeline_await_any(waiting, count, deadline);
+	}
+	if (unconfirmed_nodes() == 0)
+		sw_gate_leave();
+	else
+	{
+		sw_gate_narrow(unconfirmed_nodes());
+		sw_gate_leave_in_doubt();
+	}
 	for (int i = 0; i < participant_count; i++)
 	{
-		SwConnection *connection = participants[i].connection;
-
-		if (connection == NULL)
-			continue;
-		connection->stale = true;
-		ereport(WARNING,
-				(errcode(ERRCODE_CONNECTION_FAILURE),
-				 errmsg("worker %s has not confirmed the commit", connection->pool->address->label),
-				 errdetail("The transaction is committed, and will be completed there as soon as "
-						   "the worker answers.")));
+		if (participants[i].connection != NULL)
+			warn_unconfirmed(participants[i].connection);
 	}
 	participant_count = 0;
 }
@@ -308,21 +359,23 @@ sw_commit_after_local(void)
 	committed_on = NULL;
 }
 
-/* Whatever cannot be rolled back now is left to recovery. */
+/* The abort goes on to wait for the answers. What cannot be rolled back now is left to recovery. */
 static void
 roll_back_prepared(void)
 {
-	TimestampTz deadline = sw_deadline_in(ROLLBACK_TIMEOUT_MS);
-
 	for (int i = 0; i < participant_count; i++)
 	{
 		SwConnection *connection = participants[i].connection;
 
-		if (!sw_cancel_and_drain(connection, deadline) || connection->error != NULL)
-			participants[i].connection = NULL;
 		connection->settings_version = 0;
+		if (!sw_cancel_and_drain(connection, sw_deadline_in(ROLLBACK_TIMEOUT_MS)))
+			sw_connection_give_up(connection);
+		else if (connection->error == NULL)
+		{
+			send_verdict(&participants[i], "ROLLBACK");
+			connection->ending = true;
+		}
 	}
-	end_prepared("ROLLBACK", ROLLBACK_TIMEOUT_MS);
 	participant_count = 0;
 }
 

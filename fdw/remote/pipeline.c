@@ -135,6 +135,7 @@ pop_step(SwConnection *connection)
 	if (--connection->step_count > 0)
 		return;
 	connection->last_runs_alone = false;
+	connection->ending = false;
 	connection->last_abandoned = false;
 	if (!connection->in_transaction)
 		connection->settings_uncommitted = false;

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "background.h"
 #include "catalog.h"
 #include "compat.h"
 #include "connection.h"
@@ -30,6 +31,7 @@ MemoryContext sw_remote_memory;
 
 static List *pools = NIL;
 static uint64 option_changes = 0;
+static uint64 option_changes_seen = 0;
 
 static void
 on_options_change(Datum arg, int cache_id, uint32 hash)
@@ -117,7 +119,10 @@ close_socket(SwConnection *connection)
 	if (connection->waits != NULL)
 		FreeWaitEventSet(connection->waits);
 	if (connection->pg != NULL)
+	{
 		sw_disconnect(connection->pg);
+		sw_directory_remove(connection->pool->node_id, connection->pid);
+	}
 	connection->waits = NULL;
 	connection->pg = NULL;
 }
@@ -130,6 +135,13 @@ sw_connection_lose(SwConnection *connection, ErrorData *error)
 	sw_pipeline_fail(connection, error);
 	sw_error_clear(&connection->error);
 	connection->error = error;
+}
+
+void
+sw_connection_give_up(SwConnection *connection)
+{
+	sw_connection_lose(connection, sw_error_of_loss(connection->pool->address->label,
+													"It did not answer in time."));
 }
 
 static void
@@ -168,6 +180,7 @@ open_connection(SwPool *pool, TimestampTz deadline, ErrorData **error)
 	AddWaitEventToSet(connection->waits, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
 	PQsetNoticeReceiver(pg, sw_pipeline_on_notice, connection);
 	dlist_push_tail(&pool->connections, &connection->in_pool);
+	sw_directory_add(pool->node_id, connection->pid);
 	return connection;
 }
 
@@ -205,7 +218,7 @@ sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline,
 	{
 		SwConnection *connection = dlist_container(SwConnection, in_pool, iter.cur);
 
-		if (!is_free(connection) || connection == except)
+		if (!is_free(connection) || connection == except || connection->pg == NULL)
 			continue;
 		if (connection->step_count > 0)
 		{
@@ -218,8 +231,8 @@ sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline,
 		if (is_sound(connection))
 			return connection;
 
-		/* Our caller may be walking this list too, further up the stack. */
-		close_socket(connection);
+		/* Not destroyed, because a caller may be walking this list too. */
+		sw_connection_lose(connection, sw_error_of_loss(pool->address->label, "It was idle."));
 	}
 	return open_connection(pool, deadline, error);
 }
@@ -249,4 +262,29 @@ sw_pool_trim(SwPool *pool)
 		if (connection->pg == NULL || connection->stale || ++kept > FREE_CONNECTIONS_KEPT)
 			destroy(connection);
 	}
+}
+
+/* Only between transactions. */
+void
+sw_pool_close_all(void)
+{
+	ListCell *cell;
+
+	foreach(cell, pools)
+	{
+		SwPool *pool = lfirst(cell);
+
+		while (!dlist_is_empty(&pool->connections))
+			destroy(dlist_head_element(SwConnection, in_pool, &pool->connections));
+	}
+}
+
+/* Nothing else would close the connections to a node that has been removed. */
+void
+sw_pool_close_if_options_changed(void)
+{
+	if (likely(option_changes == option_changes_seen))
+		return;
+	option_changes_seen = option_changes;
+	sw_pool_close_all();
 }

@@ -138,6 +138,20 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 	sw_pipeline_flush(connection, SW_NO_DEADLINE);
 }
 
+/* Runs a script on a free connection, outside the transaction. The request has its answer or error.
+ */
+SwRequest *
+sw_request_ask(SwConnection *connection, const char *sql, TimestampTz deadline)
+{
+	SwRequest *request = sw_request_create(connection->pool, SW_COMMAND_SCRIPT);
+
+	sw_pipeline_simple(connection, sql)->kind = SW_STEP_COMMAND;
+	claim_steps(request, &(SwRoute){.connection = connection}, 1, 1);
+	if (!sw_pipeline_drain(connection, deadline))
+		sw_connection_give_up(connection);
+	return request;
+}
+
 void
 sw_request_check(SwRequest *request)
 {

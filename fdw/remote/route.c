@@ -5,7 +5,9 @@
 
 #include "access/xact.h"
 
-#include "connection.h"
+#include "background.h"
+#include "decision.h"
+#include "point.h"
 
 SwSnapshot *
 sw_snapshot_of(EState *estate)
@@ -26,6 +28,11 @@ sw_snapshot_sent(SwSnapshot *snapshot)
 void
 sw_remote_init(void)
 {
+	sw_gate_init();
+	sw_point_init();
+	sw_decision_init();
+	sw_directory_init();
+	sw_launcher_init();
 	sw_pool_init();
 	sw_transaction_init();
 	sw_activity_init();
@@ -59,6 +66,12 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 	bool alone = intent == SW_INTENT_WRITE && may_commit_alone(command);
 
 	sw_transaction_use(pool);
+	sw_gate_before_snapshot_on(sw_node_bit(node_id));
+
+	ErrorData *error = sw_recovery_settle(pool, SW_NO_DEADLINE);
+
+	if (error != NULL)
+		sw_error_raise_and_free(error);
 
 	SwRoute route = {.connection = pool->main != NULL ? pool->main : sw_pool_take(pool),
 					 .level = GetCurrentTransactionNestLevel()};

@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "connection.h"
+#include "gate.h"
 
 /* How long a worker has to stop and roll back. After that its connection is closed. */
 #define ABORT_TIMEOUT_MS 500
@@ -188,20 +189,13 @@ sw_transaction_send_end(SwConnection *connection, const char *sql)
 		connection->pool->main = NULL;
 }
 
-static void
-close_unresponsive(SwConnection *connection)
-{
-	sw_connection_lose(connection, sw_error_of_loss(connection->pool->address->label,
-													"It did not answer in time."));
-}
-
 /* Leaves nothing in flight, and forgets any error unless the connection is lost. */
 static void
 stop_requests(SwConnection *connection, TimestampTz deadline)
 {
 	sw_pipeline_detach(connection, NULL);
 	if (in_error_recursion_trouble() || !sw_cancel_and_drain(connection, deadline))
-		close_unresponsive(connection);
+		sw_connection_give_up(connection);
 }
 
 static void
@@ -227,6 +221,8 @@ for_each_connection(void (*action)(SwConnection *, TimestampTz), TimestampTz dea
 static void
 roll_back(SwConnection *connection, TimestampTz deadline)
 {
+	if (connection->ending)
+		return;
 	if (connection->step_count > 0)
 		stop_requests(connection, sw_deadline_in(ABORT_TIMEOUT_MS));
 	if (connection->pg != NULL && PQtransactionStatus(connection->pg) == PQTRANS_IDLE &&
@@ -245,7 +241,7 @@ static void
 await_rollback(SwConnection *connection, TimestampTz deadline)
 {
 	if (!sw_pipeline_drain(connection, deadline))
-		close_unresponsive(connection);
+		sw_connection_give_up(connection);
 }
 
 static void
@@ -302,7 +298,10 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionI
 	if (event == SUBXACT_EVENT_COMMIT_SUB)
 		for_each_connection(merge_into_parent, SW_NO_DEADLINE);
 	else if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
+		sw_gate_leave();
 		for_each_connection(roll_back_to_savepoint, SW_NO_DEADLINE);
+	}
 }
 
 static void
@@ -314,6 +313,7 @@ forget_transaction(void)
 	foreach(cell, used_pools)
 		sw_pool_trim(lfirst(cell));
 	used_pools = NIL;
+	sw_pool_close_if_options_changed();
 	sw_activity_reset();
 }
 
@@ -345,6 +345,7 @@ on_transaction_event(XactEvent event, void *arg)
 			forget_transaction();
 			break;
 		case XACT_EVENT_ABORT:
+			sw_gate_leave();
 			sw_commit_abort();
 			for_each_connection(roll_back, SW_NO_DEADLINE);
 			if (used_pools != NIL)

@@ -1,0 +1,164 @@
+/*
+ * A database's background worker: runs recovery and the other duties.
+ *
+ * It stays while backends have connections to workers or recovery has work left. If it has to leave
+ * sooner, for whatever reason, it asks the launcher for a successor.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/lock.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "background.h"
+#include "catalog.h"
+#include "connection.h"
+#include "decision.h"
+
+#define RECOVERY_INTERVAL_MS 2000
+
+/* A PREPARE TRANSACTION can reach its worker after the session that sent it has gone. */
+#define CLEAN_PASSES_BEFORE_EXIT 5
+
+PGDLLEXPORT void sw_background_main(Datum database);
+
+bool sw_is_background_worker = false;
+
+static List *duties = NIL;
+static int passes_left = CLEAN_PASSES_BEFORE_EXIT;
+
+void
+sw_background_add_duty(void (*duty)(void))
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	duties = lappend(duties, duty);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Each such command locks the database, and then gives its sessions five seconds. */
+void
+sw_background_make_way(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		proc_exit(0);
+	LockRelease(&tag, RowExclusiveLock, true);
+}
+
+static void
+ask_for_successor(int code, Datum arg)
+{
+	if (passes_left > 0)
+		sw_launcher_request();
+}
+
+static void
+recover(void)
+{
+	int before = passes_left;
+
+	passes_left = CLEAN_PASSES_BEFORE_EXIT;
+	StartTransactionCommand();
+
+	bool idle = sw_directory_sessions() == NIL;
+	bool nothing_to_do = sw_catalog_nodes() == NIL;
+	bool clean = nothing_to_do || sw_recovery_run();
+
+	CommitTransactionCommand();
+	if (!idle)
+		return;
+
+	/* They would keep a worker's database from being dropped. */
+	sw_pool_close_all();
+	if (clean)
+		passes_left = nothing_to_do || sw_launcher_is_crowded() ? 0 : before - 1;
+}
+
+static void
+run_duty(void (*duty)(void), MemoryContext memory)
+{
+	MemoryContextSwitchTo(memory);
+	PG_TRY();
+	{
+		duty();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		MemoryContextSwitchTo(memory);
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(TopMemoryContext);
+	MemoryContextReset(memory);
+}
+
+static void
+start_up(Oid database)
+{
+	sw_is_background_worker = true;
+	pqsignal(SIGTERM, die);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	on_shmem_exit(ask_for_successor, 0);
+
+	/* The database's owner can set these. */
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("search_path", "", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+static void
+sleep_one_tick(void)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 SW_BACKGROUND_TICK_MS, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+}
+
+void
+sw_background_main(Datum database)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(TopMemoryContext, "shardwright duty", ALLOCSET_DEFAULT_SIZES);
+
+	start_up(DatumGetObjectId(database));
+	do
+	{
+		run_duty(recover, memory);
+
+		TimestampTz next_pass = sw_deadline_in(RECOVERY_INTERVAL_MS);
+
+		while (passes_left > 0 && !sw_deadline_passed(next_pass))
+		{
+			ListCell *cell;
+
+			sw_background_make_way();
+			foreach(cell, duties)
+				run_duty(lfirst(cell), memory);
+			sleep_one_tick();
+		}
+	} while (passes_left > 0 && !sw_launcher_is_crowded());
+	proc_exit(0);
+}

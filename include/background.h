@@ -1,0 +1,48 @@
+/*
+ * The background worker of each database that uses workers, and what backends tell it.
+ */
+#ifndef SW_BACKGROUND_H
+#define SW_BACKGROUND_H
+
+#include "nodes/pg_list.h"
+
+/* launcher.c */
+extern void sw_launcher_init(void);
+
+/* Makes sure that this database's background worker runs soon. */
+extern void sw_launcher_request(void);
+
+/* Is some database waiting for a background worker's slot? */
+extern bool sw_launcher_is_crowded(void);
+
+/*
+ * background.c: while the server starts, adds a duty. The background worker calls it about every
+ * SW_BACKGROUND_TICK_MS for as long as any backend of its database has a connection to a worker.
+ * It runs outside any transaction, in a memory context that is reset afterwards, and must not wait
+ * for more than a second or so. An error is logged, and aborts its transaction.
+ */
+#define SW_BACKGROUND_TICK_MS 100
+
+extern void sw_background_add_duty(void (*duty)(void));
+
+/* Exits if a command such as DROP DATABASE is waiting for this database's sessions to end. */
+extern void sw_background_make_way(void);
+
+extern bool sw_is_background_worker;
+
+/* directory.c: which worker sessions serve which of the coordinator's. */
+typedef struct SwSession
+{
+	int backend_pid;
+	int node_id;
+	int worker_pid;
+} SwSession;
+
+extern void sw_directory_init(void);
+extern void sw_directory_add(int node_id, int worker_pid);
+extern void sw_directory_remove(int node_id, int worker_pid);
+
+/* The SwSessions of this database's backends, idle ones too, but not the background worker's. */
+extern List *sw_directory_sessions(void);
+
+#endif
