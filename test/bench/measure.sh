@@ -6,9 +6,14 @@ record() {
 	printf '%s\t%s\t%s\t%s\n' "$1" "$system" "$2" "$(awk "BEGIN { printf \"%f\", $3 }")" >>"$samples"
 }
 
-# header WORKLOAD FIELD: the values of its "-- FIELD:" lines.
+# notes FILE FIELD: the values of its "-- FIELD:" lines.
+notes() {
+	sed -n "s/^-- $2: //p" "$1"
+}
+
+# header WORKLOAD FIELD
 header() {
-	sed -n "s/^-- $2: //p" "$bench/workloads/$1.sql"
+	notes "$bench/workloads/$1.sql" "$2"
 }
 
 # The microseconds of CPU that the coordinator's finished processes have used. A backend counts

@@ -96,16 +96,19 @@ shard() {
 	esac >/dev/null
 }
 
-# postgres_fdw cannot replicate a table, so there products stays on the coordinator.
+# postgres_fdw cannot replicate a table, so there it stays on the coordinator.
+replicate() {
+	[[ $system != shardwright && $system != citus ]] ||
+		sql -c "SELECT create_reference_table('$1')" >/dev/null
+}
+
 load_system() {
 	sql -f "$bench/schema.sql"
 	shard accounts tenant_id
 	shard orders tenant_id
 	shard events tenant_id
 	shard shipments shipment_id
-	if [[ $system == shardwright || $system == citus ]]; then
-		sql -c "SELECT create_reference_table('products')" >/dev/null
-	fi
+	replicate products
 	sql -v tenants="$tenants" -f "$bench/load.sql"
 	on_workers -U postgres -c 'VACUUM ANALYZE'
 	sql -c 'VACUUM ANALYZE products, local_accounts' -c 'ANALYZE accounts, orders'
