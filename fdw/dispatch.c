@@ -16,7 +16,9 @@
 #include "codec.h"
 #include "compat.h"
 #include "dispatch.h"
+#include "feed.h"
 #include "prune.h"
+#include "replicate.h"
 #include "write.h"
 
 /* A plan made for a long list's actual values can hash them, and a generic plan cannot. */
@@ -52,12 +54,17 @@ init_values(SwDispatch *dispatch)
 			value->isnull = ((Const *) value->expr)->constisnull;
 			continue;
 		}
+		if (sw_feed_column_of(value->expr) >= 0)
+			continue;
 		value->state = ExecInitExpr(value->expr, dispatch->owner);
 		if (has_plan_params)
 			(void) find_plan_params((Node *) value->expr, &ids);
 		value->varies = ids != NULL;
 		dispatch->param_ids = bms_join(dispatch->param_ids, ids);
 	}
+	foreach(cell, ((CustomScan *) dispatch->owner->plan)->custom_plans)
+		dispatch->param_ids =
+			bms_add_members(dispatch->param_ids, ((Plan *) lfirst(cell))->extParam);
 }
 
 static bool
@@ -137,7 +144,7 @@ intent_of(const SwRemoteQuery *query)
 {
 	if (query->command != CMD_SELECT)
 		return SW_INTENT_WRITE;
-	return query->locks_rows ? SW_INTENT_LOCK : SW_INTENT_READ;
+	return query->flags & SW_QUERY_LOCKS_ROWS ? SW_INTENT_LOCK : SW_INTENT_READ;
 }
 
 static void
@@ -167,6 +174,22 @@ statement_state(EState *estate)
 	return estate;
 }
 
+/* A plan that is made while replicas lag avoids them, but an older one can still be cached. */
+static void
+check_access(const SwTable *table, EState *estate)
+{
+	if (table->kind == SW_TABLE_DISTRIBUTED)
+		sw_write_before_access(table->relid, estate);
+	else if (sw_replicate_is_pending(table->relid))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot use a cached join with reference table \"%s\" while that table is being changed",
+				 get_rel_name(table->relid)),
+			 errhint("Run the query with EXECUTE, or from an AFTER trigger.")));
+}
+
 void
 sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags)
 {
@@ -193,16 +216,16 @@ sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags)
 	if (estate != owner->state)
 		return;
 	for (int i = 0; i < list_length(dispatch->query.sql.relids); i++)
-		sw_write_before_access(dispatch->tables[i]->relid, estate);
+		check_access(dispatch->tables[i], estate);
 
 	MemoryContext caller = MemoryContextSwitchTo(dispatch->memory);
 
 	choose_tasks(dispatch);
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < dispatch->task_count; i++)
-		sw_snapshot_expect(dispatch->snapshot, dispatch->tasks[i].node_id,
-						   intent_of(&dispatch->query),
-						   !dispatch->query.alone || (eflags & EXEC_FLAG_REWIND) != 0);
+		sw_snapshot_expect(
+			dispatch->snapshot, dispatch->tasks[i].node_id, intent_of(&dispatch->query),
+			!(dispatch->query.flags & SW_QUERY_ALONE) || (eflags & EXEC_FLAG_REWIND) != 0);
 }
 
 static char *
@@ -234,16 +257,27 @@ make_sql(const SwDispatch *dispatch, const SwTask *task)
 static bool
 make_params(SwDispatch *dispatch, SwCommand *command)
 {
+	CustomScanState *owner = (CustomScanState *) dispatch->owner;
+
+	if (owner->custom_ps != NIL && !dispatch->running)
+		return false;
+
+	SwArray *fed = sw_feed_read(owner);
+
 	sw_params_init(&command->params, dispatch->query.param_count);
 	for (int i = 0; i < dispatch->query.param_count; i++)
 	{
 		Oid type = exprType((Node *) dispatch->values[i].expr);
+		int column = sw_feed_column_of(dispatch->values[i].expr);
 		Datum datum;
 		bool isnull;
 
-		if (!get_value(i, &datum, &isnull, dispatch))
+		if (column >= 0)
+			sw_array_bind(&fed[column], &command->params, i);
+		else if (get_value(i, &datum, &isnull, dispatch))
+			sw_params_set(&command->params, i, type, datum, isnull);
+		else
 			return false;
-		sw_params_set(&command->params, i, type, datum, isnull);
 		if (command->params.lengths[i] > LONG_ARRAY_BYTES && type_is_array(type))
 			command->flags &= ~SW_COMMAND_PREPARE;
 	}
@@ -256,11 +290,13 @@ command_flags(const SwDispatch *dispatch)
 	const SwRemoteQuery *query = &dispatch->query;
 	int flags = SW_COMMAND_PREPARE;
 
-	if (query->command == CMD_SELECT || query->columns != NIL)
+	if ((query->command == CMD_SELECT || query->columns != NIL) &&
+		!(query->flags & SW_QUERY_FEW_ROWS))
 		flags |= SW_COMMAND_STREAM;
-	if (query->signals)
+	if (query->flags & SW_QUERY_SIGNALS)
 		flags |= SW_COMMAND_SIGNALS;
-	if (query->whole && dispatch->task_count == 1 && sw_write_can_return(query->columns != NIL))
+	if ((query->flags & SW_QUERY_WHOLE) && dispatch->task_count == 1 &&
+		sw_write_can_return(query->columns != NIL))
 		flags |= SW_COMMAND_SOLE;
 	return flags;
 }
@@ -320,7 +356,7 @@ sw_dispatch_stop(SwDispatch *dispatch)
 		}
 	}
 	for (int i = 0; i < list_length(dispatch->query.values); i++)
-		dispatch->values[i].known = dispatch->values[i].state == NULL;
+		dispatch->values[i].known = IsA(dispatch->values[i].expr, Const);
 	dispatch->running = false;
 	dispatch->requests = NULL;
 	dispatch->tasks = NULL;

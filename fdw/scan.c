@@ -11,7 +11,11 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
+#include "feed.h"
+#include "lock.h"
+#include "replicate.h"
 #include "scan.h"
+#include "ship.h"
 #include "stream.h"
 
 typedef struct RemoteScan
@@ -55,13 +59,17 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	RemoteScan *scan = (RemoteScan *) node;
 
+	sw_feed_begin(node, eflags);
 	sw_dispatch_init(&scan->dispatch, &node->ss.ps, eflags);
 	sw_stream_init(&scan->stream, &scan->dispatch, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
 	if (estate->es_epq_active != NULL)
 		scan->recheck = ExecInitQual(scan->dispatch.query.recheck, &node->ss.ps);
 	if (node->ss.ss_currentRelation != NULL)
+	{
 		node->ss.ss_ScanTupleSlot->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
-	if (eflags & EXEC_FLAG_REWIND)
+		sw_lock_prepare_scan(&node->ss);
+	}
+	if ((eflags & EXEC_FLAG_REWIND) || (scan->dispatch.query.flags & SW_QUERY_SAMPLES))
 		start_keeping(scan);
 }
 
@@ -138,6 +146,8 @@ restart_scan(CustomScanState *node)
 
 	if (node->ss.ss_currentRelation != NULL)
 		ExecScanReScan(&node->ss);
+	if (!same_rows || (has_run && scan->kept == NULL))
+		sw_feed_restart(node);
 	if (same_rows && scan->kept != NULL)
 		tuplestore_rescan(scan->kept);
 	else if (has_run)
@@ -156,6 +166,7 @@ end_scan(CustomScanState *node)
 
 	stop_keeping(scan);
 	sw_dispatch_stop(&scan->dispatch);
+	sw_feed_end(node);
 }
 
 static void
@@ -186,5 +197,6 @@ static const CustomScanMethods plan_methods = {.CustomName = SW_SCAN_NODE_NAME,
 void
 sw_scan_init(void)
 {
+	sw_ship_replica_is_stale = sw_replicate_is_pending;
 	RegisterCustomScanMethods(&plan_methods);
 }

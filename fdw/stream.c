@@ -3,57 +3,9 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 
 #include "stream.h"
-
-void
-sw_decoder_init(SwDecoder *decoder, TupleDesc shape, const List *attnums)
-{
-	decoder->count = list_length(attnums);
-	decoder->attnums = palloc(decoder->count * sizeof(AttrNumber));
-	decoder->codecs = palloc(decoder->count * sizeof(SwCodec));
-	for (int i = 0; i < decoder->count; i++)
-	{
-		AttrNumber attnum = (AttrNumber) list_nth_int(attnums, i);
-
-		decoder->attnums[i] = attnum;
-		sw_codec_init(&decoder->codecs[i], attnum == SelfItemPointerAttributeNumber
-											   ? TIDOID
-											   : TupleDescAttr(shape, attnum - 1)->atttypid);
-	}
-}
-
-void
-sw_decoder_store(SwDecoder *decoder, const SwRow *row, TupleTableSlot *slot)
-{
-	if (unlikely(row->count < decoder->count))
-		ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION),
-						errmsg("a worker sent %d columns where %d were expected", row->count,
-							   decoder->count)));
-
-	ExecClearTuple(slot);
-	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
-	for (int i = 0; i < decoder->count; i++)
-	{
-		if (row->values[i] == NULL)
-			continue;
-
-		AttrNumber attnum = decoder->attnums[i];
-		Datum value = sw_codec_decode(&decoder->codecs[i], row->values[i], row->lengths[i]);
-
-		if (attnum == SelfItemPointerAttributeNumber)
-			slot->tts_tid = *(ItemPointer) DatumGetPointer(value);
-		else
-		{
-			slot->tts_values[attnum - 1] = value;
-			slot->tts_isnull[attnum - 1] = false;
-		}
-	}
-	ExecStoreVirtualTuple(slot);
-}
 
 void
 sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source)

@@ -128,34 +128,6 @@ sw_write_bind_columns(SwWrite *write, List *rows, List *columns, SwParams *param
 		sw_array_bind(&arrays[i], params, first + i);
 }
 
-/* Appends the columns of a stored row, as write->decoder reads them: with its ctid, or without. */
-void
-sw_write_append_row_columns(SwWrite *write, StringInfo sql, bool with_tid)
-{
-	TupleDesc shape = RelationGetDescr(write->relation);
-	List *attnums = list_make1_int(SelfItemPointerAttributeNumber);
-
-	appendStringInfoString(sql, with_tid ? "ctid" : "NULL::pg_catalog.tid");
-	for (int attnum = 1; attnum <= shape->natts; attnum++)
-	{
-		Form_pg_attribute column = column_of(write, attnum);
-
-		if (column->attisdropped ||
-			(column->attgenerated && column->attgenerated != ATTRIBUTE_GENERATED_STORED))
-			continue;
-		attnums = lappend_int(attnums, attnum);
-		appendStringInfo(sql, ", %s%s", sw_write_column_name(write, attnum),
-						 sw_ship_type_is_binary(column->atttypid) ? "" : "::pg_catalog.text");
-	}
-	if (write->decoder.count == 0)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(write->node.ss.ps.state->es_query_cxt);
-
-		sw_decoder_init(&write->decoder, shape, attnums);
-		MemoryContextSwitchTo(caller);
-	}
-}
-
 void
 sw_write_send(SwWrite *write, SwParcel *parcel, const SwCommand *command)
 {

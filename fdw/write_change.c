@@ -16,6 +16,7 @@
 
 #include "arrays.h"
 #include "compat.h"
+#include "lock.h"
 #include "ship.h"
 #include "write_state.h"
 
@@ -245,54 +246,6 @@ sw_change_send(SwWrite *write, List *rows, List *columns)
 	}
 }
 
-/* Runs a query for one row and its ctid. $1 is the given ctid and $2 the shard's name. */
-static bool
-fetch_row(SwWrite *write, const SwParcel *parcel, const char *sql, ItemPointerData tid,
-		  SwDecoder *decoder, TupleTableSlot *slot)
-{
-	SwCommand command = {.sql = sql, .flags = SW_COMMAND_PREPARE};
-
-	sw_params_init(&command.params, 2);
-	sw_params_set(&command.params, 0, TIDOID, PointerGetDatum(&tid), false);
-	sw_params_set(&command.params, 1, TEXTOID,
-				  CStringGetTextDatum(sw_write_remote_name(write, parcel)), false);
-
-	SwRequest *request = sw_remote_start(parcel->node_id, NULL, SW_INTENT_LOCK, &command);
-	const SwRow *row = sw_request_next(request);
-
-	if (row != NULL)
-		sw_decoder_store(decoder, row, slot);
-	(void) sw_request_finish(request);
-	return row != NULL;
-}
-
-/* Fills the slot with the latest version of the row, locked. False if it has been deleted. */
-static bool
-lock_latest_version(SwWrite *write, const SwPendingRow *missed, TupleTableSlot *slot)
-{
-	ItemPointerData tid = missed->tid;
-	SwDecoder tid_only;
-	StringInfoData lock;
-
-	sw_decoder_init(&tid_only, NULL, list_make1_int(SelfItemPointerAttributeNumber));
-	initStringInfo(&lock);
-	appendStringInfoString(&lock, "SELECT ");
-	sw_write_append_row_columns(write, &lock, true);
-	appendStringInfo(&lock, " FROM %s WHERE ctid = $1 AND pg_catalog.tideq(ctid, $1) FOR %s",
-					 sw_write_remote_name(write, missed->parcel),
-					 missed->row != NULL ? "NO KEY UPDATE" : "UPDATE");
-	do
-	{
-		CHECK_FOR_INTERRUPTS();
-		(void) fetch_row(write, missed->parcel, "SELECT pg_catalog.currtid2($2, $1)", tid,
-						 &tid_only, slot);
-		if (ItemPointerEquals(&slot->tts_tid, &tid))
-			return false;
-		tid = slot->tts_tid;
-	} while (!fetch_row(write, missed->parcel, lock.data, tid, &write->decoder, slot));
-	return true;
-}
-
 /* What was written instead of a row that had changed, or NULL if it no longer qualifies. */
 static SwPendingRow *
 change_latest_version(SwWrite *write, const SwPendingRow *missed)
@@ -300,7 +253,14 @@ change_latest_version(SwWrite *write, const SwPendingRow *missed)
 	Index target = write->target->ri_RangeTableIndex;
 	TupleTableSlot *latest = EvalPlanQualSlot(&write->recheck, write->relation, target);
 
-	if (!lock_latest_version(write, missed, latest))
+	SwRowLock lock = {.relation = write->relation,
+					  .shard = missed->shard,
+					  .tid = missed->tid,
+					  .strength =
+						  missed->row != NULL ? ROW_MARK_NOKEYEXCLUSIVE : ROW_MARK_EXCLUSIVE,
+					  .wait = LockWaitBlock};
+
+	if (!sw_lock_latest_version(&lock, latest))
 		return NULL;
 	latest->tts_tableOid = RelationGetRelid(write->relation);
 	EvalPlanQualSetSlot(&write->recheck,

@@ -104,7 +104,7 @@ make_sql(SwWrite *write, const SwParcel *parcel, int row_count)
 	if (needs_stored_rows(write))
 	{
 		appendStringInfoString(&sql, " RETURNING ");
-		sw_write_append_row_columns(write, &sql, write->plan.resolves_conflicts);
+		sw_stored_row_append(&sql, write->relation, write->plan.resolves_conflicts);
 	}
 
 	/* The new version of a row that conflicted still carries the lock that was taken on it. */
@@ -216,8 +216,10 @@ read_stored_rows(SwWrite *write)
 {
 	EState *estate = write->node.ss.ps.state;
 	List *updates = NIL;
+	SwDecoder decoder;
 	ListCell *cell;
 
+	sw_stored_row_decoder(&decoder, write->relation);
 	foreach(cell, write->batch)
 	{
 		const SwPendingRow *proposed = lfirst(cell);
@@ -230,7 +232,7 @@ read_stored_rows(SwWrite *write)
 		MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 		bool conflicted = write->plan.resolves_conflicts && row->values[row->count - 1][0] != 0;
 
-		sw_decoder_store(&write->decoder, row, write->old_row);
+		sw_decoder_store(&decoder, row, write->old_row);
 		MemoryContextSwitchTo(caller);
 
 		SwPendingRow *update = conflicted ? resolve_conflict(write, proposed) : NULL;

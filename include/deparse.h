@@ -22,6 +22,9 @@ extern SwTemplate sw_deparse(Query *query);
 /* The same, through a cache. */
 extern SwTemplate sw_deparse_cached(Query *query);
 
+/* Has the worker tell the coordinator when it has taken the query's snapshot. */
+extern void sw_deparse_add_signal(Query *query);
+
 /* What a worker must compute to send this expression's value in the form that the codec expects. */
 extern Expr *sw_deparse_output(Expr *expr);
 

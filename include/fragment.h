@@ -24,7 +24,9 @@ typedef struct SwSpread
 typedef enum SwFragmentKind
 {
 	SW_FRAGMENT_TABLE,
-	SW_FRAGMENT_JOIN
+	SW_FRAGMENT_JOIN,
+	SW_FRAGMENT_SUBQUERY,
+	SW_FRAGMENT_FEED /* rows that the coordinator sends to every worker with the query */
 } SwFragmentKind;
 
 /* A FROM clause with its conditions. */
@@ -33,6 +35,11 @@ typedef struct SwFragment
 	SwFragmentKind kind;
 	RelOptInfo *rel;
 	SwSpread spread;
+
+	const struct SwSelect *subquery;
+
+	Path *feed;	 /* makes the rows of a feed */
+	List *feeds; /* the feeds at or below this fragment */
 
 	JoinType join_type;
 	struct SwFragment *outer;
@@ -46,6 +53,7 @@ typedef struct SwFragment
 	double rows;	  /* that the workers produce */
 	double sent_rows; /* to charge for sending */
 	Cost cost;		  /* of the workers' work */
+	Cost feed_cost;	  /* of making and sending the feeds */
 } SwFragment;
 
 typedef struct SwOrdering
@@ -64,30 +72,50 @@ typedef struct SwSelect
 	List *having;
 	List *order; /* SwOrderings */
 	Node *limit;
+	bool with_ties;
 	List *local_conditions;
 	double rows;
 	Cost cost;
 } SwSelect;
 
+/* The cost of moving one row between the coordinator and a worker. */
+#define SW_ROW_TRANSFER_COST 0.03
+
+/* offer.c: what each of the planner's relations can be on the workers. */
+extern List *sw_offer_fragments(PlannerInfo *root, RelOptInfo *rel);
+extern bool sw_offer_add_fragment(RelOptInfo *rel, SwFragment *fragment);
+extern List *sw_offer_selects(PlannerInfo *root, RelOptInfo *rel); /* copies, without outputs */
+extern const SwSelect *sw_offer_select(const RelOptInfo *rel);
+extern void sw_offer_add_select(RelOptInfo *rel, SwSelect *select);
+
 /* fragment.c */
 extern void sw_fragment_set_callbacks(FdwRoutine *routine);
-extern SwFragment *sw_fragment_of(PlannerInfo *root, RelOptInfo *rel);
-extern void sw_fragment_offer(RelOptInfo *rel, SwFragment *fragment);
-extern SwSelect *sw_fragment_select_of(PlannerInfo *root, RelOptInfo *rel);
-extern void sw_fragment_offer_select(RelOptInfo *rel, SwSelect *select);
-extern void sw_fragment_remark(PlannerInfo *root, SwFragment *fragment, const char *what,
-							   const char *why);
+extern SwFragment *sw_fragment_make(PlannerInfo *root, RelOptInfo *rel); /* of a base relation */
+extern void sw_fragment_remark(SwFragment *fragment, const char *what, const char *why);
 
 /* collapse.c */
 extern void sw_collapse_init(void);
 extern const FdwRoutine *sw_collapse_routine(void);
 
-/* join.c, upper.c, aggregate.c */
+/* join.c: NULL, with a refusal, unless workers can do the join. */
+extern SwFragment *sw_join_make(PlannerInfo *root, RelOptInfo *rel, JoinType type,
+								SwFragment *outer, SwFragment *inner, List *restrictions,
+								const char **refusal);
+
+/* join_paths.c */
 extern void sw_join_init(void);
+
+/* upper.c */
 extern void sw_upper_init(void);
-extern void sw_upper_replace_paths(RelOptInfo *rel, Path *path);
-extern void sw_aggregate_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
-								   const GroupPathExtraData *extra);
+extern bool sw_upper_complete(PlannerInfo *root, SwSelect *select, List *outputs);
+extern void sw_upper_add_path(RelOptInfo *rel, const SwSelect *select, Path *path);
+
+/* aggregate.c: for GROUP BY, and for DISTINCT as grouping by every output. */
+extern void sw_aggregate_add_paths(PlannerInfo *root, SwSelect *select, RelOptInfo *grouped,
+								   PathTarget *target, List *clauses, List *having);
+
+/* insert_select.c */
+extern void sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final);
 
 /* What expressions are computed from: columns, aggregates and the given grouping expressions. */
 typedef struct SwInputs
@@ -109,7 +137,10 @@ extern const char *sw_select_add_outputs(SwSelect *select, Node *expressions);
 extern Path *sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget *target,
 							List *pathkeys);
 
-/* select_query.c: fills in what the query sends, and with which values. */
+/* select_query.c */
+extern Query *sw_select_to_query(PlannerInfo *root, const SwSelect *select);
+
+/* Fills in what the query sends, and with which values. */
 extern void sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote);
 
 #endif

@@ -8,6 +8,7 @@
 #define SW_MODIFY_H
 
 #include "nodes/parsenodes.h"
+#include "utils/relcache.h"
 
 #include "remote_query.h"
 
@@ -31,6 +32,10 @@ extern List *sw_modify_prepare(Query *query);
 
 /* After it. Returns the plan as it is, unless it writes a distributed table. */
 extern Plan *sw_modify_finish(Plan *plan, PlannedStmt *statement, List *prepared);
+
+/* The query's ON CONFLICT clause, if a worker can run it alone and it needs no parameter; else
+ * NULL. */
+extern const char *sw_modify_plain_conflict_sql(const Query *query, Relation relation);
 
 extern void sw_modify_read(const CustomScan *plan, SwModifyPlan *modify);
 

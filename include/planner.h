@@ -14,6 +14,9 @@ extern void sw_planner_init(void);
 /* whole.c: NULL unless the statement ships whole. */
 extern PlannedStmt *sw_whole_plan(Query *query, int cursor_options, ParamListInfo params);
 
+/* bound.c: is it plain from the query that it returns no more than SW_FEW_ROWS? */
+extern bool sw_bound_returns_few_rows(const Query *query);
+
 /* partition.c: if the entry is one of our foreign partitions, makes it a subquery on its parent. */
 extern void sw_partition_expand(Query *query, RangeTblEntry *range);
 extern Oid sw_partition_parent(Oid relid);

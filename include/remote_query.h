@@ -28,20 +28,32 @@ typedef struct SwMergeKey
 	bool nulls_first;
 } SwMergeKey;
 
+typedef enum SwQueryFlag
+{
+	SW_QUERY_LOCKS_ROWS = 1 << 0,
+	SW_QUERY_WHOLE = 1 << 1, /* it is the client's whole statement */
+	SW_QUERY_ALONE = 1 << 2, /* it is the plan's only remote node, and the first fetch starts it */
+	SW_QUERY_SIGNALS = 1 << 3,	/* it calls shardwright.snapshot_taken() */
+	SW_QUERY_FEW_ROWS = 1 << 4, /* it returns SW_FEW_ROWS at most */
+	SW_QUERY_SAMPLES = 1 << 5	/* sent again, it would return other rows */
+} SwQueryFlag;
+
+#define SW_FEW_ROWS 20
+
 typedef struct SwRemoteQuery
 {
 	CmdType command;
-	bool locks_rows;
-	bool whole;	  /* it is the client's whole statement */
-	bool alone;	  /* it is the plan's only remote node, and the first fetch starts it */
-	bool signals; /* it calls shardwright.snapshot_taken() */
+	int flags;
 	SwTemplate sql;
 
 	/* Either the shard of each of sql.relids, or NIL and a way to find them: see prune.h. */
 	List *fixed_shards;
 	Node *pruning;
 
-	/* Expressions for the coordinator. The first param_count are the parameters of the SQL. */
+	/*
+	 * Expressions for the coordinator. The first param_count are the parameters of the SQL. A Param
+	 * with the id -n stands for an array of the nth column of the plan's children, taken together.
+	 */
 	List *values;
 	int param_count;
 
@@ -53,6 +65,7 @@ typedef struct SwRemoteQuery
 
 extern CustomScan *sw_remote_query_plan(const SwRemoteQuery *query);
 extern void sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query);
+extern bool sw_remote_query_is_few(const Node *limit);
 extern bool sw_remote_query_is_plan(const Plan *plan);
 extern void sw_remote_query_set_alone(CustomScan *plan);
 

@@ -16,6 +16,9 @@ extern const char *sw_ship_node_refusal(Node *node);
 /* The same for what a worker keeps: a check, an index expression or a generated column. */
 extern const char *sw_ship_stored_refusal(Node *expression);
 
+/* Set at start-up: true while a reference table's replicas lag behind this transaction's writes. */
+extern bool (*sw_ship_replica_is_stale)(Oid relid);
+
 /* Does the type, and all that it is made of, have a binary form? */
 extern bool sw_ship_type_is_binary(Oid type);
 

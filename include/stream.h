@@ -7,21 +7,8 @@
 #include "lib/binaryheap.h"
 #include "utils/sortsupport.h"
 
-#include "codec.h"
+#include "decoder.h"
 #include "dispatch.h"
-
-/* Says which attribute of a tuple each column of a worker's rows is. */
-typedef struct SwDecoder
-{
-	int count;
-	AttrNumber *attnums;
-	SwCodec *codecs;
-} SwDecoder;
-
-extern void sw_decoder_init(SwDecoder *decoder, TupleDesc shape, const List *attnums);
-
-/* Fills a virtual slot from row's first columns, with values in the current memory context. */
-extern void sw_decoder_store(SwDecoder *decoder, const SwRow *row, TupleTableSlot *slot);
 
 /* A task's next row, while it waits for its turn in a merge. */
 typedef struct SwHead

@@ -52,7 +52,6 @@ typedef struct SwWrite
 	TupleTableSlot *old_row;
 	TupleTableSlot *stored_row; /* for reading a pending row back */
 	TupleTableSlot *source_row;
-	SwDecoder decoder; /* of ctid and the stored columns; made on first use */
 
 	MemoryContext batch_memory;
 	List *batch;
@@ -96,7 +95,6 @@ extern const char *sw_write_column_name(const SwWrite *write, int attnum);
 extern Oid sw_write_column_type(const SwWrite *write, int attnum);
 extern void sw_write_bind_columns(SwWrite *write, List *rows, List *columns, SwParams *params,
 								  int first);
-extern void sw_write_append_row_columns(SwWrite *write, StringInfo sql, bool with_tid);
 extern void sw_write_send(SwWrite *write, SwParcel *parcel, const SwCommand *command);
 extern uint64 sw_write_await(SwParcel *parcel);
 

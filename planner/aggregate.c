@@ -27,9 +27,12 @@ typedef struct Grouping
 	PlannerInfo *root;
 	RelOptInfo *rel;
 	SwSelect *select;
+	PathTarget *target;
+	List *clauses;
 	List *having;
 	List *inputs; /* what the target and HAVING are computed from */
 	double groups;
+	double rows; /* that pass HAVING */
 } Grouping;
 
 static Plan *
@@ -128,19 +131,19 @@ add_whole_path(Grouping *grouping)
 		else
 		{
 			select->local_conditions = lappend(select->local_conditions, lfirst(cell));
-			sw_fragment_remark(grouping->root, select->from, "filter", refusal);
+			sw_fragment_remark(select->from, "filter", refusal);
 		}
 	}
 
-	const char *refusal = sw_select_add_outputs(select, (Node *) rel->reltarget->exprs);
+	const char *refusal = sw_select_add_outputs(select, (Node *) grouping->target->exprs);
 
 	if (refusal != NULL)
 		return refusal;
 	if (select->groups == NIL && select->having == NIL && select->outputs == NIL)
 		return "it has nothing to compute";
-	select->rows = ((Path *) linitial(rel->pathlist))->rows;
-	sw_fragment_offer_select(rel, select);
-	sw_upper_replace_paths(rel, sw_select_path(rel, select, rel->reltarget, NIL));
+	select->rows = grouping->rows;
+	sw_offer_add_select(rel, select);
+	sw_upper_add_path(rel, select, sw_select_path(rel, select, grouping->target, NIL));
 	return NULL;
 }
 
@@ -172,7 +175,7 @@ make_partial_path(const Grouping *grouping, const SwSplit *split, const char **r
 	PathTarget *target = create_empty_pathtarget();
 	ListCell *cell;
 
-	foreach(cell, root->parse->groupClause)
+	foreach(cell, grouping->clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
 
@@ -193,7 +196,7 @@ static Path *
 make_agg_path(const Grouping *grouping, const SwSplit *split, Path *input, PathTarget *combined)
 {
 	PlannerInfo *root = grouping->root;
-	List *clauses = root->parse->groupClause;
+	List *clauses = grouping->clauses;
 	AggStrategy strategy = AGG_SORTED;
 	AggClauseCosts costs = {.transCost.per_tuple = split->combiners * cpu_operator_cost};
 
@@ -222,8 +225,8 @@ make_combine_path(const Grouping *grouping, Path *agg)
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = grouping->rel;
-	path->path.pathtarget = grouping->rel->reltarget;
-	path->path.rows = ((Path *) linitial(grouping->rel->pathlist))->rows;
+	path->path.pathtarget = grouping->target;
+	path->path.rows = grouping->rows;
 	path->path.startup_cost = agg->startup_cost;
 	path->path.total_cost = agg->total_cost;
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
@@ -259,31 +262,26 @@ add_split_path(Grouping *grouping)
 
 	if (agg == NULL)
 		return "its groups can be neither sorted nor hashed";
-	sw_upper_replace_paths(grouping->rel, make_combine_path(grouping, agg));
+	sw_upper_add_path(grouping->rel, grouping->select, make_combine_path(grouping, agg));
 	return NULL;
 }
 
 static const char *
 add_paths(Grouping *grouping)
 {
-	const Query *query = grouping->root->parse;
 	SwSelect *select = grouping->select;
 
 	if (select->local_conditions != NIL)
 		return "a filter must come before it";
-	if (query->groupingSets != NIL)
-		return "it has grouping sets";
-	if (query->hasTargetSRFs)
-		return "the query has a set-returning function";
 
 	select->aggregates = true;
-	select->groups = sw_select_orderings(grouping->root, query->groupClause);
+	select->groups = sw_select_orderings(grouping->root, grouping->clauses);
 	select->cost += select->from->rows * cpu_operator_cost;
 	grouping->groups = count_groups(grouping->root, select);
 
 	SwInputs inputs = {.groups = select->groups};
 
-	(void) sw_select_collect_inputs((Node *) grouping->rel->reltarget->exprs, &inputs);
+	(void) sw_select_collect_inputs((Node *) grouping->target->exprs, &inputs);
 	(void) sw_select_collect_inputs((Node *) grouping->having, &inputs);
 	grouping->inputs = inputs.found;
 
@@ -296,19 +294,18 @@ add_paths(Grouping *grouping)
 }
 
 void
-sw_aggregate_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
-					   const GroupPathExtraData *extra)
+sw_aggregate_add_paths(PlannerInfo *root, SwSelect *select, RelOptInfo *grouped, PathTarget *target,
+					   List *clauses, List *having)
 {
 	Grouping grouping = {.root = root,
 						 .rel = grouped,
-						 .select = sw_fragment_select_of(root, input),
-						 .having = (List *) extra->havingQual};
-
-	if (grouping.select == NULL || grouped->pathlist == NIL)
-		return;
-
+						 .select = select,
+						 .target = target,
+						 .clauses = clauses,
+						 .having = having,
+						 .rows = ((Path *) linitial(grouped->pathlist))->rows};
 	const char *refusal = add_paths(&grouping);
 
 	if (refusal != NULL)
-		sw_fragment_remark(root, grouping.select->from, "grouping", refusal);
+		sw_fragment_remark(select->from, "grouping", refusal);
 }

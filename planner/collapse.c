@@ -8,7 +8,9 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/plancat.h"
 #include "optimizer/prep.h"
 #include "parser/parsetree.h"
@@ -16,6 +18,7 @@
 #include "utils/rel.h"
 
 #include "fragment.h"
+#include "parameterize.h"
 
 /* Until a table has been analyzed. It was worth sharding, so it is not taken to be tiny. */
 #define DEFAULT_ROW_COUNT 10000
@@ -29,38 +32,64 @@ sw_collapse_routine(void)
 	return &routine;
 }
 
-/*
- * To recheck a changed row of another table, the executor needs the row of ours that it was joined
- * to. The planner has arranged to fetch that by ctid from a heap; have it carry a copy instead.
- */
-static void
-carry_rows_for_recheck(PlannerInfo *root, PlanRowMark *mark, RangeTblEntry *range)
+static TargetEntry *
+find_ctid_entry(PlannerInfo *root, const PlanRowMark *mark)
 {
-	char *ctid_name = psprintf("ctid%u", mark->rowmarkId);
+	char *name = psprintf("ctid%u", mark->rowmarkId);
 	ListCell *cell;
 
-	if (mark->markType == ROW_MARK_COPY)
-		return;
-	if (mark->markType != ROW_MARK_REFERENCE)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot lock rows of distributed table \"%s\" in this statement",
-						get_rel_name(range->relid)),
-				 errhint("Row locks need a statement that one shard can run whole: compare the "
-						 "distribution column with one value.")));
-
-	mark->markType = ROW_MARK_COPY;
-	mark->allMarkTypes = 1 << ROW_MARK_COPY;
 	foreach(cell, root->processed_tlist)
 	{
 		TargetEntry *entry = lfirst(cell);
 
-		if (entry->resjunk && entry->resname != NULL && strcmp(entry->resname, ctid_name) == 0)
-		{
-			entry->expr = (Expr *) makeWholeRowVar(range, (int) mark->rti, 0, false);
-			entry->resname = psprintf("wholerow%u", mark->rowmarkId);
-		}
+		if (entry->resjunk && entry->resname != NULL && strcmp(entry->resname, name) == 0)
+			return entry;
 	}
+	elog(ERROR, "could not find junk column %s", name);
+}
+
+/* A ctid names a row only together with its shard, which the key gives. */
+static Expr *
+make_row_id(const SwTable *table, Index varno, Expr *ctid)
+{
+	RowExpr *id = makeNode(RowExpr);
+
+	id->args = list_make1(ctid);
+	if (table->key != InvalidAttrNumber)
+		id->args = lappend(id->args, makeVar((int) varno, table->key, table->key_type,
+											 table->key_typmod, table->key_collation, 0));
+	id->row_typeid = RECORDOID;
+	id->row_format = COERCE_IMPLICIT_CAST;
+	id->location = -1;
+	return (Expr *) id;
+}
+
+/*
+ * The planner has arranged to find marked rows by ctid in a heap. A row that is to be locked needs
+ * its key as well. One that is only needed to recheck a changed row of another table is carried
+ * along.
+ */
+static void
+adapt_row_mark(PlannerInfo *root, PlanRowMark *mark, RangeTblEntry *range)
+{
+	if (mark->markType == ROW_MARK_COPY)
+		return;
+	if (mark->prti != mark->rti)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot lock rows of distributed table \"%s\" through UNION ALL",
+							   get_rel_name(range->relid))));
+
+	TargetEntry *entry = find_ctid_entry(root, mark);
+
+	if (mark->markType != ROW_MARK_REFERENCE)
+	{
+		entry->expr = make_row_id(sw_catalog_table(range->relid), mark->rti, entry->expr);
+		return;
+	}
+	mark->markType = ROW_MARK_COPY;
+	mark->allMarkTypes = 1 << ROW_MARK_COPY;
+	entry->expr = (Expr *) makeWholeRowVar(range, (int) mark->rti, 0, false);
+	entry->resname = psprintf("wholerow%u", mark->rowmarkId);
 }
 
 static void
@@ -85,12 +114,17 @@ collapse(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	ListCell *cell;
 
-	if (range->tablesample != NULL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot sample distributed table \"%s\"", get_rel_name(relid)),
-						errhint("Use a condition such as random() < 0.01 instead.")));
+	const char *refusal = sw_parameterize_refusal((Node *) range->tablesample);
+
+	if (refusal != NULL || contain_var_clause((Node *) range->tablesample))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot sample distributed table \"%s\" in this way", get_rel_name(relid)),
+			 errhint(
+				 "Use BERNOULLI or SYSTEM, with arguments that are the same throughout the query.")));
 	if (mark != NULL)
-		carry_rows_for_recheck(root, mark, range);
+		adapt_row_mark(root, mark, range);
 
 	range->inh = false;
 	range->relkind = RELKIND_FOREIGN_TABLE;

@@ -12,10 +12,12 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_func.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "utils/ruleutils.h"
 
+#include "catalog.h"
 #include "compat.h"
 #include "deparse.h"
 #include "ship.h"
@@ -214,4 +216,24 @@ sw_deparse_output(Expr *expr)
 	cast->coerceformat = COERCE_EXPLICIT_CAST;
 	cast->location = -1;
 	return (Expr *) cast;
+}
+
+/* A subquery in WHERE runs before the first row is read, and the planner never runs it early. */
+void
+sw_deparse_add_signal(Query *query)
+{
+	Oid function = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString("snapshot_taken")),
+								  0, NULL, false);
+	Expr *call =
+		(Expr *) makeFuncExpr(function, BOOLOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	Query *select = makeNode(Query);
+	SubLink *link = makeNode(SubLink);
+
+	select->commandType = CMD_SELECT;
+	select->jointree = makeFromExpr(NIL, NULL);
+	select->targetList = list_make1(makeTargetEntry(call, 1, "snapshot_taken", false));
+	link->subLinkType = EXPR_SUBLINK;
+	link->subselect = (Node *) select;
+	query->jointree->quals = make_and_qual((Node *) link, query->jointree->quals);
+	query->hasSubLinks = true;
 }

@@ -1,11 +1,12 @@
 /*
- * The fragments of single tables, and where the planner's relations keep their fragments.
+ * The fragments of base relations: distributed tables, reference tables and subqueries.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -17,50 +18,10 @@
 #include "fragment.h"
 #include "parameterize.h"
 #include "prune.h"
-
-#define OFFER_MAGIC 0x53577266
-
-/* Other wrappers and extensions use fdw_private too. */
-typedef struct Offer
-{
-	uint32 magic;
-	SwFragment *fragment;
-	SwSelect *select;
-} Offer;
-
-static const Offer *
-offer_of(const RelOptInfo *rel)
-{
-	const Offer *offer = rel->fdw_private;
-
-	if (offer == NULL || (rel->fdwroutine != NULL && rel->fdwroutine != sw_collapse_routine()))
-		return NULL;
-	return offer->magic == OFFER_MAGIC ? offer : NULL;
-}
-
-static void
-set_offer(RelOptInfo *rel, SwFragment *fragment, SwSelect *select)
-{
-	Offer *offer = palloc(sizeof(Offer));
-
-	*offer = (Offer){OFFER_MAGIC, fragment, select};
-	rel->fdw_private = offer;
-}
+#include "ship.h"
 
 void
-sw_fragment_offer(RelOptInfo *rel, SwFragment *fragment)
-{
-	set_offer(rel, fragment, NULL);
-}
-
-void
-sw_fragment_offer_select(RelOptInfo *rel, SwSelect *select)
-{
-	set_offer(rel, NULL, select);
-}
-
-void
-sw_fragment_remark(PlannerInfo *root, SwFragment *fragment, const char *what, const char *why)
+sw_fragment_remark(SwFragment *fragment, const char *what, const char *why)
 {
 	/* The genetic optimizer works in memory that the fragment may outlive. */
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(fragment));
@@ -92,7 +53,7 @@ sort_conditions(PlannerInfo *root, SwFragment *fragment)
 			continue;
 		}
 		fragment->local_conditions = lappend(fragment->local_conditions, condition);
-		sw_fragment_remark(root, fragment, "filter", refusal);
+		sw_fragment_remark(fragment, "filter", refusal);
 	}
 	fragment->rows = clamp_row_est(
 		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
@@ -123,40 +84,68 @@ make_table_fragment(PlannerInfo *root, RelOptInfo *rel, const SwTable *table)
 	return fragment;
 }
 
-SwFragment *
-sw_fragment_of(PlannerInfo *root, RelOptInfo *rel)
+/* The subquery's outputs that are among the keys, as columns of the relation that it is. */
+static List *
+exported_keys(const RelOptInfo *rel, const SwSelect *select, List *keys)
 {
-	const Offer *offer = offer_of(rel);
+	List *exported = NIL;
+	ListCell *cell;
 
-	if (offer != NULL)
-		return IS_DUMMY_REL(rel) ? NULL : offer->fragment;
-	if (rel->reloptkind != RELOPT_BASEREL || rel->rtekind != RTE_RELATION || IS_DUMMY_REL(rel))
-		return NULL;
+	foreach(cell, select->outputs)
+	{
+		Node *output = lfirst(cell);
 
-	/* A reference table is planned as the local table that it is, and also has its replicas. */
-	RangeTblEntry *range = planner_rt_fetch(rel->relid, root);
-	const SwTable *table = sw_catalog_table(range->relid);
-
-	if (table == NULL || range->inh || range->tablesample != NULL)
-		return NULL;
-	return make_table_fragment(root, rel, table);
+		if (sw_spread_has_key(keys, output))
+			exported = lappend(
+				exported, makeVar((int) rel->relid, (AttrNumber) (foreach_current_index(cell) + 1),
+								  exprType(output), exprTypmod(output), exprCollation(output), 0));
+	}
+	return exported;
 }
 
-SwSelect *
-sw_fragment_select_of(PlannerInfo *root, RelOptInfo *rel)
+static SwFragment *
+make_subquery_fragment(PlannerInfo *root, RelOptInfo *rel)
 {
-	const Offer *offer = offer_of(rel);
+	const SwSelect *select = sw_offer_select(fetch_upper_rel(rel->subroot, UPPERREL_FINAL, NULL));
 
-	if (offer == NULL || IS_DUMMY_REL(rel) || !bms_is_empty(rel->lateral_relids))
+	if (select == NULL || rel->subplan_params != NIL || rel->subroot->qual_security_level > 0)
 		return NULL;
-	if (offer->select == NULL)
-		return offer->fragment->spread.table != NULL ? sw_select_make(offer->fragment) : NULL;
 
-	SwSelect *copy = palloc(sizeof(SwSelect));
+	const SwSpread *inside = &select->from->spread;
+	SwFragment *fragment = palloc0(sizeof(SwFragment));
+	List *singles = sw_prune_singles(inside->pruning);
 
-	*copy = *offer->select;
-	copy->outputs = NIL;
-	return copy;
+	fragment->kind = SW_FRAGMENT_SUBQUERY;
+	fragment->rel = rel;
+	fragment->subquery = select;
+	sort_conditions(root, fragment);
+	fragment->sent_rows = fragment->rows;
+	fragment->cost = select->cost;
+
+	/* An aggregate has a row even where nothing matches, so its shard must be the very one. */
+	fragment->spread = (SwSpread){.table = inside->table,
+								  .keys = exported_keys(rel, select, inside->keys),
+								  .group_keys = exported_keys(rel, select, inside->group_keys),
+								  .pruning = singles != NIL ? linitial(singles) : inside->pruning};
+	return fragment;
+}
+
+SwFragment *
+sw_fragment_make(PlannerInfo *root, RelOptInfo *rel)
+{
+	RangeTblEntry *range = planner_rt_fetch(rel->relid, root);
+
+	if (range->inh)
+		return NULL;
+	if (range->rtekind == RTE_SUBQUERY && rel->subroot != NULL && !range->security_barrier)
+		return make_subquery_fragment(root, rel);
+
+	/* A reference table is planned as the local table that it is, and also has its replicas. */
+	const SwTable *table = range->rtekind == RTE_RELATION ? sw_catalog_table(range->relid) : NULL;
+
+	if (table == NULL || range->tablesample != NULL || sw_ship_replica_is_stale(range->relid))
+		return NULL;
+	return make_table_fragment(root, rel, table);
 }
 
 static void
@@ -169,17 +158,52 @@ estimate_table(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 						errmsg("cannot use shard \"%s\" here", get_rel_name(relid)),
 						errhint("Use the distributed table that it belongs to.")));
 	set_baserel_size_estimates(root, rel);
-	sw_fragment_offer(rel, make_table_fragment(root, rel, table));
+	(void) sw_offer_add_fragment(rel, make_table_fragment(root, rel, table));
+}
+
+/* The query's ORDER BY, if that is by columns of this table alone; else NIL. */
+static List *
+order_by_own_columns(PlannerInfo *root, const RelOptInfo *rel)
+{
+	List *order = sw_select_orderings(root, root->parse->sortClause);
+	ListCell *cell;
+
+	foreach(cell, order)
+	{
+		const Var *column = (Var *) ((const SwOrdering *) lfirst(cell))->expr;
+
+		if (!IsA(column, Var) || (Index) column->varno != rel->relid || column->varattno <= 0)
+			return NIL;
+	}
+	return sw_select_orderings_refusal(order) == NULL ? order : NIL;
 }
 
 static void
-add_table_path(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+add_scan_path(PlannerInfo *root, RelOptInfo *rel, const SwSelect *select, List *pathkeys)
 {
-	Path *path = sw_select_path(rel, sw_select_make(offer_of(rel)->fragment), rel->reltarget, NIL);
+	Path *path = sw_select_path(rel, select, rel->reltarget, pathkeys);
 
 	path->rows = rel->rows;
 	path->param_info = get_baserel_parampathinfo(root, rel, rel->lateral_relids);
 	add_path(rel, path);
+}
+
+/* Sorted rows let the coordinator stop at a LIMIT that it has to apply itself. */
+static void
+add_table_path(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	SwFragment *fragment = linitial(sw_offer_fragments(root, rel));
+
+	add_scan_path(root, rel, sw_select_make(fragment), NIL);
+	if (root->sort_pathkeys == NIL || root->query_pathkeys != root->sort_pathkeys)
+		return;
+
+	SwSelect *sorted = sw_select_make(fragment);
+
+	sorted->order = order_by_own_columns(root, rel);
+	sorted->cost += sorted->rows * 4 * cpu_operator_cost;
+	if (sorted->order != NIL)
+		add_scan_path(root, rel, sorted, root->sort_pathkeys);
 }
 
 void

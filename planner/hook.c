@@ -122,7 +122,8 @@ mark_lone_scan(PlannedStmt *statement)
 {
 	Plan *plan = statement->planTree;
 
-	if (statement->commandType != CMD_SELECT || statement->subplans != NIL)
+	if (statement->commandType != CMD_SELECT || statement->subplans != NIL ||
+		statement->rowMarks != NIL)
 		return;
 	while (plan != NULL && plan->righttree == NULL && !sw_remote_query_is_plan(plan))
 	{
@@ -130,7 +131,7 @@ mark_lone_scan(PlannedStmt *statement)
 
 		plan = list_length(children) == 1 ? linitial(children) : plan->lefttree;
 	}
-	if (plan != NULL && sw_remote_query_is_plan(plan))
+	if (plan != NULL && sw_remote_query_is_plan(plan) && ((CustomScan *) plan)->custom_plans == NIL)
 		sw_remote_query_set_alone((CustomScan *) plan);
 }
 

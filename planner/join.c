@@ -1,5 +1,5 @@
 /*
- * Offers a join to the workers when each of them can do its share alone.
+ * Joins two fragments when each worker can do its share alone.
  *
  * That holds when rows that match are in the same shard, or when one side is on every worker and
  * its unmatched rows are not wanted, since each worker would return them.
@@ -10,17 +10,13 @@
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
-#include "optimizer/paths.h"
 
 #include "fragment.h"
 #include "parameterize.h"
 #include "prune.h"
 
-static set_join_pathlist_hook_type next_hook = NULL;
-
 static const char *
-sort_conditions(PlannerInfo *root, SwFragment *join, List *restrictions)
+sort_conditions(SwFragment *join, List *restrictions)
 {
 	ListCell *cell;
 
@@ -42,7 +38,7 @@ sort_conditions(PlannerInfo *root, SwFragment *join, List *restrictions)
 		if (refusal != NULL)
 		{
 			join->local_conditions = lappend(join->local_conditions, condition);
-			sw_fragment_remark(root, join, "filter", refusal);
+			sw_fragment_remark(join, "filter", refusal);
 		}
 		else if (is_filter)
 			join->conditions = lappend(join->conditions, clause);
@@ -88,8 +84,8 @@ is_colocated(const SwFragment *join)
 		return false;
 
 	/* Equal to one value, the two keys are equal, and the planner drops the test between them. */
-	if (list_intersection(sw_prune_singles(outer->pruning), sw_prune_singles(inner->pruning)) !=
-		NIL)
+	if (join->join_type != JOIN_FULL && list_intersection(sw_prune_singles(outer->pruning),
+														  sw_prune_singles(inner->pruning)) != NIL)
 		return true;
 	foreach(cell, partners_of_keys(join, outer))
 	{
@@ -144,7 +140,7 @@ spread_one_distributed(SwFragment *join, const SwFragment *distributed)
 	List *singles = sw_prune_singles(spread->pruning);
 
 	if (singles == NIL)
-		return "each worker would return the same rows of a reference table";
+		return "each worker would return the same unmatched rows";
 	*spread = (SwSpread){.table = spread->table, .pruning = linitial(singles)};
 	return NULL;
 }
@@ -183,9 +179,6 @@ shape_refusal(PlannerInfo *root, const SwFragment *join)
 	const SwFragment *inner = join->inner;
 	ListCell *cell;
 
-	/* Rechecking a changed row runs the joins again with that one row. */
-	if (root->rowMarks != NIL)
-		return "the statement locks or changes rows";
 	if (!bms_is_empty(outer->rel->lateral_relids) || !bms_is_empty(inner->rel->lateral_relids))
 		return "it is lateral";
 	if ((join->join_type != JOIN_INNER && inner->local_conditions != NIL) ||
@@ -218,60 +211,13 @@ estimate(SwFragment *join)
 	join->rows = join->rel->rows;
 	join->sent_rows = Min(join->rows, input_rows);
 	join->cost = join->outer->cost + join->inner->cost + join->sent_rows * cpu_operator_cost;
+	join->feed_cost = join->outer->feed_cost + join->inner->feed_cost;
 }
 
-static const char *
-plan_join(PlannerInfo *root, SwFragment *join, List *restrictions)
+SwFragment *
+sw_join_make(PlannerInfo *root, RelOptInfo *rel, JoinType type, SwFragment *outer,
+			 SwFragment *inner, List *restrictions, const char **refusal)
 {
-	const char *refusal = shape_refusal(root, join);
-
-	if (refusal == NULL)
-		refusal = sort_conditions(root, join, restrictions);
-	if (refusal == NULL)
-		refusal = find_spread(join);
-	if (refusal != NULL)
-		return refusal;
-
-	join->local_conditions =
-		list_concat(list_concat_copy(join->outer->local_conditions, join->inner->local_conditions),
-					join->local_conditions);
-	estimate(join);
-
-	SwSelect *select = sw_select_make(join);
-
-	refusal = sw_select_add_outputs(select, (Node *) join->rel->reltarget->exprs);
-	if (refusal != NULL)
-		return refusal;
-	sw_fragment_offer(join->rel, join);
-	if (join->spread.table != NULL)
-	{
-		Path *path = sw_select_path(join->rel, select, join->rel->reltarget, NIL);
-
-		path->rows = join->rel->rows;
-		add_path(join->rel, path);
-	}
-	return NULL;
-}
-
-static void
-add_join_path(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel, RelOptInfo *inner_rel,
-			  JoinType type, JoinPathExtraData *extra)
-{
-	if (next_hook != NULL)
-		next_hook(root, rel, outer_rel, inner_rel, type, extra);
-
-	/* Each of the other types is also tried as one of these, with its sides swapped. */
-	if (!sw_catalog_installed() || rel->fdw_private != NULL ||
-		(type != JOIN_INNER && type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_SEMI &&
-		 type != JOIN_ANTI))
-		return;
-
-	SwFragment *outer = sw_fragment_of(root, outer_rel);
-	SwFragment *inner = outer != NULL ? sw_fragment_of(root, inner_rel) : NULL;
-
-	if (inner == NULL)
-		return;
-
 	SwFragment *join = palloc0(sizeof(SwFragment));
 
 	join->kind = SW_FRAGMENT_JOIN;
@@ -279,19 +225,17 @@ add_join_path(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer_rel, RelOptI
 	join->join_type = type;
 	join->outer = outer;
 	join->inner = inner;
+	*refusal = shape_refusal(root, join);
+	if (*refusal == NULL)
+		*refusal = sort_conditions(join, restrictions);
+	if (*refusal == NULL)
+		*refusal = find_spread(join);
+	if (*refusal != NULL)
+		return NULL;
 
-	const char *refusal = plan_join(root, join, extra->restrictlist);
-
-	if (refusal != NULL)
-	{
-		sw_fragment_remark(root, outer, "join", refusal);
-		sw_fragment_remark(root, inner, "join", refusal);
-	}
-}
-
-void
-sw_join_init(void)
-{
-	next_hook = set_join_pathlist_hook;
-	set_join_pathlist_hook = add_join_path;
+	join->local_conditions = list_concat(
+		list_concat_copy(outer->local_conditions, inner->local_conditions), join->local_conditions);
+	join->feeds = list_concat_copy(outer->feeds, inner->feeds);
+	estimate(join);
+	return join;
 }

@@ -90,6 +90,15 @@ make_action_a_lookup(OnConflictExpr *conflict, const Query *query, Relation rela
 	conflict->onConflictWhere = NULL;
 }
 
+/* Once the planner has been at it, a condition is a list. */
+static Node *
+as_one_condition(Node *condition)
+{
+	return condition != NULL && IsA(condition, List)
+			   ? (Node *) make_ands_explicit((List *) condition)
+			   : condition;
+}
+
 static List *
 prepare_conflict(const Query *query, Relation relation, const SwTable *table)
 {
@@ -101,6 +110,8 @@ prepare_conflict(const Query *query, Relation relation, const SwTable *table)
 
 	*conflict = *query->onConflict;
 	conflict->exclRelTlist = NIL;
+	conflict->arbiterWhere = as_one_condition(conflict->arbiterWhere);
+	conflict->onConflictWhere = as_one_condition(conflict->onConflictWhere);
 	if (worker_can_resolve(query, relation, table))
 		shipped = sw_parameterize((Node *) make_conflict_query(query, conflict), &values, &refusal);
 
@@ -123,6 +134,16 @@ prepare_conflict(const Query *query, Relation relation, const SwTable *table)
 
 	return list_make3(makeString(strstr(tail, CONFLICT_CLAUSE_START)), values,
 					  makeBoolean(resolves));
+}
+
+const char *
+sw_modify_plain_conflict_sql(const Query *query, Relation relation)
+{
+	List *prepared =
+		prepare_conflict(query, relation, sw_catalog_table(RelationGetRelid(relation)));
+
+	return lsecond(prepared) == NIL && !boolVal(lthird(prepared)) ? strVal(linitial(prepared))
+																  : NULL;
 }
 
 List *

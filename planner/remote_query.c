@@ -5,6 +5,7 @@
 
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
 
 #include "remote_query.h"
 
@@ -25,10 +26,7 @@ enum PrivateField
 enum Number
 {
 	NUMBER_COMMAND,
-	NUMBER_LOCKS_ROWS,
-	NUMBER_WHOLE,
-	NUMBER_ALONE,
-	NUMBER_SIGNALS,
+	NUMBER_FLAGS,
 	NUMBER_PARAM_COUNT
 };
 
@@ -46,8 +44,7 @@ CustomScan *
 sw_remote_query_plan(const SwRemoteQuery *query)
 {
 	CustomScan *plan = makeNode(CustomScan);
-	List *numbers = list_make5_int(query->command, query->locks_rows, query->whole, query->alone,
-								   query->signals);
+	List *numbers = list_make3_int(query->command, query->flags, query->param_count);
 	List *merge_keys = NIL;
 	ListCell *cell;
 
@@ -59,7 +56,7 @@ sw_remote_query_plan(const SwRemoteQuery *query)
 														key->collation, key->nulls_first));
 	}
 
-	void *fields[FIELD_COUNT] = {[FIELD_NUMBERS] = lappend_int(numbers, query->param_count),
+	void *fields[FIELD_COUNT] = {[FIELD_NUMBERS] = numbers,
 								 [FIELD_PIECES] = query->sql.pieces,
 								 [FIELD_GAPS] = query->sql.gaps,
 								 [FIELD_RELIDS] = query->sql.relids,
@@ -84,10 +81,7 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 	ListCell *cell;
 
 	*query = (SwRemoteQuery){.command = list_nth_int(numbers, NUMBER_COMMAND),
-							 .locks_rows = list_nth_int(numbers, NUMBER_LOCKS_ROWS),
-							 .whole = list_nth_int(numbers, NUMBER_WHOLE),
-							 .alone = list_nth_int(numbers, NUMBER_ALONE),
-							 .signals = list_nth_int(numbers, NUMBER_SIGNALS),
+							 .flags = list_nth_int(numbers, NUMBER_FLAGS),
 							 .param_count = list_nth_int(numbers, NUMBER_PARAM_COUNT),
 							 .sql.pieces = list_nth(fields, FIELD_PIECES),
 							 .sql.gaps = list_nth(fields, FIELD_GAPS),
@@ -110,6 +104,21 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 }
 
 bool
+sw_remote_query_is_few(const Node *limit)
+{
+	const Const *count = (const Const *) limit;
+
+	if (limit != NULL && IsA(limit, FuncExpr) && ((const FuncExpr *) limit)->funcid == F_INT8_INT4)
+	{
+		count = linitial(((const FuncExpr *) limit)->args);
+		return IsA(count, Const) && !count->constisnull &&
+			   DatumGetInt32(count->constvalue) <= SW_FEW_ROWS;
+	}
+	return limit != NULL && IsA(limit, Const) && !count->constisnull &&
+		   DatumGetInt64(count->constvalue) <= SW_FEW_ROWS;
+}
+
+bool
 sw_remote_query_is_plan(const Plan *plan)
 {
 	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == scan_methods();
@@ -118,5 +127,6 @@ sw_remote_query_is_plan(const Plan *plan)
 void
 sw_remote_query_set_alone(CustomScan *plan)
 {
-	lfirst_int(list_nth_cell(list_nth(plan->custom_private, FIELD_NUMBERS), NUMBER_ALONE)) = true;
+	lfirst_int(list_nth_cell(list_nth(plan->custom_private, FIELD_NUMBERS), NUMBER_FLAGS)) |=
+		SW_QUERY_ALONE;
 }

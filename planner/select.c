@@ -29,7 +29,6 @@
 #include "ship.h"
 
 #define ROUND_TRIP_COST 10.0
-#define ROW_TRANSFER_COST 0.03
 
 static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 					   List *clauses, List *children);
@@ -180,18 +179,21 @@ Path *
 sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget *target, List *pathkeys)
 {
 	CustomPath *path = makeNode(CustomPath);
+	ListCell *cell;
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = rel;
 	path->path.pathtarget = target;
 	path->path.pathkeys = pathkeys;
 	path->path.rows = select->rows;
-	path->path.startup_cost = ROUND_TRIP_COST + target->cost.startup;
+	path->path.startup_cost = ROUND_TRIP_COST + select->from->feed_cost + target->cost.startup;
 	path->path.total_cost = path->path.startup_cost + select->cost +
-							select->rows * (ROW_TRANSFER_COST + target->cost.per_tuple);
+							select->rows * (SW_ROW_TRANSFER_COST + target->cost.per_tuple);
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->custom_private = list_make1(unconstify(SwSelect *, select));
 	path->methods = &path_methods;
+	foreach(cell, select->from->feeds)
+		path->custom_paths = lappend(path->custom_paths, ((const SwFragment *) lfirst(cell))->feed);
 	return &path->path;
 }
 
@@ -230,20 +232,40 @@ table_columns(PlannerInfo *root, Index varno, Node *users)
 	return wanted;
 }
 
+static void
+add_merge_key(SwRemoteQuery *remote, const SwOrdering *ordering, AttrNumber column)
+{
+	SwMergeKey *key = palloc(sizeof(SwMergeKey));
+
+	*key = (SwMergeKey){column, ordering->clause->sortop, exprCollation((Node *) ordering->expr),
+						ordering->clause->nulls_first};
+	remote->merge_keys = lappend(remote->merge_keys, key);
+}
+
 static CustomScan *
 plan_table_scan(PlannerInfo *root, RelOptInfo *rel, const SwSelect *path_select, List *clauses,
 				SwRemoteQuery *remote)
 {
 	SwSelect select = *path_select;
-	List *local =
-		list_difference_ptr(extract_actual_clauses(clauses, false), select.from->conditions);
+
+	/* The table may be thinned out by a semi join with the keys that it is about to meet. */
+	const SwFragment *table =
+		select.from->kind == SW_FRAGMENT_JOIN ? select.from->outer : select.from;
+	List *local = list_difference_ptr(extract_actual_clauses(clauses, false), table->conditions);
+	List *users = list_concat_copy(rel->reltarget->exprs, local);
 	ListCell *cell;
 
 	/* The copy of a changed row that is rechecked has all of its columns. */
 	if (root->rowMarks != NIL || rel->relid == (Index) root->parse->resultRelation)
-		remote->recheck = select.from->conditions;
-	select.outputs =
-		table_columns(root, rel->relid, (Node *) list_concat_copy(rel->reltarget->exprs, local));
+		remote->recheck = table->conditions;
+	foreach(cell, select.order)
+	{
+		const SwOrdering *ordering = lfirst(cell);
+
+		users = lappend(users, ordering->expr);
+		add_merge_key(remote, ordering, castNode(Var, ordering->expr)->varattno);
+	}
+	select.outputs = table_columns(root, rel->relid, (Node *) users);
 	foreach(cell, select.outputs)
 		remote->columns = lappend_int(remote->columns, lfirst_node(Var, cell)->varattno);
 	sw_select_build_query(root, &select, remote);
@@ -271,15 +293,13 @@ plan_output_scan(PlannerInfo *root, const SwSelect *path_select, SwRemoteQuery *
 			continue;
 		select.outputs = list_append_unique(select.outputs, ordering->expr);
 		scanned = add_to_flat_tlist(scanned, list_make1(ordering->expr));
-
-		SwMergeKey *key = palloc(sizeof(SwMergeKey));
-
-		*key = (SwMergeKey){tlist_member(ordering->expr, scanned)->resno, ordering->clause->sortop,
-							exprCollation((Node *) ordering->expr), ordering->clause->nulls_first};
-		remote->merge_keys = lappend(remote->merge_keys, key);
+		add_merge_key(remote, ordering, tlist_member(ordering->expr, scanned)->resno);
 	}
 	for (int column = 1; column <= list_length(scanned); column++)
 		remote->columns = lappend_int(remote->columns, column);
+	if ((select.aggregates && select.groups == NIL) ||
+		(!select.with_ties && sw_remote_query_is_few(select.limit)))
+		remote->flags |= SW_QUERY_FEW_ROWS;
 	sw_select_build_query(root, &select, remote);
 
 	CustomScan *scan = sw_remote_query_plan(remote);
@@ -289,6 +309,7 @@ plan_output_scan(PlannerInfo *root, const SwSelect *path_select, SwRemoteQuery *
 	return scan;
 }
 
+/* A part's first remark is about its own filter, if it has one. Its others were overcome. */
 static List *
 filter_remarks(const SwFragment *fragment)
 {
@@ -305,11 +326,11 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	SwRemoteQuery remote = {.command = CMD_SELECT,
 							.remarks =
 								list_union(select->from->remarks, filter_remarks(select->from))};
-	bool is_table = IS_SIMPLE_REL(rel) && select->from->kind == SW_FRAGMENT_TABLE;
-	CustomScan *scan = is_table ? plan_table_scan(root, rel, select, clauses, &remote)
-								: plan_output_scan(root, select, &remote);
+	CustomScan *scan = IS_SIMPLE_REL(rel) ? plan_table_scan(root, rel, select, clauses, &remote)
+										  : plan_output_scan(root, select, &remote);
 
 	scan->scan.plan.targetlist = tlist;
+	scan->custom_plans = children;
 	scan->flags = path->flags;
 	return &scan->scan.plan;
 }

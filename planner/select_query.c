@@ -15,6 +15,8 @@
 #include "optimizer/tlist.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse.h"
@@ -22,23 +24,51 @@
 #include "parameterize.h"
 #include "prune.h"
 
+typedef struct FedColumn
+{
+	const Var *planned;
+	const Var *here;
+} FedColumn;
+
 typedef struct Level
 {
 	PlannerInfo *root;
 	Query *query;
-	int *indexes; /* by the planner's range table index: the index here, or 0 */
+	int *indexes;	   /* by the planner's range table index: the index here, or 0 */
+	List *feeds;	   /* of the whole SELECT */
+	List *fed_columns; /* FedColumns */
 	const struct Level *outer;
 } Level;
 
 static Node *add_from_item(Level *level, const SwFragment *fragment, List **where);
 
 static Level
-make_level(PlannerInfo *root, const Level *outer)
+make_level(PlannerInfo *root, List *feeds, const Level *outer)
 {
 	Query *query = makeNode(Query);
 
 	query->commandType = CMD_SELECT;
-	return (Level){root, query, palloc0(root->simple_rel_array_size * sizeof(int)), outer};
+	return (Level){root,  query, palloc0(root->simple_rel_array_size * sizeof(int)),
+				   feeds, NIL,	 outer};
+}
+
+/* The level's own column for one of the planner's, or NULL. */
+static const Var *
+find_column(const Level *level, const Var *var)
+{
+	ListCell *cell;
+
+	if (level->indexes[var->varno] != 0)
+		return makeVar(level->indexes[var->varno], var->varattno, var->vartype, var->vartypmod,
+					   var->varcollid, 0);
+	foreach(cell, level->fed_columns)
+	{
+		const FedColumn *column = lfirst(cell);
+
+		if (column->planned->varno == var->varno && column->planned->varattno == var->varattno)
+			return column->here;
+	}
+	return NULL;
 }
 
 static Node *
@@ -54,9 +84,11 @@ translate(Node *node, Level *level)
 
 	for (const Level *owner = level; owner != NULL; owner = owner->outer, levels_up++)
 	{
-		if (owner->indexes[var->varno] != 0)
-			return (Node *) makeVar(owner->indexes[var->varno], var->varattno, var->vartype,
-									var->vartypmod, var->varcollid, levels_up);
+		const Var *column = find_column(owner, var);
+
+		if (column != NULL)
+			return (Node *) makeVar(column->varno, column->varattno, var->vartype, var->vartypmod,
+									var->varcollid, levels_up);
 	}
 	elog(ERROR, "a fragment refers to a column outside it");
 }
@@ -71,6 +103,16 @@ static Node *
 conjunction(List *conditions)
 {
 	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
+}
+
+static TargetEntry *
+add_target(Query *query, Expr *expr, bool junk)
+{
+	TargetEntry *entry =
+		makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1), NULL, junk);
+
+	query->targetList = lappend(query->targetList, entry);
+	return entry;
 }
 
 static int
@@ -93,7 +135,81 @@ add_table(Level *level, Index planner_index)
 	range->relkind = RELKIND_RELATION;
 	range->rellockmode = AccessShareLock;
 	range->eref = planned->eref;
+	range->tablesample = planned->tablesample;
 	reference->rtindex = level->indexes[planner_index] = add_range(level, range);
+	return (Node *) reference;
+}
+
+static RangeTblRef *
+add_subquery(Level *level, Query *subquery)
+{
+	RangeTblEntry *range = makeNode(RangeTblEntry);
+	RangeTblRef *reference = makeNode(RangeTblRef);
+	ListCell *cell;
+
+	range->rtekind = RTE_SUBQUERY;
+	range->subquery = subquery;
+	range->eref = makeAlias("s", NIL);
+	foreach(cell, subquery->targetList)
+	{
+		TargetEntry *output = lfirst(cell);
+
+		if (output->resjunk)
+			continue;
+		output->resname = psprintf("c%d", output->resno);
+		range->eref->colnames = lappend(range->eref->colnames, makeString(output->resname));
+	}
+	reference->rtindex = add_range(level, range);
+	return reference;
+}
+
+/* The elements of the array that the executor makes of a fed column: see SwRemoteQuery. */
+static Expr *
+make_unnest(const Var *column, int position)
+{
+	Oid type = getBaseType(column->vartype);
+	Param *array = makeNode(Param);
+
+	array->paramkind = PARAM_EXTERN;
+	array->paramid = -(position + 1);
+	array->paramtype = get_array_type(type);
+	array->paramtypmod = -1;
+	array->paramcollid = column->varcollid;
+
+	FuncExpr *unnest = makeFuncExpr(F_UNNEST_ANYARRAY, type, list_make1(array), column->varcollid,
+									column->varcollid, COERCE_EXPLICIT_CALL);
+
+	unnest->funcretset = true;
+	return (Expr *) unnest;
+}
+
+static Node *
+add_feed(Level *level, const SwFragment *feed)
+{
+	List *columns = feed->feed->pathtarget->exprs;
+	Query *rows = makeNode(Query);
+	int position = 0;
+	ListCell *cell;
+
+	for (int i = 0; list_nth(level->feeds, i) != feed; i++)
+		position +=
+			list_length(((SwFragment *) list_nth(level->feeds, i))->feed->pathtarget->exprs);
+	rows->commandType = CMD_SELECT;
+	rows->jointree = makeFromExpr(NIL, NULL);
+	rows->hasTargetSRFs = true;
+	foreach(cell, columns)
+		(void) add_target(rows, make_unnest(lfirst(cell), position++), false);
+
+	RangeTblRef *reference = add_subquery(level, rows);
+
+	foreach(cell, rows->targetList)
+	{
+		FedColumn *column = palloc(sizeof(FedColumn));
+
+		*column = (FedColumn){list_nth(columns, foreach_current_index(cell)),
+							  makeVarFromTargetEntry(reference->rtindex, lfirst(cell))};
+		level->fed_columns = lappend(level->fed_columns, column);
+	}
 	return (Node *) reference;
 }
 
@@ -153,7 +269,7 @@ set_from_clause(Level *level, const SwFragment *fragment, List *more_conditions)
 static Expr *
 make_existence_test(Level *level, const SwFragment *fragment)
 {
-	Level inner = make_level(level->root, level);
+	Level inner = make_level(level->root, level->feeds, level);
 	SubLink *link = makeNode(SubLink);
 
 	set_from_clause(&inner, fragment->inner, fragment->join_conditions);
@@ -172,6 +288,14 @@ add_from_item(Level *level, const SwFragment *fragment, List **where)
 	check_stack_depth();
 	if (fragment->kind == SW_FRAGMENT_TABLE)
 		item = add_table(level, fragment->rel->relid);
+	else if (fragment->kind == SW_FRAGMENT_FEED)
+		item = add_feed(level, fragment);
+	else if (fragment->kind == SW_FRAGMENT_SUBQUERY)
+	{
+		item = (Node *) add_subquery(
+			level, sw_select_to_query(fragment->rel->subroot, fragment->subquery));
+		level->indexes[fragment->rel->relid] = ((RangeTblRef *) item)->rtindex;
+	}
 	else if (fragment->join_type == JOIN_SEMI || fragment->join_type == JOIN_ANTI)
 	{
 		item = add_from_item(level, fragment->outer, where);
@@ -181,16 +305,6 @@ add_from_item(Level *level, const SwFragment *fragment, List **where)
 		item = add_join(level, fragment, where);
 	*where = list_concat(*where, translate_list(fragment->conditions, level));
 	return item;
-}
-
-static TargetEntry *
-add_target(Query *query, Expr *expr, bool junk)
-{
-	TargetEntry *entry =
-		makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1), NULL, junk);
-
-	query->targetList = lappend(query->targetList, entry);
-	return entry;
 }
 
 static List *
@@ -255,29 +369,56 @@ is_special_column(Node *output)
 	return IsA(output, Var) && ((Var *) output)->varattno <= 0;
 }
 
-void
-sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote)
+Query *
+sw_select_to_query(PlannerInfo *root, const SwSelect *select)
 {
-	Level level = make_level(root, NULL);
-	const char *refusal;
+	Level level = make_level(root, select->from->feeds, NULL);
+	Query *query = level.query;
 	ListCell *cell;
 
 	set_from_clause(&level, select->from, NIL);
+	foreach(cell, select->outputs)
+		(void) add_target(query, (Expr *) translate(lfirst(cell), &level), false);
+	query->hasAggs = select->aggregates;
+	query->groupClause = add_orderings(&level, select->groups);
+	query->havingQual = conjunction(translate_list(select->having, &level));
+	query->sortClause = add_orderings(&level, select->order);
+	query->limitCount = select->limit;
+	query->limitOption = select->with_ties ? LIMIT_OPTION_WITH_TIES : LIMIT_OPTION_COUNT;
+	return query;
+}
 
-	List *outputs = translate_list(select->outputs, &level);
+static bool
+has_sample(Query *query)
+{
+	List *tables = sw_deparse_tables(query);
+	ListCell *cell;
 
-	foreach(cell, outputs)
-		(void) add_target(level.query, is_special_column(lfirst(cell)) ? NULL : lfirst(cell),
-						  false);
-	level.query->hasAggs = select->aggregates;
-	level.query->groupClause = add_orderings(&level, select->groups);
-	level.query->havingQual = conjunction(translate_list(select->having, &level));
-	level.query->sortClause = add_orderings(&level, select->order);
-	level.query->limitCount = select->limit;
-	level.query->limitOption = LIMIT_OPTION_COUNT;
+	foreach(cell, tables)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->tablesample != NULL)
+			return true;
+	}
+	return false;
+}
 
-	Query *query = (Query *) sw_parameterize((Node *) level.query, &remote->values, &refusal);
+void
+sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote)
+{
+	Query *query = sw_select_to_query(root, select);
+	List *outputs = NIL;
+	const char *refusal;
+	ListCell *cell;
 
+	for (int i = 0; i < list_length(select->outputs); i++)
+	{
+		TargetEntry *entry = list_nth(query->targetList, i);
+
+		outputs = lappend(outputs, entry->expr);
+		if (is_special_column((Node *) entry->expr))
+			entry->expr = NULL;
+	}
+	query = (Query *) sw_parameterize((Node *) query, &remote->values, &refusal);
 	if (refusal != NULL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot send this query to the workers: %s", refusal)));
@@ -285,9 +426,15 @@ sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *
 	{
 		TargetEntry *entry = list_nth(query->targetList, foreach_current_index(cell));
 
-		entry->expr = sw_deparse_output(
-			entry->expr != NULL ? entry->expr : make_special_column(query, lfirst(cell)));
+		if (entry->expr == NULL)
+			entry->expr = make_special_column(query, lfirst(cell));
+		if (remote->command == CMD_SELECT)
+			entry->expr = sw_deparse_output(entry->expr);
 	}
+	if (remote->flags & SW_QUERY_SIGNALS)
+		sw_deparse_add_signal(query);
+	if (has_sample(query))
+		remote->flags |= SW_QUERY_SAMPLES;
 	remote->sql = sw_deparse_cached(query);
 	remote->param_count = list_length(remote->values);
 	remote->pruning = sw_prune_for_plan(select->from->spread.pruning, &remote->values);

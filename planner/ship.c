@@ -23,6 +23,8 @@
 #include "compat.h"
 #include "ship.h"
 
+bool (*sw_ship_replica_is_stale)(Oid relid) = NULL;
+
 static const char *const vetted_names[] = {"array_to_json",
 										   "array_to_string",
 										   "anytextcat",
@@ -278,11 +280,13 @@ range_refusal(const RangeTblEntry *range)
 	/* A view that has been expanded stays in the range table, for its privileges alone. */
 	if (range->rtekind != RTE_RELATION || range->relkind == RELKIND_VIEW)
 		return NULL;
-	if (range->tablesample != NULL)
-		return "it samples a table";
+	if (sw_catalog_distributed_table(range->relid) != NULL)
+		return NULL;
 	if (sw_catalog_table(range->relid) == NULL)
 		return psprintf("table %s is local", get_rel_name(range->relid));
-	return NULL;
+	if (range->tablesample != NULL)
+		return "each replica would give another sample";
+	return sw_ship_replica_is_stale(range->relid) ? "a reference table is being changed" : NULL;
 }
 
 static const char *
@@ -361,6 +365,10 @@ node_refusal(Node *node, bool stored)
 			return range_refusal((RangeTblEntry *) node);
 		case T_SortGroupClause:
 			return ordering_refusal(list_make1(node));
+		case T_TableSampleClause:
+			return ((TableSampleClause *) node)->tsmhandler < FirstGenbkiObjectId
+					   ? NULL
+					   : "its sampling method is not built in";
 		case T_CaseWhen:
 		case T_CommonTableExpr:
 		case T_CTECycleClause:

@@ -135,13 +135,64 @@ split_average(SwSplit *split, const Aggref *average)
 }
 
 static Expr *
+call_own(const char *name, Oid result, List *args)
+{
+	Oid function = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString(pstrdup(name))), -1,
+								  NULL, false);
+
+	return (Expr *) makeFuncExpr(function, result, args, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+/* A sum of squares would lose a float's precision, so each worker's own deviations are merged. */
+static Expr *
+split_float_variance(SwSplit *split, const Aggref *variance)
+{
+	Expr *arg = cast(argument_of(variance), FLOAT8OID);
+	Aggref *deviations = make_aggregate(F_REGR_SXX, arg);
+	Oid final = GetSysCacheOid1(AGGFNOID, Anum_pg_aggregate_aggfinalfn,
+								ObjectIdGetDatum(variance->aggfnoid));
+
+	deviations->args = lappend(deviations->args, makeTargetEntry(arg, 2, NULL, false));
+	deviations->aggargtypes = list_make2_oid(FLOAT8OID, FLOAT8OID);
+
+	Expr *moments =
+		call_own("moments", FLOAT8ARRAYOID,
+				 list_make3(on_workers(split, make_aggregate(F_COUNT_ANY, arg), variance),
+							on_workers(split, make_sum(arg), variance),
+							on_workers(split, deviations, variance)));
+	Oid merge = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString("merge_moments")), -1,
+							   NULL, false);
+
+	return (Expr *) makeFuncExpr(final, FLOAT8OID,
+								 list_make1(on_coordinator(split, make_aggregate(merge, moments))),
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Expr *
+split_variance(SwSplit *split, const Aggref *variance, const char *name)
+{
+	if (variance->aggtype == FLOAT8OID)
+		return split_float_variance(split, variance);
+
+	Expr *arg = cast(argument_of(variance), NUMERICOID);
+
+	return call_own("variance_from_sums", NUMERICOID,
+					list_make5(add_up(split, make_aggregate(F_COUNT_ANY, arg), variance),
+							   add_up(split, make_sum(arg), variance),
+							   add_up(split, make_sum(call(F_NUMERIC_MUL, arg, arg)), variance),
+							   makeBoolConst(strstr(name, "_pop") == NULL, false),
+							   makeBoolConst(strncmp(name, "stddev", 6) == 0, false)));
+}
+
+/* The first argument becomes the workers' result. A delimiter after it stays. */
+static Expr *
 split_repeatable(SwSplit *split, const Aggref *aggregate)
 {
 	Aggref *again = copyObject(unconstify(Aggref *, aggregate));
 
-	again->args =
-		list_make1(makeTargetEntry(on_workers(split, aggregate, aggregate), 1, NULL, false));
-	again->aggargtypes = list_make1_oid(aggregate->aggtype);
+	linitial_node(TargetEntry, again->args)->expr = on_workers(split, aggregate, aggregate);
+	linitial_oid(again->aggargtypes) = aggregate->aggtype;
 	again->aggfilter = NULL;
 	again->aggdistinct = NIL;
 	return on_coordinator(split, again);
@@ -203,5 +254,10 @@ sw_split_aggregate(SwSplit *split, const Aggref *aggregate)
 		return cast(add_up(split, aggregate, aggregate), aggregate->aggtype);
 	if (strcmp(name, "avg") == 0)
 		return split_average(split, aggregate);
+	if (strncmp(name, "var", 3) == 0 || strncmp(name, "stddev", 6) == 0)
+		return split_variance(split, aggregate, name);
+	if (strcmp(name, "string_agg") == 0 &&
+		IsA(lsecond_node(TargetEntry, aggregate->args)->expr, Const))
+		return split_repeatable(split, aggregate);
 	return is_repeatable(name) ? split_repeatable(split, aggregate) : NULL;
 }

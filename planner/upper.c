@@ -1,5 +1,5 @@
 /*
- * Offers the steps above the joins to the workers: grouping, sorting and LIMIT.
+ * Offers the steps above the joins to the workers: grouping, DISTINCT, sorting and LIMIT.
  *
  * Each worker sorts its own rows and stops after LIMIT plus OFFSET of them. The scan merges their
  * streams, and the coordinator's own Limit node still applies both clauses.
@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
+#include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 
 #include "fragment.h"
@@ -46,11 +47,16 @@ limit_for_workers(PlannerInfo *root)
 {
 	const Query *query = root->parse;
 
-	if (query->limitCount == NULL || query->limitOption == LIMIT_OPTION_WITH_TIES ||
-		!sw_parameterize_is_value(query->limitCount))
+	if (query->limitCount == NULL || !sw_parameterize_is_value(query->limitCount))
+		return NULL;
+
+	/* The parser takes WITH TIES only after a plain number. */
+	if (query->limitOption == LIMIT_OPTION_WITH_TIES &&
+		(!IsA(query->limitCount, Const) || ((Const *) query->limitCount)->constisnull ||
+		 (query->limitOffset != NULL && !IsA(query->limitOffset, Const))))
 		return NULL;
 	if (query->limitOffset == NULL)
-		return query->limitCount;
+		return sw_parameterize_refusal(query->limitCount) == NULL ? query->limitCount : NULL;
 	if (!sw_parameterize_is_value(query->limitOffset))
 		return NULL;
 
@@ -71,6 +77,8 @@ apply_limit(PlannerInfo *root, SwSelect *select)
 	if (select->limit == NULL)
 		return;
 
+	select->with_ties = root->parse->limitOption == LIMIT_OPTION_WITH_TIES;
+
 	double wanted = root->limit_tuples > 0 ? root->limit_tuples : select->rows * 0.1;
 	double sent = clamp_row_est(wanted * list_length(select->from->spread.table->node_ids));
 
@@ -83,13 +91,10 @@ apply_limit(PlannerInfo *root, SwSelect *select)
 
 /* A path for all of the query but its LIMIT, or NULL. */
 static Path *
-make_final_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
+make_final_path(PlannerInfo *root, SwSelect *select, RelOptInfo *output)
 {
-	SwSelect *select = sw_fragment_select_of(root, input);
 	PathTarget *target = root->upper_targets[UPPERREL_FINAL];
 
-	if (select == NULL || root->parse->hasTargetSRFs || root->rowMarks != NIL)
-		return NULL;
 	select->order = sw_select_orderings(root, root->parse->sortClause);
 
 	const char *refusal = select->local_conditions != NIL
@@ -100,29 +105,73 @@ make_final_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 		refusal = sw_select_add_outputs(select, (Node *) target->exprs);
 	if (refusal != NULL)
 	{
-		sw_fragment_remark(root, select->from, select->order != NIL ? "sort" : "limit", refusal);
+		sw_fragment_remark(select->from, select->order != NIL ? "sort" : "limit", refusal);
 		return NULL;
 	}
 	apply_limit(root, select);
 	return sw_select_path(output, select, target, root->sort_pathkeys);
 }
 
+/* Gives the select the query's own outputs, if workers can compute them all, with nothing left to
+ * do. */
+bool
+sw_upper_complete(PlannerInfo *root, SwSelect *select, List *outputs)
+{
+	select->outputs = outputs;
+	return select->local_conditions == NIL && select->from->feeds == NIL &&
+		   root->init_plans == NIL && sw_parameterize_refusal((Node *) outputs) == NULL;
+}
+
 static void
-add_limit_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
-			   const FinalPathExtraData *extra)
+add_final_paths(PlannerInfo *root, SwSelect *select, RelOptInfo *final,
+				const FinalPathExtraData *extra)
 {
 	const Query *query = root->parse;
 
-	if (!extra->limit_needed || query->sortClause != NIL || query->commandType != CMD_SELECT)
+	if (query->commandType == CMD_INSERT)
+		sw_insert_select_add_path(root, select, final);
+	if (query->commandType != CMD_SELECT || query->sortClause != NIL)
 		return;
-
-	Path *path = make_final_path(root, input, output);
-
-	if (path == NULL)
+	if (!extra->limit_needed)
+	{
+		if (root->parent_root != NULL &&
+			sw_upper_complete(root, select, get_tlist_exprs(root->processed_tlist, false)))
+			sw_offer_add_select(final, select);
 		return;
-	path = (Path *) create_limit_path(root, output, path, query->limitOffset, query->limitCount,
-									  query->limitOption, extra->offset_est, extra->count_est);
-	sw_upper_replace_paths(output, path);
+	}
+
+	Path *path = make_final_path(root, select, final);
+
+	if (path != NULL)
+		sw_upper_add_path(final, select,
+						  (Path *) create_limit_path(root, final, path, query->limitOffset,
+													 query->limitCount, query->limitOption,
+													 extra->offset_est, extra->count_est));
+}
+
+static void
+add_stage_paths(PlannerInfo *root, UpperRelationKind stage, SwSelect *select, RelOptInfo *output,
+				void *extra)
+{
+	const Query *query = root->parse;
+
+	if (stage == UPPERREL_GROUP_AGG && query->groupingSets != NIL)
+		sw_fragment_remark(select->from, "grouping", "it has grouping sets");
+	else if (stage == UPPERREL_GROUP_AGG)
+		sw_aggregate_add_paths(root, select, output, output->reltarget, query->groupClause,
+							   (List *) ((GroupPathExtraData *) extra)->havingQual);
+	else if (stage == UPPERREL_DISTINCT && !query->hasDistinctOn && !select->aggregates)
+		sw_aggregate_add_paths(root, select, output, root->upper_targets[UPPERREL_DISTINCT],
+							   query->distinctClause, NIL);
+	else if (stage == UPPERREL_FINAL)
+		add_final_paths(root, select, output, extra);
+	else if (stage == UPPERREL_ORDERED)
+	{
+		Path *path = make_final_path(root, select, output);
+
+		if (path != NULL)
+			sw_upper_add_path(output, select, path);
+	}
 }
 
 static void
@@ -131,30 +180,27 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 {
 	if (next_hook != NULL)
 		next_hook(root, stage, input, output, extra);
-	if (input == NULL || input->fdw_private == NULL)
+	if (input == NULL || (input->fdw_private == NULL && input->subroot == NULL) ||
+		root->parse->hasTargetSRFs || root->rowMarks != NIL)
 		return;
-	if (stage == UPPERREL_GROUP_AGG)
-		sw_aggregate_add_paths(root, input, output, extra);
-	else if (stage == UPPERREL_FINAL)
-		add_limit_path(root, input, output, extra);
-	else if (stage == UPPERREL_ORDERED)
-	{
-		Path *path = make_final_path(root, input, output);
 
-		if (path != NULL)
-			sw_upper_replace_paths(output, path);
-	}
+	List *selects = sw_offer_selects(root, input);
+	ListCell *cell;
+
+	foreach(cell, selects)
+		add_stage_paths(root, stage, lfirst(cell), output, extra);
 }
 
 /*
- * Work that the workers can do goes to them: they share it, and it sends no more rows. The
- * coordinator's own paths are dropped because a rough estimate must not bring a table to it.
+ * Work that the workers can do on their own rows goes to them: they share it, and it sends no more
+ * rows. The other paths are then dropped, because a rough estimate must not bring a table to the
+ * coordinator. Whether to send them rows as well is left to the costs.
  */
 void
-sw_upper_replace_paths(RelOptInfo *rel, Path *path)
+sw_upper_add_path(RelOptInfo *rel, const SwSelect *select, Path *path)
 {
-	rel->pathlist = NIL;
-	rel->partial_pathlist = NIL;
+	if (select->from->feeds == NIL)
+		rel->pathlist = rel->partial_pathlist = NIL;
 	add_path(rel, path);
 }
 

@@ -12,7 +12,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
-#include "parser/parse_func.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
@@ -213,28 +212,9 @@ route_to_each_worker(Query *query, List *tables, SwRemoteQuery *remote)
 		return false;
 	remote->pruning = sw_prune_by_conditions(sw_catalog_table(target->relid), query->resultRelation,
 											 make_ands_implicit((Expr *) query->jointree->quals));
-	remote->signals = sw_prune_singles(remote->pruning) == NIL;
+	if (sw_prune_singles(remote->pruning) == NIL)
+		remote->flags |= SW_QUERY_SIGNALS;
 	return true;
-}
-
-/* A subquery in WHERE runs before the first row is read, and the planner never runs it early. */
-static void
-add_snapshot_signal(Query *query)
-{
-	Oid function = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString("snapshot_taken")),
-								  0, NULL, false);
-	Expr *call =
-		(Expr *) makeFuncExpr(function, BOOLOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	Query *select = makeNode(Query);
-	SubLink *link = makeNode(SubLink);
-
-	select->commandType = CMD_SELECT;
-	select->jointree = makeFromExpr(NIL, NULL);
-	select->targetList = list_make1(makeTargetEntry(call, 1, "snapshot_taken", false));
-	link->subLinkType = EXPR_SUBLINK;
-	link->subselect = (Node *) select;
-	query->jointree->quals = make_and_qual((Node *) link, query->jointree->quals);
-	query->hasSubLinks = true;
 }
 
 static List *
@@ -318,7 +298,8 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 			   : query->commandType != CMD_SELECT)
 		return NULL;
 
-	SwRemoteQuery remote = {.command = query->commandType, .whole = true, .alone = true};
+	SwRemoteQuery remote = {.command = query->commandType,
+							.flags = SW_QUERY_WHOLE | SW_QUERY_ALONE};
 	List *tables = sw_deparse_tables(query);
 	bool one_worker = route_to_one_worker(query, tables, params, &remote);
 
@@ -328,6 +309,10 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	Survey survey = {.statement = make_statement(query)};
 
 	(void) survey_query((Node *) query, &survey);
+	/* A cursor locks only the rows that are fetched. */
+	if (survey.locks_rows && (cursor_options & CURSOR_OPT_FAST_PLAN) &&
+		!sw_bound_returns_few_rows(query))
+		return NULL;
 	if (survey.locks_replica || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
 		return NULL;
 
@@ -336,9 +321,12 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 
 	if (refusal != NULL)
 		return NULL;
-	if (remote.signals)
-		add_snapshot_signal(shipped);
-	remote.locks_rows = survey.locks_rows;
+	if (remote.flags & SW_QUERY_SIGNALS)
+		sw_deparse_add_signal(shipped);
+	if (survey.locks_rows)
+		remote.flags |= SW_QUERY_LOCKS_ROWS;
+	if (sw_bound_returns_few_rows(query))
+		remote.flags |= SW_QUERY_FEW_ROWS;
 	remote.sql = sw_deparse_cached(shipped);
 	remote.param_count = list_length(remote.values);
 	remote.pruning = remote.fixed_shards ? NULL : sw_prune_for_plan(remote.pruning, &remote.values);

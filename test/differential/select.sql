@@ -166,3 +166,40 @@ FETCH BACKWARD 1 FROM one;
 FETCH LAST FROM one;
 COMMIT;
 FETCH 2 FROM every;
+
+-- Subqueries, DISTINCT and more aggregates on the workers
+SELECT count(*), max(n) FROM (SELECT customer, count(*) AS n FROM purchase GROUP BY 1) s;
+SELECT name, n FROM customer JOIN (SELECT customer, count(*) AS n FROM purchase GROUP BY 1) s
+    ON customer = id ORDER BY n DESC, id LIMIT 3;
+SELECT count(*) FROM customer WHERE id IN (SELECT customer FROM purchase GROUP BY 1 HAVING sum(amount) > 70);
+SELECT c.id, s.n FROM customer c, (SELECT count(*) AS n FROM purchase WHERE customer = 7) s
+    WHERE c.id IN (7, 8) AND is_odd(c.id + 1);
+SELECT count(*) FROM (SELECT DISTINCT customer, status FROM purchase) s;
+SELECT DISTINCT product, status IS NULL FROM purchase ORDER BY 1, 2 LIMIT 3;
+SELECT status, variance(id), var_pop(amount), stddev(customer), stddev_pop(amount),
+    round(var_samp(weight + 1e9)::numeric, 3), length(string_agg(product, '--')) FROM purchase GROUP BY 1 ORDER BY 1;
+SELECT variance(id), var_pop(amount), stddev(weight), stddev_pop(amount) FROM purchase WHERE id = 5;
+SELECT variance(id), stddev(weight), stddev(nullif(amount, 0) * 'NaN') FROM purchase WHERE id IN (0, 4, 5);
+
+-- Joins that send the workers a small side, or its keys
+ANALYZE customer, purchase, product, note;
+SELECT n.body, sum(p.amount) FROM purchase p JOIN note n USING (customer) GROUP BY 1 ORDER BY 1;
+SELECT n.body, count(p.id) FROM note n LEFT JOIN purchase p ON p.id = n.customer GROUP BY 1 ORDER BY 1;
+SELECT body FROM note n WHERE NOT EXISTS (SELECT FROM purchase WHERE customer = n.customer);
+SELECT count(*) FROM purchase WHERE NOT EXISTS (SELECT FROM note WHERE customer = purchase.id);
+SELECT count(*), count(d.code) FROM purchase p LEFT JOIN product d ON d.code = p.product AND d.stock = 1;
+SELECT v.k, p.id FROM (VALUES ('paid'::status, 2), ('sent', 3), (NULL, 4)) v (k, n)
+    JOIN purchase p ON p.status = v.k AND p.id = v.n ORDER BY 2;
+SELECT g, (SELECT count(*) FROM purchase p JOIN generate_series(1, g) AS i ON p.id = i)
+    FROM generate_series(2, 4) g;
+
+-- Samples and row locks
+SELECT count(*) FROM purchase TABLESAMPLE BERNOULLI (100);
+SELECT count(*) FROM purchase TABLESAMPLE SYSTEM (0) WHERE customer = 7;
+SELECT count(*) BETWEEN 90 AND 210 FROM purchase TABLESAMPLE BERNOULLI (50) REPEATABLE (4);
+SELECT count(*) FROM purchase TABLESAMPLE BERNOULLI (101);
+SELECT id FROM purchase WHERE status = 'paid' ORDER BY id LIMIT 2 FOR UPDATE SKIP LOCKED;
+SELECT c.id, r.name, n.body FROM customer c JOIN region r ON r.id = c.region JOIN note n ON n.customer = c.id
+    ORDER BY 1, 3 FOR SHARE NOWAIT;
+SELECT * FROM setting WHERE is_odd(value) FOR KEY SHARE;
+SELECT n.body FROM note n JOIN customer c ON c.id = n.customer ORDER BY 1 FOR UPDATE OF n;

@@ -128,3 +128,13 @@ EXCEPTION WHEN unique_violation THEN
 END $$;
 TRUNCATE account, odd RESTART IDENTITY;
 INSERT INTO account (tenant) VALUES (1) RETURNING id;
+
+-- INSERT .. SELECT that the workers run alone
+CREATE TABLE total (customer bigint PRIMARY KEY, label varchar(3) DEFAULT 'new', amount numeric(9, 1));
+SELECT create_distributed_table('total', 'customer'); -- @dist
+INSERT INTO total (amount, customer) SELECT sum(amount), customer FROM purchase WHERE customer < 5 GROUP BY 2;
+INSERT INTO total SELECT id, name || 'long' FROM customer WHERE id = 20;
+INSERT INTO total SELECT id, 'old', region FROM customer WHERE id < 8
+    ON CONFLICT (customer) DO UPDATE SET label = excluded.label;
+INSERT INTO total SELECT id FROM customer ON CONFLICT DO NOTHING;
+SELECT * FROM total ORDER BY 1 LIMIT 9;

@@ -1,0 +1,115 @@
+/*
+ * Reads the side of a join that goes to the workers into arrays.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+#include "feed.h"
+
+/* A message to a worker must stay under a gigabyte. */
+#define MAX_FED_MEGABYTES 900
+
+void
+sw_feed_begin(CustomScanState *scan, int eflags)
+{
+	ListCell *cell;
+
+	foreach(cell, ((CustomScan *) scan->ss.ps.plan)->custom_plans)
+		scan->custom_ps = lappend(scan->custom_ps, ExecInitNode(lfirst(cell), scan->ss.ps.state,
+																eflags & ~EXEC_FLAG_REWIND));
+}
+
+void
+sw_feed_restart(CustomScanState *scan)
+{
+	ListCell *cell;
+
+	foreach(cell, scan->custom_ps)
+	{
+		PlanState *child = lfirst(cell);
+
+		if (scan->ss.ps.chgParam != NULL)
+			UpdateChangedParamSet(child, scan->ss.ps.chgParam);
+		if (child->chgParam == NULL)
+			ExecReScan(child);
+	}
+}
+
+void
+sw_feed_end(CustomScanState *scan)
+{
+	ListCell *cell;
+
+	foreach(cell, scan->custom_ps)
+		ExecEndNode(lfirst(cell));
+}
+
+/* Returns how many bytes the arrays hold. */
+static Size
+read_child(PlanState *child, SwArray *arrays, Size room)
+{
+	TupleDesc shape = ExecGetResultType(child);
+	MemoryContext row_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "shardwright feed", ALLOCSET_DEFAULT_SIZES);
+	Size size = 0;
+
+	for (int i = 0; i < shape->natts; i++)
+		sw_array_init(&arrays[i], TupleDescAttr(shape, i)->atttypid);
+	for (;;)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(child->state->es_query_cxt);
+		TupleTableSlot *row = ExecProcNode(child);
+
+		MemoryContextSwitchTo(caller);
+		if (TupIsNull(row))
+			return size;
+		MemoryContextSwitchTo(row_memory);
+		slot_getallattrs(row);
+		size = 0;
+		for (int i = 0; i < shape->natts; i++)
+		{
+			sw_array_add(&arrays[i], row->tts_values[i], row->tts_isnull[i]);
+			size += arrays[i].data.len;
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_memory);
+		if (size > room)
+			ereport(ERROR,
+					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					 errmsg("the side of a join that goes to the workers is larger than %d MB",
+							MAX_FED_MEGABYTES),
+					 errdetail("The planner expected it to be small."),
+					 errhint("Run ANALYZE on the tables of the query.")));
+	}
+}
+
+SwArray *
+sw_feed_read(CustomScanState *scan)
+{
+	Size room = (Size) MAX_FED_MEGABYTES * 1024 * 1024;
+	int columns = 0;
+	ListCell *cell;
+
+	foreach(cell, scan->custom_ps)
+		columns += ExecGetResultType(lfirst(cell))->natts;
+
+	SwArray *arrays = palloc(columns * sizeof(SwArray));
+
+	columns = 0;
+	foreach(cell, scan->custom_ps)
+	{
+		room -= read_child(lfirst(cell), arrays + columns, room);
+		columns += ExecGetResultType(lfirst(cell))->natts;
+	}
+	return arrays;
+}
+
+int
+sw_feed_column_of(const Expr *value)
+{
+	const Param *param = (const Param *) value;
+
+	return IsA(value, Param) && param->paramid < 0 ? -param->paramid - 1 : -1;
+}

@@ -1,0 +1,147 @@
+/*
+ * Row locks by ctid, one row at a time, so that no more are locked than on one server.
+ *
+ * After waiting for another writer, a worker rechecks the row's new version. Not every release
+ * repeats a test that it used to find the row, so the ctid is also tested by a function: a lock is
+ * then either on the very version asked for, or not taken, and we follow the chain of versions.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "partitioning/partdesc.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "catalog.h"
+#include "decoder.h"
+#include "lock.h"
+
+static const char *const strengths[] = {[ROW_MARK_EXCLUSIVE] = "UPDATE",
+										[ROW_MARK_NOKEYEXCLUSIVE] = "NO KEY UPDATE",
+										[ROW_MARK_SHARE] = "SHARE",
+										[ROW_MARK_KEYSHARE] = "KEY SHARE"};
+static const char *const wait_policies[] = {
+	[LockWaitBlock] = "", [LockWaitSkip] = " SKIP LOCKED", [LockWaitError] = " NOWAIT"};
+
+/* Runs a query for at most one row, with the ctid as its parameter. */
+static bool
+fetch_row(int node_id, const char *sql, ItemPointerData tid, SwDecoder *decoder,
+		  TupleTableSlot *slot)
+{
+	SwCommand command = {.sql = sql, .flags = SW_COMMAND_PREPARE};
+
+	sw_params_init(&command.params, 1);
+	sw_params_set(&command.params, 0, TIDOID, PointerGetDatum(&tid), false);
+
+	SwRequest *request = sw_remote_start(node_id, NULL, SW_INTENT_LOCK, &command);
+	const SwRow *row = sw_request_next(request);
+
+	if (row != NULL)
+		sw_decoder_store(decoder, row, slot);
+	(void) sw_request_finish(request);
+	return row != NULL;
+}
+
+bool
+sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot)
+{
+	const SwShard *shard = &sw_catalog_table(RelationGetRelid(lock->relation))->shards[lock->shard];
+	char *name = sw_catalog_quoted_name(shard->node_id, &shard->remote);
+	char *find_latest = psprintf("SELECT pg_catalog.currtid2(%s, $1)", quote_literal_cstr(name));
+	ItemPointerData tid = lock->tid;
+	SwDecoder whole_row;
+	SwDecoder tid_only;
+	StringInfoData take;
+
+	sw_stored_row_decoder(&whole_row, lock->relation);
+	sw_decoder_init(&tid_only, NULL, list_make1_int(SelfItemPointerAttributeNumber));
+	initStringInfo(&take);
+	appendStringInfoString(&take, "SELECT ");
+	sw_stored_row_append(&take, lock->relation, true);
+	appendStringInfo(&take, " FROM %s WHERE ctid = $1 AND pg_catalog.tideq(ctid, $1) FOR %s%s",
+					 name, strengths[lock->strength], wait_policies[lock->wait]);
+	while (!fetch_row(shard->node_id, take.data, tid, &whole_row, slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		(void) fetch_row(shard->node_id, find_latest, tid, &tid_only, slot);
+		if (ItemPointerEquals(&slot->tts_tid, &tid))
+		{
+			ExecClearTuple(slot);
+			return false;
+		}
+		tid = slot->tts_tid;
+	}
+	return true;
+}
+
+/* What a row mark needs, beside the partition that stands in for its table. */
+typedef struct MarkState
+{
+	Relation table;
+	MemoryContext memory; /* of the row that was locked last */
+} MarkState;
+
+static void
+lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot *slot,
+				bool *updated)
+{
+	MarkState *state = mark->ermExtra;
+	const SwTable *table = sw_catalog_table(mark->relid);
+
+	MemoryContextReset(state->memory);
+
+	MemoryContext caller = MemoryContextSwitchTo(state->memory);
+	HeapTupleHeader id = DatumGetHeapTupleHeader(row_id);
+	SwRowLock lock = {
+		.relation = state->table, .strength = mark->markType, .wait = mark->waitPolicy};
+	bool isnull;
+
+	lock.tid = *(ItemPointer) DatumGetPointer(GetAttributeByNum(id, 1, &isnull));
+	if (table->key != InvalidAttrNumber)
+	{
+		Datum key = GetAttributeByNum(id, 2, &isnull);
+
+		lock.shard = sw_catalog_shard_of_key(table, key, isnull);
+	}
+	*updated = sw_lock_latest_version(&lock, slot) && !ItemPointerEquals(&slot->tts_tid, &lock.tid);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+sw_lock_set_callbacks(FdwRoutine *routine)
+{
+	routine->RefetchForeignRow = lock_marked_row;
+}
+
+static void
+close_partition(Datum partition)
+{
+	table_close((Relation) DatumGetPointer(partition), NoLock);
+}
+
+/* LockRows calls a wrapper only for a foreign table, so one of the partitions takes the table's
+ * place. */
+void
+sw_lock_prepare_scan(ScanState *scan)
+{
+	EState *estate = scan->ps.state;
+	ExecRowMark *mark = ExecFindRowMark(estate, ((Scan *) scan->ps.plan)->scanrelid, true);
+
+	if (mark == NULL || !RowMarkRequiresRowShareLock(mark->markType) || mark->ermExtra != NULL)
+		return;
+
+	MarkState *state = palloc(sizeof(MarkState));
+
+	state->table = mark->relation;
+	state->memory =
+		AllocSetContextCreate(CurrentMemoryContext, "shardwright lock", ALLOCSET_DEFAULT_SIZES);
+	mark->ermExtra = state;
+	mark->relation =
+		table_open(RelationGetPartitionDesc(state->table, true)->oids[0], AccessShareLock);
+	RegisterExprContextCallback(CreateExprContext(estate), close_partition,
+								PointerGetDatum(mark->relation));
+}

@@ -1,0 +1,28 @@
+/*
+ * Locks a row of a distributed table that an earlier scan has read.
+ */
+#ifndef SW_LOCK_H
+#define SW_LOCK_H
+
+#include "foreign/fdwapi.h"
+
+typedef struct SwRowLock
+{
+	Relation relation;
+	int shard;
+	ItemPointerData tid;
+	RowMarkType strength;
+	LockWaitPolicy wait;
+} SwRowLock;
+
+/*
+ * Fills the slot with the row's latest version, whose ctid differs if the row has been updated.
+ * False if it has been deleted, or is to be skipped. The scan's snapshot must still be open.
+ */
+extern bool sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot);
+
+/* For FOR UPDATE and its kin, which core's LockRows node carries out through the wrapper. */
+extern void sw_lock_set_callbacks(FdwRoutine *routine);
+extern void sw_lock_prepare_scan(ScanState *scan);
+
+#endif

@@ -1,0 +1,299 @@
+/*
+ * The ways in which workers can take part in a join, offered to the planner as paths.
+ *
+ * Best, they join their own rows. Failing that, the coordinator can feed them the smaller side, or
+ * only its keys: they then return the rows that have a match, and it does the join itself.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/tlist.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "fragment.h"
+#include "prune.h"
+#include "ship.h"
+
+/* An array holds a length with each element. */
+#define ELEMENT_OVERHEAD 4
+
+typedef struct JoinCase
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	RelOptInfo *outer;
+	RelOptInfo *inner;
+	JoinType type;
+	JoinPathExtraData *extra;
+} JoinCase;
+
+static set_join_pathlist_hook_type next_hook = NULL;
+
+/* The fdw_private of a relation that has been thinned out already. */
+static uint32 thinned_mark;
+
+static bool
+can_feed(const Node *column)
+{
+	if (!IsA(column, Var) || ((const Var *) column)->varattno <= 0)
+		return false;
+
+	Oid type = getBaseType(exprType(column));
+
+	return OidIsValid(get_array_type(type)) && sw_catalog_on_workers(TypeRelationId, type) &&
+		   sw_ship_type_is_binary(type) && !sw_ship_type_names_objects(type) &&
+		   sw_catalog_on_workers(CollationRelationId, exprCollation(column));
+}
+
+/* The given columns of a relation as a feed for workers, or NULL if they cannot be or are too
+ * large. */
+static SwFragment *
+make_feed(PlannerInfo *root, RelOptInfo *rel, List *columns, const SwFragment *partner)
+{
+	Path *source = rel->cheapest_total_path;
+	PathTarget *target = create_empty_pathtarget();
+	ListCell *cell;
+
+	if (columns == NIL || source->param_info != NULL || source->rows > partner->sent_rows)
+		return NULL;
+	foreach(cell, columns)
+	{
+		if (!can_feed(lfirst(cell)))
+			return NULL;
+		add_new_column_to_pathtarget(target, lfirst(cell));
+	}
+	set_pathtarget_cost_width(root, target);
+	if (source->rows * (target->width + ELEMENT_OVERHEAD * list_length(columns)) >
+		(double) get_hash_memory_limit())
+		return NULL;
+
+	SwFragment *feed = palloc0(sizeof(SwFragment));
+
+	feed->kind = SW_FRAGMENT_FEED;
+	feed->rel = rel;
+	feed->feed = (Path *) create_projection_path(root, rel, source, target);
+	feed->feeds = list_make1(feed);
+	feed->rows = source->rows;
+	feed->feed_cost = source->total_cost + source->rows * SW_ROW_TRANSFER_COST / 2 *
+											   list_length(partner->spread.table->node_ids);
+	return feed;
+}
+
+static const char *
+add_remote_join(const JoinCase *join, SwFragment *outer, SwFragment *inner)
+{
+	RelOptInfo *rel = join->rel;
+	const char *refusal;
+	SwFragment *joined = sw_join_make(join->root, rel, join->type, outer, inner,
+									  join->extra->restrictlist, &refusal);
+
+	if (joined == NULL)
+		return refusal;
+
+	SwSelect *select = sw_select_make(joined);
+
+	refusal = sw_select_add_outputs(select, (Node *) rel->reltarget->exprs);
+	if (refusal == NULL && sw_offer_add_fragment(rel, joined) && joined->spread.table != NULL)
+	{
+		Path *path = sw_select_path(rel, select, rel->reltarget, NIL);
+
+		path->rows = rel->rows;
+		add_path(rel, path);
+	}
+	return refusal;
+}
+
+static void
+add_remote_joins(const JoinCase *join, List *outers, List *inners)
+{
+	ListCell *outer;
+	ListCell *inner;
+
+	foreach(outer, outers)
+	{
+		SwFragment *side = lfirst(outer);
+
+		foreach(inner, inners)
+		{
+			const char *refusal = add_remote_join(join, side, lfirst(inner));
+
+			if (refusal == NULL)
+				continue;
+			sw_fragment_remark(side, "join", refusal);
+			sw_fragment_remark(lfirst(inner), "join", refusal);
+		}
+
+		/* An inner join is also tried with its sides swapped. */
+		SwFragment *feed =
+			side->spread.table != NULL && join->extra->restrictlist != NIL
+				? make_feed(join->root, join->inner, join->inner->reltarget->exprs, side)
+				: NULL;
+
+		if (feed != NULL)
+			(void) add_remote_join(join, side, feed);
+	}
+}
+
+/* Does it give the same rows when it is planned and run a second time? */
+static bool
+is_repeatable(PlannerInfo *root, const RelOptInfo *rel)
+{
+	for (int index = -1; (index = bms_next_member(rel->relids, index)) >= 0;)
+	{
+		const RangeTblEntry *range = planner_rt_fetch(index, root);
+		const RelOptInfo *base = root->simple_rel_array[index];
+
+		if (base == NULL)
+			continue;
+		if (range->rtekind == RTE_SUBQUERY || range->tablesample != NULL ||
+			range->rtekind == RTE_TABLEFUNC || range->self_reference ||
+			(base->fdwroutine != NULL && base->fdwroutine != sw_collapse_routine()) ||
+			contain_volatile_functions((Node *) range->functions) ||
+			contain_volatile_functions((Node *) range->values_lists) ||
+			contain_volatile_functions((Node *) base->baserestrictinfo) ||
+			contain_volatile_functions((Node *) base->joininfo))
+			return false;
+	}
+	return true;
+}
+
+/* The join's equalities with a plain column of the source, which *keys receives. */
+static List *
+matching_conditions(const JoinCase *join, const RelOptInfo *source, const RelOptInfo *thinned,
+					List **keys)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, join->extra->restrictlist)
+	{
+		RestrictInfo *condition = lfirst(cell);
+
+		if (!OidIsValid(condition->hashjoinoperator) ||
+			(IS_OUTER_JOIN(join->type) && RINFO_IS_PUSHED_DOWN(condition, join->rel->relids)))
+			continue;
+
+		bool left = bms_is_subset(condition->left_relids, source->relids);
+		Node *key = sw_prune_strip_relabelling(left ? get_leftop(condition->clause)
+													: get_rightop(condition->clause));
+
+		if (can_feed(key) && bms_is_member(((Var *) key)->varno, source->relids) &&
+			bms_is_subset(left ? condition->right_relids : condition->left_relids, thinned->relids))
+		{
+			conditions = lappend(conditions, condition);
+			*keys = lappend(*keys, key);
+		}
+	}
+	return conditions;
+}
+
+/* A stand-in for one side of the join, with only the rows that match a key of the other; or NULL.
+ */
+static RelOptInfo *
+thin_out(const JoinCase *join, SwFragment *fragment, RelOptInfo *source)
+{
+	List *keys = NIL;
+	List *conditions = matching_conditions(join, source, fragment->rel, &keys);
+	SwFragment *feed = make_feed(join->root, source, keys, fragment);
+
+	if (feed == NULL || join->rel->rows * 2 > fragment->sent_rows ||
+		!is_repeatable(join->root, source))
+		return NULL;
+
+	RelOptInfo *thinned = makeNode(RelOptInfo);
+	const char *refusal;
+
+	*thinned = *fragment->rel;
+	thinned->rows = Min(thinned->rows, Max(join->rel->rows, source->rows));
+
+	SwFragment *semi =
+		sw_join_make(join->root, thinned, JOIN_SEMI, fragment, feed, conditions, &refusal);
+
+	if (semi == NULL)
+		return NULL;
+
+	SwSelect *select = sw_select_make(semi);
+
+	if (IS_JOIN_REL(thinned) &&
+		sw_select_add_outputs(select, (Node *) thinned->reltarget->exprs) != NULL)
+		return NULL;
+	thinned->pathlist = list_make1(sw_select_path(thinned, select, thinned->reltarget, NIL));
+	thinned->partial_pathlist = NIL;
+	thinned->fdw_private = &thinned_mark;
+	set_cheapest(thinned);
+	return thinned;
+}
+
+static void
+add_local_joins(const JoinCase *join, List *fragments, bool thins_inner)
+{
+	ListCell *cell;
+
+	foreach(cell, fragments)
+	{
+		SwFragment *fragment = lfirst(cell);
+
+		if (fragment->spread.table == NULL || fragment->kind == SW_FRAGMENT_SUBQUERY)
+			continue;
+
+		RelOptInfo *thinned = thin_out(join, fragment, thins_inner ? join->outer : join->inner);
+
+		if (thinned != NULL)
+			add_paths_to_joinrel(join->root, join->rel, thins_inner ? join->outer : thinned,
+								 thins_inner ? thinned : join->inner, join->type,
+								 join->extra->sjinfo, join->extra->restrictlist);
+	}
+}
+
+static bool
+is_planned_on_workers(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *fragments = sw_offer_fragments(root, rel);
+
+	return fragments != NIL && ((SwFragment *) linitial(fragments))->feeds == NIL;
+}
+
+static void
+add_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner,
+			   JoinType type, JoinPathExtraData *extra)
+{
+	if (next_hook != NULL)
+		next_hook(root, rel, outer, inner, type, extra);
+
+	if (outer->fdw_private == &thinned_mark || inner->fdw_private == &thinned_mark)
+		return;
+
+	/* Each of the other types is also tried as one of these, with its sides swapped. */
+	if (!sw_catalog_installed() || is_planned_on_workers(root, rel) ||
+		(type != JOIN_INNER && type != JOIN_LEFT && type != JOIN_FULL && type != JOIN_SEMI &&
+		 type != JOIN_ANTI))
+		return;
+
+	JoinCase join = {root, rel, outer, inner, type, extra};
+	List *outers = sw_offer_fragments(root, outer);
+	List *inners = sw_offer_fragments(root, inner);
+
+	/* Rechecking a changed row runs the joins again, on the coordinator, with that one row. */
+	if (root->rowMarks == NIL)
+		add_remote_joins(&join, outers, inners);
+	if (type == JOIN_FULL || is_planned_on_workers(root, rel))
+		return;
+	add_local_joins(&join, inners, true);
+	if (type == JOIN_INNER || type == JOIN_SEMI)
+		add_local_joins(&join, outers, false);
+}
+
+void
+sw_join_init(void)
+{
+	next_hook = set_join_pathlist_hook;
+	set_join_pathlist_hook = add_join_paths;
+}
