@@ -16,7 +16,7 @@
 #include "codec.h"
 #include "compat.h"
 #include "dispatch.h"
-#include "feed.h"
+#include "join_feed.h"
 #include "prune.h"
 #include "replicate.h"
 #include "write.h"
@@ -54,7 +54,7 @@ init_values(SwDispatch *dispatch)
 			value->isnull = ((Const *) value->expr)->constisnull;
 			continue;
 		}
-		if (sw_feed_column_of(value->expr) >= 0)
+		if (sw_join_feed_column_of(value->expr) >= 0)
 			continue;
 		value->state = ExecInitExpr(value->expr, dispatch->owner);
 		if (has_plan_params)
@@ -262,13 +262,13 @@ make_params(SwDispatch *dispatch, SwCommand *command)
 	if (owner->custom_ps != NIL && !dispatch->running)
 		return false;
 
-	SwArray *fed = sw_feed_read(owner);
+	SwArray *fed = sw_join_feed_read(owner);
 
 	sw_params_init(&command->params, dispatch->query.param_count);
 	for (int i = 0; i < dispatch->query.param_count; i++)
 	{
 		Oid type = exprType((Node *) dispatch->values[i].expr);
-		int column = sw_feed_column_of(dispatch->values[i].expr);
+		int column = sw_join_feed_column_of(dispatch->values[i].expr);
 		Datum datum;
 		bool isnull;
 

@@ -11,7 +11,7 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
-#include "feed.h"
+#include "join_feed.h"
 #include "lock.h"
 #include "replicate.h"
 #include "scan.h"
@@ -59,7 +59,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	RemoteScan *scan = (RemoteScan *) node;
 
-	sw_feed_begin(node, eflags);
+	sw_join_feed_begin(node, eflags);
 	sw_dispatch_init(&scan->dispatch, &node->ss.ps, eflags);
 	sw_stream_init(&scan->stream, &scan->dispatch, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
 	if (estate->es_epq_active != NULL)
@@ -147,7 +147,7 @@ restart_scan(CustomScanState *node)
 	if (node->ss.ss_currentRelation != NULL)
 		ExecScanReScan(&node->ss);
 	if (!same_rows || (has_run && scan->kept == NULL))
-		sw_feed_restart(node);
+		sw_join_feed_restart(node);
 	if (same_rows && scan->kept != NULL)
 		tuplestore_rescan(scan->kept);
 	else if (has_run)
@@ -166,7 +166,7 @@ end_scan(CustomScanState *node)
 
 	stop_keeping(scan);
 	sw_dispatch_stop(&scan->dispatch);
-	sw_feed_end(node);
+	sw_join_feed_end(node);
 }
 
 static void

@@ -16,6 +16,7 @@ sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source)
 	ExecClearTuple(slot);
 	memcpy(slot->tts_values, source->tts_values, count * sizeof(Datum));
 	memcpy(slot->tts_isnull, source->tts_isnull, count * sizeof(bool));
+	slot->tts_tid = source->tts_tid;
 	ExecStoreVirtualTuple(slot);
 }
 

@@ -6,13 +6,13 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
-#include "feed.h"
+#include "join_feed.h"
 
 /* A message to a worker must stay under a gigabyte. */
 #define MAX_FED_MEGABYTES 900
 
 void
-sw_feed_begin(CustomScanState *scan, int eflags)
+sw_join_feed_begin(CustomScanState *scan, int eflags)
 {
 	ListCell *cell;
 
@@ -22,7 +22,7 @@ sw_feed_begin(CustomScanState *scan, int eflags)
 }
 
 void
-sw_feed_restart(CustomScanState *scan)
+sw_join_feed_restart(CustomScanState *scan)
 {
 	ListCell *cell;
 
@@ -38,7 +38,7 @@ sw_feed_restart(CustomScanState *scan)
 }
 
 void
-sw_feed_end(CustomScanState *scan)
+sw_join_feed_end(CustomScanState *scan)
 {
 	ListCell *cell;
 
@@ -86,7 +86,7 @@ read_child(PlanState *child, SwArray *arrays, Size room)
 }
 
 SwArray *
-sw_feed_read(CustomScanState *scan)
+sw_join_feed_read(CustomScanState *scan)
 {
 	Size room = (Size) MAX_FED_MEGABYTES * 1024 * 1024;
 	int columns = 0;
@@ -107,7 +107,7 @@ sw_feed_read(CustomScanState *scan)
 }
 
 int
-sw_feed_column_of(const Expr *value)
+sw_join_feed_column_of(const Expr *value)
 {
 	const Param *param = (const Param *) value;
 

@@ -1,0 +1,19 @@
+/*
+ * The children of a remote scan: plans on the coordinator whose rows it sends along with its query.
+ */
+#ifndef SW_JOIN_FEED_H
+#define SW_JOIN_FEED_H
+
+#include "arrays.h"
+
+extern void sw_join_feed_begin(CustomScanState *scan, int eflags);
+extern void sw_join_feed_restart(CustomScanState *scan);
+extern void sw_join_feed_end(CustomScanState *scan);
+
+/* Runs the children. Returns an array for each of their columns, in order. */
+extern SwArray *sw_join_feed_read(CustomScanState *scan);
+
+/* Which of those arrays a remote query's value stands for, or -1. */
+extern int sw_join_feed_column_of(const Expr *value);
+
+#endif
