@@ -91,8 +91,9 @@ next_row(ScanState *node)
 
 	MemoryContextSwitchTo(caller);
 	if (scan->dispatch.query.command != CMD_SELECT && node->ps.state->es_plannedstmt->canSetTag)
-		node->ps.state->es_processed =
-			found ? node->ps.state->es_processed + 1 : scan->stream.tag_count;
+		node->ps.state->es_processed = scan->dispatch.query.columns != NIL
+										   ? node->ps.state->es_processed + found
+										   : scan->stream.tag_count;
 	if (!found)
 		return ExecClearTuple(slot);
 	if (scan->kept != NULL)
