@@ -28,6 +28,9 @@ extern void sw_background_add_duty(void (*duty)(void));
 /* Exits if a command such as DROP DATABASE is waiting for this database's sessions to end. */
 extern void sw_background_make_way(void);
 
+/* How a background worker of ours starts. */
+extern void sw_background_connect(Oid database);
+
 extern bool sw_is_background_worker;
 
 /* directory.c: which worker sessions serve which of the coordinator's. */

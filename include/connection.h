@@ -220,6 +220,9 @@ extern void sw_pipeline_detach(SwConnection *connection, const SwRequest *reques
 extern void sw_pipeline_fail(SwConnection *connection, const ErrorData *error);
 extern void sw_pipeline_on_notice(void *connection, const PGresult *notice);
 
+/* probe.c: a List of rows, each an array of strings. */
+extern List *sw_probe_rows(const PGresult *result);
+
 /* cancel.c */
 extern bool sw_cancel_and_drain(SwConnection *connection, TimestampTz deadline);
 extern void sw_cancel_abandoned(SwConnection *connection);

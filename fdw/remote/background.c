@@ -107,15 +107,14 @@ run_duty(void (*duty)(void), MemoryContext memory)
 	MemoryContextReset(memory);
 }
 
-static void
-start_up(Oid database)
+void
+sw_background_connect(Oid database)
 {
 	sw_is_background_worker = true;
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
-	on_shmem_exit(ask_for_successor, 0);
 
 	/* The database's owner can set these. */
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
@@ -143,7 +142,8 @@ sw_background_main(Datum database)
 	MemoryContext memory =
 		AllocSetContextCreate(TopMemoryContext, "shardwright duty", ALLOCSET_DEFAULT_SIZES);
 
-	start_up(DatumGetObjectId(database));
+	sw_background_connect(DatumGetObjectId(database));
+	on_shmem_exit(ask_for_successor, 0);
 	do
 	{
 		run_duty(recover, memory);

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "deadlock.h"
 #include "decision.h"
 #include "point.h"
 
@@ -62,7 +63,7 @@ begin_one_phase(const SwPool *pool)
 static void
 await_outcome(SwConnection *connection)
 {
-	while (connection->step_count > 0 && !QueryCancelPending)
+	while (connection->step_count > 0 && !QueryCancelPending && !sw_stall_is_victim())
 	{
 		if (!sw_pipeline_advance(connection))
 			sw_pipeline_await(connection, SW_NO_DEADLINE);
@@ -88,6 +89,7 @@ conclude_one_phase(const SwPool *pool, const ErrorData *error)
 	}
 	RESUME_CANCEL_INTERRUPTS();
 	CHECK_FOR_INTERRUPTS();
+	sw_stall_raise_if_victim();
 }
 
 /* Runs a write that is the whole transaction, with no BEGIN, and waits for it. */

@@ -15,8 +15,10 @@
 
 #include "compat.h"
 #include "connection.h"
+#include "deadlock.h"
 
-/* poll() cannot watch the latch, so a signal that just misses it is seen this much later. */
+/* How late a stall is noticed, or a signal that just misses poll(), which cannot watch the latch.
+ */
 #define POLL_SLICE_MS 50
 
 static int64 round_trips = 0;
@@ -318,8 +320,18 @@ sw_pipeline_on_notice(void *connection, const PGresult *notice)
 static void
 receive(SwConnection *connection)
 {
+	sw_stall_end();
 	if (!PQconsumeInput(connection->pg))
 		lose(connection);
+}
+
+static void
+note_silence(TimestampTz deadline)
+{
+	if (deadline != SW_NO_DEADLINE)
+		return;
+	sw_check_client();
+	sw_stall_continue();
 }
 
 /* Sleeps until something may have happened. Returns false if the deadline has passed instead. */
@@ -343,20 +355,20 @@ sw_pipeline_await(SwConnection *connection, TimestampTz deadline)
 	if (unsent)
 		ModifyWaitEvent(connection->waits, 0, WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE, NULL);
 
-	int count = WaitEventSetWait(connection->waits, sw_deadline_slice(deadline), &event, 1,
+	long slice = sw_deadline_slice(deadline);
+	int count = WaitEventSetWait(connection->waits, Min(slice, POLL_SLICE_MS), &event, 1,
 								 PG_WAIT_EXTENSION);
 
 	if (unsent)
 		ModifyWaitEvent(connection->waits, 0, WL_SOCKET_READABLE, NULL);
-	if (count == 0)
-	{
-		if (deadline == SW_NO_DEADLINE)
-			sw_check_client();
-	}
-	else if (event.events & WL_LATCH_SET)
-		ResetLatch(MyLatch);
-	else
+	if (count > 0 && !(event.events & WL_LATCH_SET))
 		receive(connection);
+	else
+	{
+		if (count > 0)
+			ResetLatch(MyLatch);
+		note_silence(deadline);
+	}
 	return !sw_deadline_passed(deadline);
 }
 
@@ -391,8 +403,8 @@ sw_pipeline_await_any(SwConnection **connections, int count, TimestampTz deadlin
 	pgstat_report_wait_end();
 	if (ready == 0 && !PostmasterIsAlive())
 		ereport(FATAL, (errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("the postmaster has exited")));
-	if (ready == 0 && deadline == SW_NO_DEADLINE)
-		sw_check_client();
+	if (ready <= 0)
+		note_silence(deadline);
 	for (int i = 0; ready > 0 && i < count; i++)
 	{
 		if (sockets[i].revents != 0 && connections[i]->pg != NULL)

@@ -100,8 +100,8 @@ next_result(SwProbe *probe, TimestampTz deadline)
 	return PQgetResult(probe->pg);
 }
 
-static List *
-copy_rows(const PGresult *result)
+List *
+sw_probe_rows(const PGresult *result)
 {
 	List *rows = NIL;
 
@@ -136,5 +136,5 @@ sw_probe_query(SwProbe *probe, const char *sql)
 	}
 	if (PQresultStatus(probe->result) == PGRES_FATAL_ERROR)
 		sw_error_raise_and_free(sw_error_of_result(probe->result, probe->address->label));
-	return copy_rows(probe->result);
+	return sw_probe_rows(probe->result);
 }

@@ -6,6 +6,7 @@
 #include "access/xact.h"
 
 #include "background.h"
+#include "deadlock.h"
 #include "decision.h"
 #include "point.h"
 
@@ -33,6 +34,7 @@ sw_remote_init(void)
 	sw_decision_init();
 	sw_directory_init();
 	sw_launcher_init();
+	sw_stall_init();
 	sw_pool_init();
 	sw_transaction_init();
 	sw_activity_init();

@@ -10,10 +10,15 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 PATH=$("${PG_CONFIG:-pg_config}" --bindir):$PATH
 scratch=$(scratch_directory)
 export SW_CLUSTER=$scratch/cluster
+# Stretches the limits of assert_within, for a build that is slow by nature.
+slowdown=${SW_TEST_SLOWDOWN:-1}
+hung=()
+declare -A session_input=() session_job=()
 
 finish() {
 	local status=$? log job
-	for job in $(jobs -pr); do
+	wake
+	for job in $(jobs -pr) "${session_job[@]}"; do
 		kill "$job" 2>/dev/null || true
 	done
 	if ((status != 0)); then
@@ -89,4 +94,100 @@ wait_for_sql() {
 		((SECONDS < deadline)) || fail "still \"$rows\", not \"$1\", from: $2"
 		sleep 0.1
 	done
+}
+
+milliseconds() {
+	echo $((${EPOCHREALTIME/[.,]/} / 1000))
+}
+
+# assert_within MILLISECONDS START: START comes from "milliseconds".
+assert_within() {
+	local passed=$(($(milliseconds) - $2))
+	((passed <= $1 * slowdown)) || fail "took $passed ms, more than $1"
+}
+
+# open_session NAME [PSQL OPTION]...: a client that stays connected. NAME is its application_name.
+open_session() {
+	local input
+	: >"$scratch/$1.out"
+	exec {input}> >(PGAPPNAME=$1 exec psql -XqAtw -v VERBOSITY=verbose "${@:2}" \
+		>>"$scratch/$1.out" 2>&1)
+	session_input[$1]=$input
+	session_job[$1]=$!
+}
+
+# close_session NAME: the client goes without a word.
+close_session() {
+	local input=${session_input[$1]}
+	kill "${session_job[$1]}" 2>/dev/null || true
+	exec {input}>&-
+	unset "session_input[$1]" "session_job[$1]"
+}
+
+# send NAME SQL: does not wait. What the session has printed so far is forgotten.
+send() {
+	: >"$scratch/$1.out"
+	printf '%s;\n\\echo @end\n' "$2" >&"${session_input[$1]}"
+}
+
+# A client that has lost its server ends without the mark.
+has_answered() {
+	local output
+	output=$(<"$scratch/$1.out")
+	[[ $output == *@end ]] || ! kill -0 "${session_job[$1]}" 2>/dev/null
+}
+
+# answer NAME: waits for what was sent, and prints its rows and messages.
+answer() {
+	local deadline=$((SECONDS + 60))
+	until has_answered "$1"; do
+		((SECONDS < deadline)) || fail "no answer in session $1"
+		sleep 0.01
+	done
+	sed '/^@end$/d' "$scratch/$1.out"
+}
+
+# run NAME SQL: for a statement that succeeds and prints nothing.
+run() {
+	send "$@"
+	assert_equal '' "$(answer "$1")"
+}
+
+# wait_for_waiters COUNT NODE: until that many processes wait for a lock there.
+wait_for_waiters() {
+	wait_for_sql "$1" 'SELECT count(*) FROM pg_locks WHERE NOT granted' "$2"
+}
+
+# parent_on WORKER TABLE: the name there of the table that holds the worker's shards.
+parent_on() {
+	sql_on "$1" "SELECT oid::regclass FROM pg_class WHERE relname = '$2' AND relkind = 'p'"
+}
+
+# keys_on WORKER TABLE: the values of column k that the worker holds, in order.
+keys_on() {
+	sql_on "$1" "SELECT k FROM $(parent_on "$@") ORDER BY k"
+}
+
+# signal_node SIGNAL NODE: the postmaster first, so that it starts no more processes, then the rest.
+signal_node() {
+	local postmaster child
+	postmaster=$(head -n 1 "$SW_CLUSTER/$2/postmaster.pid")
+	kill -STOP "$postmaster"
+	for child in $(<"/proc/$postmaster/task/$postmaster/children") "$postmaster"; do
+		kill "-$1" "$child" 2>/dev/null || true
+	done
+}
+
+# hang NODE: it keeps its connections and accepts new ones, but answers nothing until "wake".
+hang() {
+	hung+=("$1")
+	signal_node STOP "$1"
+}
+
+wake() {
+	local node
+	for node in "${hung[@]}"; do
+		signal_node CONT "$node"
+	done
+	hung=()
 }
