@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Writers and lockers that go through the coordinator wait for a concurrent change, go by the row's
+# new version, and lock no more rows than on one server. Each case runs on a local twin too.
+# shellcheck source=test/lib/fault.sh
+source "$(dirname "$0")/../lib/fault.sh"
+
+start_cluster
+sql "CREATE TABLE twin (k int, v int);
+	CREATE TABLE sharded (k int, v int);
+	CREATE TABLE bonus (k int, amount int);
+	CREATE FUNCTION same(int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN \$1; END';
+	SELECT create_distributed_table('sharded', 'k', shard_count := 4)" >/dev/null
+open_session first
+open_session second
+
+refill() {
+	sql "DELETE FROM $1; INSERT INTO $1 SELECT g, g * 10 FROM generate_series(1, 6) g;
+		DELETE FROM bonus; INSERT INTO bonus VALUES (1, 100), (2, 200), (2, 200)"
+}
+
+someone_waits() {
+	local node
+	for node in coordinator worker1 worker2; do
+		[[ $(sql_on $node 'SELECT count(*) FROM pg_locks WHERE NOT granted') == 0 ]] || return 0
+	done
+	return 1
+}
+
+# outcome TABLE HOLDER OTHER: "@" is the table. Prints whether OTHER waited, its rows and the table.
+outcome() {
+	local waited=no
+	refill "$1"
+	send first "BEGIN; ${2//@/$1}"
+	answer first >/dev/null
+	send second "${3//@/$1}"
+	until has_answered second || [[ $waited == yes ]]; do
+		! someone_waits || waited=yes
+	done
+	run first COMMIT
+	echo "waited: $waited"
+	answer second | grep -v '^LOCATION' | sed "s/$1/@/" | sort
+	sql "SELECT * FROM $1 ORDER BY 1, 2"
+}
+
+agree() {
+	assert_equal "$(outcome twin "$@")" "$(outcome sharded "$@")"
+}
+
+agree 'UPDATE @ SET v = v + 1 WHERE k = 1' 'UPDATE @ SET v = same(v) * 2 RETURNING *'
+agree 'UPDATE @ SET v = 1 WHERE k = 1; UPDATE @ SET v = 2 WHERE k = 1' \
+	'UPDATE @ SET v = same(v) + 5 WHERE k = 1 RETURNING *'
+agree 'UPDATE @ SET v = 0 WHERE k = 1' 'UPDATE @ SET v = same(7) WHERE v = 10 RETURNING *'
+agree 'UPDATE @ SET v = 0 WHERE k = 1' 'DELETE FROM @ WHERE same(v) IN (10, 20) RETURNING *'
+agree 'DELETE FROM @ WHERE k = 2' 'UPDATE @ SET v = same(v) + 1 RETURNING *'
+agree 'UPDATE @ SET v = 1 WHERE k = 2' \
+	'UPDATE @ t SET v = v + amount FROM bonus b WHERE b.k = t.k RETURNING *'
+agree 'UPDATE bonus SET amount = 1 WHERE k = 1' \
+	'UPDATE bonus b SET amount = amount + v FROM @ t WHERE b.k = t.k RETURNING *'
+agree 'UPDATE @ SET v = 0 WHERE k = 6' 'UPDATE @ SET v = 1 WHERE same(k) < 3'
+
+agree 'UPDATE @ SET v = 15 WHERE k = 1' 'SELECT * FROM @ WHERE v < 25 FOR UPDATE'
+agree 'UPDATE @ SET v = 99 WHERE k = 1' 'SELECT * FROM @ WHERE v < 45 ORDER BY v LIMIT 2 FOR SHARE'
+agree 'UPDATE @ SET v = 1 WHERE k = 2' 'SELECT * FROM @ JOIN bonus USING (k) FOR UPDATE'
+agree 'SELECT FROM @ ORDER BY v LIMIT 2 FOR UPDATE' \
+	'SELECT * FROM @ ORDER BY v LIMIT 2 FOR UPDATE SKIP LOCKED'
+agree 'SELECT FROM @ WHERE same(k) = 3 FOR UPDATE' 'SELECT k FROM @ WHERE v <> 30 FOR UPDATE NOWAIT'
+agree 'SELECT FROM @ WHERE v = 30 FOR SHARE' 'SELECT count(*) FROM (SELECT FROM @ FOR UPDATE NOWAIT) s'

@@ -1,0 +1,49 @@
+-- What is sent to the workers. A call prints nothing when the plan is as it says.
+\set ECHO none
+\i test/lib/shop.sql
+\i test/lib/plans.sql
+\o /dev/null
+SELECT create_reference_table('region');
+SELECT create_distributed_table('customer', 'id');
+SELECT create_distributed_table('purchase', 'customer');
+SELECT create_distributed_table('product', 'code');
+\o
+ANALYZE customer, purchase, product, note, region;
+\set ECHO all
+-- One shard: the whole statement, naming the shard
+CALL sends('SELECT name FROM customer WHERE id = 3', '{1}', '{1}',
+    '^SELECT t0.name FROM shardwright_\d+.customer t0 WHERE \(t0.id = \$1\)$');
+CALL sends('SELECT rank() OVER (ORDER BY at) FROM customer c JOIN purchase p ON p.customer = c.id
+    LEFT JOIN region r ON r.id = c.region WHERE c.id = 3 LIMIT 2', '{1}', '{1}', 'OVER.*region.*LIMIT');
+CALL sends('UPDATE purchase SET at = now() WHERE customer = 3', '{1}', '{1}', '^UPDATE .* SET at = \$1 ');
+CALL sends('INSERT INTO purchase (customer, at) VALUES (3, now())', '{1}', '{1}', '^INSERT INTO shardwright_\d');
+CALL sends('SELECT count(*) FROM purchase WHERE customer = current_setting(''port'')::int', '{1}', '{1}', 'count');
+-- Pruning
+CALL sends('SELECT FROM customer WHERE id IN (3, 3, NULL)', '{1}', '{1}', 'ANY');
+CALL sends('SELECT FROM purchase WHERE customer IS NULL', '{1}', '{1}', 'IS NULL');
+CALL sends('SELECT FROM customer WHERE id = 3.0', '{2}', '{32}', 'numeric');
+-- One statement a worker
+CALL sends('SELECT id FROM purchase WHERE status = ''paid''', '{2}', '{32}', 'status = ');
+CALL sends('SELECT id FROM purchase ORDER BY amount DESC LIMIT 5 OFFSET 2', '{2}', '{32}', 'DESC LIMIT ''7''');
+CALL sends('SELECT avg(amount) FROM purchase', '{2}', '{32}', 'sum\(.*count\(');
+CALL sends('SELECT customer FROM purchase GROUP BY 1 HAVING count(*) > 5', '{2}', '{32}', 'HAVING');
+CALL sends('SELECT DISTINCT status FROM purchase', '{2}', '{32}', 'GROUP BY');
+CALL sends('SELECT r.name, sum(amount) FROM customer c JOIN purchase p ON p.customer = c.id
+    JOIN region r ON r.id = c.region GROUP BY 1', '{2}', '{32}', 'JOIN.*JOIN.*GROUP BY');
+CALL sends('SELECT id FROM customer c WHERE NOT EXISTS (SELECT FROM purchase WHERE customer = c.id)',
+    '{2}', '{32}', 'NOT \(EXISTS');
+CALL sends('SELECT max(n) FROM (SELECT count(*) AS n FROM purchase GROUP BY customer) s', '{2}', '{32}', 'max.*GROUP BY');
+CALL sends('DELETE FROM purchase p USING customer c WHERE c.id = p.customer', '{2}', '{32}', '^DELETE');
+CALL sends('INSERT INTO purchase (customer) SELECT id FROM customer', '{2}', '{32}', '^INSERT.*FROM');
+-- A small side goes to the workers, or its keys do
+CALL sends('SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id', '{2}', '{32}', 'count.*unnest');
+CALL sends('SELECT * FROM note n LEFT JOIN purchase p ON n.customer = p.id', '{2}', '{32}', 'EXISTS.*unnest');
+-- EXPLAIN
+CALL explains('(VERBOSE) SELECT id FROM customer WHERE id > random()',
+    'Kept on Coordinator: filter: function random is not immutable');
+CALL explains('SELECT * FROM customer WHERE id = 3', 'Node: host=\S+ port=\d+ dbname=sw\n +\w+ Scan .*customer');
+CALL explains('(FORMAT JSON) SELECT * FROM customer', '"Task Count": 2,.*"Remote Plan": \[');
+CALL explains('(ANALYZE) SELECT id FROM customer WHERE id = 3', 'Worker host=.*: rows=1 bytes=8 time=');
+CALL explains('(ANALYZE) UPDATE product SET stock = stock + 100', 'Task Count: 2');
+CALL explains('(ANALYZE) INSERT INTO product VALUES (''once'', NULL, 100)', 'Task Count: 1');
+SELECT count(*) = 14 AND max(stock) = 102 AS each_ran_once FROM product;
