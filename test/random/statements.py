@@ -1,0 +1,263 @@
+"""Random statements, each with exactly one right answer.
+
+Whatever picks among rows (LIMIT, DISTINCT ON, row_number) sorts by every column that it shows.
+"""
+from typing import NamedTuple
+
+from expressions import KINDS, Expressions, Scope, Value
+from tables import COLOCATED, COLUMNS, TABLES
+
+MOST_TABLES = 5
+JOINS = ((5, "JOIN"), (3, "LEFT JOIN"), (1, "RIGHT JOIN"), (1.5, "FULL JOIN"), (0.3, "CROSS JOIN"))
+SET_OPERATIONS = ["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
+SWITCHES = ["enable_hashjoin", "enable_mergejoin", "enable_nestloop", "enable_hashagg", "enable_sort",
+            "enable_material", "enable_memoize"]
+
+
+class Query(NamedTuple):
+    sql: str
+    columns: list  # of Value; the names are c1, c2 and so on
+    ordered: bool = False
+
+
+class Case(NamedTuple):
+    sql: str
+    ordered: bool
+
+
+def renamed(columns, alias):
+    return [value._replace(sql=f"{alias}.c{number}") for number, value in enumerate(columns, 1)]
+
+
+def listed(values):
+    return ", ".join(value.sql for value in values)
+
+
+def columns_of(table, alias):
+    return [Value(f"{alias}.{name}", kind, name == (table.key or "k")) for name, (kind, _) in COLUMNS.items()]
+
+
+class Statements(Expressions):
+    def __init__(self, dice):
+        super().__init__(dice)
+        self.room = dice.between(1, MOST_TABLES)
+        self.tables = COLOCATED if dice.chance(0.4) else TABLES
+        self.tenant = None  # the key that most tables are restricted to
+        self.aliases = 0
+        self.ctes = []  # the (name, columns) that are in scope
+
+    def has_room(self):
+        return self.room > 0
+
+    def alias(self):
+        self.aliases += 1
+        return f"t{self.aliases}"
+
+    def table(self):
+        self.room -= 1
+        return self.dice.weighted(*((table.weight, table) for table in self.tables))
+
+    def from_item(self, outer, beside=()):
+        """Returns the SQL and the columns. A lateral item may refer to the columns beside it."""
+        alias = self.alias()
+        form = self.dice.weighted(
+            (10, "table"), (6 * bool(self.ctes), "cte"), (3 * self.has_room(), "subquery"),
+            (2 * bool(beside and self.has_room()), "lateral"), (0.3, "values"), (0.3, "function"))
+        if form == "table":
+            table = self.table()
+            return f"{table.name} {alias}", columns_of(table, alias)
+        if form == "cte":
+            self.room -= 1
+            name, columns = self.dice.pick(self.ctes)
+            return f"{name} {alias}", renamed(columns, alias)
+        if form == "values":
+            rows = ", ".join(f"({self.constant('int')}, {self.constant('text')})" for _ in range(self.dice.between(1, 3)))
+            return f"(VALUES {rows}) {alias} (c1, c2)", renamed([Value("", "int"), Value("", "text")], alias)
+        if form == "function":
+            start = self.column(beside, "int")
+            start = f"{start.sql}::int % 4" if start else "1"
+            return f"generate_series({start}, 3) {alias} (c1)", renamed([Value("", "int")], alias)
+        if form == "lateral":
+            query = self.query(list(beside) + outer, correlation=0.9)
+            return f"LATERAL ({query.sql}) {alias}", renamed(query.columns, alias)
+        query = self.query(outer, correlation=0.2)
+        return f"({query.sql}) {alias}", renamed(query.columns, alias)
+
+    def from_clause(self, outer):
+        sql, columns = self.from_item(outer)
+        while self.has_room() and self.dice.chance(0.5):
+            join = self.dice.weighted(*JOINS)
+            if self.room > 1 and self.dice.chance(0.15):
+                right_sql, right = self.from_clause(outer)
+                right_sql = f"({right_sql} JOIN (SELECT) {self.alias()} ON true)"
+            else:
+                right_sql, right = self.from_item(outer, () if join[0] in "RF" else columns)
+            sql += f" {join} {right_sql}"
+            if join != "CROSS JOIN":
+                sql += f" ON {self.join_condition(columns, right, outer, join)}"
+            columns = columns + right
+        return sql, columns
+
+    def join_condition(self, left, right, outer, join):
+        scope = Scope(left + right, outer)
+        if join != "FULL JOIN" and self.dice.chance(0.1):
+            return self.condition(scope)
+        condition = self.equality(left, right)
+        if self.dice.chance(0.25):
+            condition += f" AND {self.equality(left, right) if self.dice.chance(0.3) else self.condition(scope, 1)}"
+        return condition
+
+    def where(self, scope, correlation):
+        conditions = []
+        if scope.outer and self.dice.chance(correlation):
+            conditions.append(self.equality(scope.outer, scope.own))
+        if self.tenant:
+            conditions += [f"{column.sql} = {self.tenant}" for column in scope.own
+                           if column.is_key and column.kind == "int" and not self.dice.chance(0.25)]
+        if self.dice.chance(0.55):
+            conditions.append(self.condition(scope))
+        return " WHERE " + " AND ".join(conditions) if conditions else ""
+
+    def grouping(self, scope, kinds):
+        """Returns the select list, and the clauses after WHERE."""
+        plain = Scope(scope.own, subqueries=False)
+        groups = [self.column(scope.own, key_chance=0.5) for _ in range(self.dice.pick([1, 0, 1, 1, 2, 2, 3]))]
+        if groups and self.dice.chance(0.15):
+            extra = self.value(plain)
+            groups[-1] = extra._replace(sql=f"coalesce({extra.sql}, {self.leaf(plain, extra.kind).sql})")
+        clause, available = "", list(groups)
+        if groups:
+            every, first, last = listed(groups), groups[0].sql, groups[-1].sql
+            clause = " GROUP BY " + every
+            if self.dice.chance(0.2):
+                clause = " GROUP BY " + self.dice.pick([
+                    f"ROLLUP ({every})", f"CUBE ({every})", f"{first}, ROLLUP ({every})",
+                    f"GROUPING SETS (({every}), ({last}))", f"GROUPING SETS (({first}), ({every}), (), ())"])
+                available.append(Value(f"grouping({every})", "int"))
+        if self.dice.chance(0.25):
+            tested = [self.aggregate(scope.own, self.dice.pick(KINDS))] + groups
+            clause += f" HAVING {self.condition(Scope(tested, subqueries=False), 1)}"
+            if self.has_room() and self.dice.chance(0.3):
+                clause += f" AND {tested[0].sql} >= ({self.query([], [tested[0].kind], single=True).sql})"
+        if kinds is None:
+            shown = available[self.dice.chance(0.15):]
+            return shown + [self.aggregate(scope.own, self.dice.pick(KINDS)) for _ in range(self.dice.between(1, 3))], clause
+        return [self.dice.chance(0.6) and self.column(available, kind) or self.aggregate(scope.own, kind)
+                for kind in kinds], clause
+
+    def select(self, outer, kinds, correlation, single):
+        source, columns = self.from_clause(outer)
+        scope = Scope(columns, outer)
+        tail = f" FROM {source}{self.where(scope, correlation)}"
+        if single and self.dice.chance(0.7):
+            return Query(f"SELECT {self.aggregate(columns, kinds[0]).sql} AS c1{tail}", [Value("", kinds[0])])
+        if self.dice.chance(0.35):
+            shown, clause = self.grouping(scope, kinds)
+            tail += clause
+        else:
+            shown = [self.value(scope, kind) for kind in kinds or [None] * self.dice.between(1, 4)]
+        if kinds is None and self.dice.chance(0.12):
+            shown.append(self.window(shown))
+        targets = ", ".join(f"{value.sql} AS c{number}" for number, value in enumerate(shown, 1))
+        if self.dice.chance(0.04):
+            order = ", ".join(f"c{number}{self.direction()}" for number in range(1, len(shown) + 1))
+            sql = f"SELECT * FROM (SELECT DISTINCT ON (c1) {targets}{tail} ORDER BY {order}) {self.alias()}"
+        else:
+            sql = f"SELECT {'DISTINCT ' * self.dice.chance(0.1)}{targets}{tail}"
+        return self.limited(Query(sql, shown), single)
+
+    def limited(self, query, single):
+        if not single and not self.dice.chance(0.25):
+            return query
+        count = len(query.columns)
+        order = [f"c{number}{self.direction()}" for number in self.dice.some(range(1, count + 1), count, count)]
+        rows = str(1 if single else self.dice.pick([3, 1, 5, 10, 0]))
+        if self.parameters is not None and self.dice.chance(0.5):
+            rows = self.parameter("bigint", rows)
+        offset = f" OFFSET {self.dice.between(0, 4)}" if self.dice.chance(0.25) else ""
+        if not single and self.dice.chance(0.1):
+            return query._replace(sql=f"{query.sql} ORDER BY {order[0]} FETCH FIRST {rows} ROWS WITH TIES")
+        limit = f" LIMIT {rows}" if single or self.dice.chance(0.7) else ""
+        return Query(f"{query.sql} ORDER BY {', '.join(order)}{limit}{offset}", query.columns, True)
+
+    def set_operation(self, outer, kinds, correlation, single):
+        self.room -= 1
+        left = self.query(outer, kinds, correlation)
+        self.room += 1
+        right = self.query(outer, [value.kind for value in left.columns], correlation)
+        sql = f"({left.sql}) {self.dice.pick(SET_OPERATIONS)} ({right.sql})"
+        return self.limited(Query(sql, left.columns), single)
+
+    def common_table(self, outer):
+        """Returns what follows WITH, and puts the name in scope."""
+        name = "w" + self.alias()
+        if self.dice.chance(0.15):
+            start = self.query(outer, ["int"])
+            table, alias = self.table(), self.alias()
+            step = self.column(columns_of(table, alias), "int").sql
+            sql = (f"RECURSIVE {name} (c1) AS (SELECT c1::bigint FROM ({start.sql}) {alias} UNION "
+                   f"SELECT {alias}.a::bigint FROM {name} JOIN {table.name} {alias} ON {step} = {name}.c1)")
+            self.ctes.append((name, [Value("", "int")]))
+            return sql
+        query = self.query(outer, correlation=0.2)
+        self.ctes.append((name, query.columns))
+        return f"{name} AS {self.dice.pick(['', '', 'MATERIALIZED ', 'NOT MATERIALIZED '])}({query.sql})"
+
+    def query(self, outer, kinds=None, correlation=0.0, single=False):
+        prefix = f"WITH {self.common_table(outer)} " if self.room > 1 and self.dice.chance(0.12) else ""
+        make = self.set_operation if self.room > 1 and self.dice.chance(0.13) else self.select
+        query = make(outer, kinds, correlation, single)
+        if prefix:
+            self.ctes.pop()
+        return query._replace(sql=prefix + query.sql)
+
+    def subquery(self, scope, kinds, correlation=0.5, single=False):
+        return self.query(scope.inside(), kinds, correlation, single).sql
+
+    def insert(self, table):
+        names = list(dict.fromkeys([table.key or "k"] + self.dice.some(COLUMNS, 0, 3)))
+        source = self.query([], [COLUMNS[name][0] for name in names]).sql
+        conflict = ""
+        if table.unique:
+            order = ", ".join(f"c{number}" for number in range(1, len(names) + 1))
+            source = f"SELECT DISTINCT ON (c1) * FROM ({source}) s WHERE c1 IS NOT NULL ORDER BY {order}"
+            conflict = " ON CONFLICT (k) DO " + self.dice.pick([
+                "NOTHING", "UPDATE SET a = t.a + 1, s = excluded.s", "UPDATE SET b = excluded.k WHERE t.a > 2"])
+        return f"INSERT INTO {table.name} AS t ({', '.join(names)}) {source}{conflict}"
+
+    def change(self, table, update):
+        """New values come from the target alone: a join may match a row more than once."""
+        target = Scope(columns_of(table, "t"))
+        sql = f"DELETE FROM {table.name} t"
+        if update:
+            names = self.dice.some([name for name in COLUMNS if name != (table.key or "k")], 1, 2)
+            sql = f"UPDATE {table.name} t SET " + ", ".join(
+                f"{name} = {self.value(target, COLUMNS[name][0]).sql}" for name in names)
+        if not self.has_room() or not self.dice.chance(0.5):
+            return sql + (f" WHERE {self.condition(target)}" if self.dice.chance(0.9) else "")
+        source, columns = self.from_clause([])
+        sql += f" {'FROM' if update else 'USING'} {source} WHERE {self.equality(target.own, columns)}"
+        return sql + (f" AND {self.condition(Scope(target.own + columns))}" if self.dice.chance(0.5) else "")
+
+    def prepared(self, sql):
+        if not self.parameters:
+            return f"{sql};"
+        types, literals = zip(*self.parameters)
+        return f"PREPARE p ({', '.join(types)}) AS {sql};\nEXECUTE p ({', '.join(literals)});\nDEALLOCATE p;"
+
+    def case(self):
+        if self.dice.chance(0.25):
+            self.parameters = []
+        if self.tables is COLOCATED and self.dice.chance(0.3):
+            self.tenant = self.constant("int")
+        switches = self.dice.some(SWITCHES, 1, 2) if self.dice.chance(0.3) else []
+        before = "".join(f"SET {name} = off; " for name in switches)
+        after = "".join(f" RESET {name};" for name in switches)
+        command = self.dice.weighted((85, "select"), (5, "insert"), (6, "update"), (4, "delete"))
+        if command == "select":
+            query = self.query([])
+            return Case(before + self.prepared(query.sql) + after, query.ordered)
+        table = self.table()
+        sql = self.insert(table) if command == "insert" else self.change(table, command == "update")
+        sql += " RETURNING 'returned', t.*" * self.dice.chance(0.4)
+        return Case(f"{before}BEGIN; {self.prepared(sql)}\nTABLE {table.name}; ROLLBACK;{after}", False)
