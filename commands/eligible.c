@@ -15,7 +15,6 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_policy.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_subscription_rel.h"
 #include "rewrite/rewriteHandler.h"
@@ -145,10 +144,6 @@ check_behaviour(Candidate candidate, Relation relation)
 	}
 	if (relation->rd_rules != NULL)
 		reject(candidate, "have rules", NULL, "Drop them, or put them on a view of the table.");
-	if (relation->rd_rel->relrowsecurity || has_row(PolicyRelationId, PolicyPolrelidPolnameIndexId,
-													Anum_pg_policy_polrelid, candidate.relid, NULL))
-		reject(candidate, "have row security", NULL,
-			   "Drop its policies and disable row level security.");
 }
 
 /* Do rows that conflict in this index always have equal keys, and so share a shard? */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -121,10 +122,16 @@ validate_here(Oid relid, const SwCheck *check)
 		psprintf("SELECT FROM %s WHERE NOT (%s) LIMIT 1",
 				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name),
 				 deparse_expression(check->tree, deparse_context_for(name, relid), false, false));
+	Oid user;
+	int security;
 
+	/* The user owns the table, and must see the rows that forced policies would hide. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(user, security | SECURITY_NOFORCE_RLS);
 	SPI_connect();
 	if (SPI_execute(sql, false, 1) != SPI_OK_SELECT)
 		elog(ERROR, "could not validate a check constraint");
+	SetUserIdAndSecContext(user, security);
 	if (SPI_processed > 0)
 	{
 		Relation relation = table_open(relid, NoLock);

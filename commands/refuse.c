@@ -96,6 +96,10 @@ is_coordinator_only(const AlterTableCmd *command)
 		case AT_SetOptions:
 		case AT_ResetOptions:
 		case AT_DropOids:
+		case AT_EnableRowSecurity:
+		case AT_DisableRowSecurity:
+		case AT_ForceRowSecurity:
+		case AT_NoForceRowSecurity:
 			return true;
 		default:
 			return false;
@@ -131,8 +135,6 @@ is_supported(const AlterTableCmd *command, SwTableKind kind)
 		case AT_AddIdentity:
 		case AT_SetIdentity:
 		case AT_DropIdentity:
-		case AT_DisableRowSecurity:
-		case AT_NoForceRowSecurity:
 			return true;
 
 		/* These concern the master copy alone. */
@@ -145,8 +147,6 @@ is_supported(const AlterTableCmd *command, SwTableKind kind)
 		case AT_SetCompression:
 		case AT_SetTableSpace:
 		case AT_ReplicaIdentity:
-		case AT_EnableRowSecurity:
-		case AT_ForceRowSecurity:
 		case AT_EnableRule:
 		case AT_EnableAlwaysRule:
 		case AT_EnableReplicaRule:
@@ -375,10 +375,6 @@ sw_refuse_statement(Node *statement)
 		case T_RuleStmt:
 			refuse_on_distributed(find_relation(((RuleStmt *) statement)->relation),
 								  "create a rule on", on_reference);
-			break;
-		case T_CreatePolicyStmt:
-			refuse_on_distributed(find_relation(((CreatePolicyStmt *) statement)->table),
-								  "create a policy on", on_reference);
 			break;
 		case T_AlterDomainStmt:
 			/* 'T' is SET DEFAULT and DROP DEFAULT. */

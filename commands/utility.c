@@ -105,7 +105,6 @@ dispatch(SwUtility *utility)
 		case T_CreateForeignTableStmt:
 		case T_CreateTrigStmt:
 		case T_RuleStmt:
-		case T_CreatePolicyStmt:
 		case T_AlterDomainStmt:
 			sw_utility_run(utility);
 			sw_refuse_statement(statement);
