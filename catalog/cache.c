@@ -16,6 +16,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/plancache.h"
 #include "utils/syscache.h"
 
 #include "catalog.h"
@@ -47,6 +48,10 @@ static void
 on_relation_change(Datum arg, Oid relid)
 {
 	invalidations++;
+
+	/* A plan's SQL may name what workers now lack, or a function that a new type has shadowed. */
+	if (OidIsValid(relid) && relid == node_table_id)
+		ResetPlanCache();
 	if (!OidIsValid(relid) || relid == node_table_id)
 		forget_everything();
 	else if (sw_catalog_forget_table(relid))

@@ -7,15 +7,20 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "access/transam.h"
 #include "catalog/dependency.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "catalog.h"
 #include "catalog_scan.h"
@@ -47,10 +52,40 @@ is_listed(const char *table, const char *index, Oid equal, Datum key)
 	return found;
 }
 
+static Oid
+owner_of(Oid class_id, Oid object_id)
+{
+	Relation catalog = table_open(class_id, AccessShareLock);
+	HeapTuple row = get_catalog_object_by_oid(catalog, get_object_attnum_oid(class_id), object_id);
+	bool isnull;
+	Oid owner = row == NULL ? InvalidOid
+							: DatumGetObjectId(heap_getattr(row, get_object_attnum_owner(class_id),
+															RelationGetDescr(catalog), &isnull));
+
+	table_close(catalog, AccessShareLock);
+	return owner;
+}
+
+/*
+ * An ordinary user who has installed a trusted extension can add objects of their own to it.
+ * Workers lack those, and could take their names for something else. The script's belong to a
+ * superuser.
+ */
+Oid
+sw_catalog_extension_of(Oid class_id, Oid object_id)
+{
+	Oid extension = getExtensionOfObject(class_id, object_id);
+
+	if (!OidIsValid(extension) || !is_objectclass_supported(class_id) ||
+		get_object_attnum_owner(class_id) == InvalidAttrNumber)
+		return extension;
+	return superuser_arg(owner_of(class_id, object_id)) ? extension : InvalidOid;
+}
+
 static bool
 is_in_worker_extension(Oid class_id, Oid object_id)
 {
-	Oid extension = getExtensionOfObject(class_id, object_id);
+	Oid extension = sw_catalog_extension_of(class_id, object_id);
 	NameData name;
 
 	if (!OidIsValid(extension))
@@ -76,8 +111,11 @@ is_worker_type(Oid type)
 bool
 sw_catalog_on_workers(Oid class_id, Oid object_id)
 {
-	/* initdb also imports the collations that tables name, such as "en-x-icu". */
-	if (object_id < (class_id == CollationRelationId ? FirstNormalObjectId : FirstGenbkiObjectId))
+	/* initdb numbers these by itself, but they go by name, such as "en-x-icu" or text_pattern_ops.
+	 */
+	bool has_no_fixed_id = class_id == CollationRelationId || class_id == OperatorClassRelationId;
+
+	if (object_id < (has_no_fixed_id ? FirstNormalObjectId : FirstGenbkiObjectId))
 		return true;
 
 	ObjectKey key = {class_id, object_id};

@@ -242,9 +242,8 @@ has_remote_name(const SwRemoteName *remote, int node_id, const char *schema, con
 		   strcmp(sw_catalog_schema_on(node_id, remote->schema), schema) == 0;
 }
 
-/* A statement looks its tables up before it reaches a worker, so they are in the cache. */
-Oid
-sw_catalog_table_of_remote(int node_id, const char *schema, const char *name)
+static Oid
+find_cached_remote(int node_id, const char *schema, const char *name)
 {
 	List *tables = NIL;
 	HASH_SEQ_STATUS all;
@@ -272,6 +271,25 @@ sw_catalog_table_of_remote(int node_id, const char *schema, const char *name)
 		}
 	}
 	return InvalidOid;
+}
+
+/* A statement looks its tables up before it reaches a worker, but the cache may have lost them. */
+Oid
+sw_catalog_table_of_remote(int node_id, const char *schema, const char *name)
+{
+	Oid relid = find_cached_remote(node_id, schema, name);
+	SwCatalogScan scan;
+
+	if (OidIsValid(relid))
+		return relid;
+	sw_catalog_scan_begin(&scan, "layout", NULL, InvalidOid, 0);
+	while (sw_catalog_scan_next(&scan))
+	{
+		if (strcmp(sw_catalog_scan_name(&scan, "remote_name"), name) == 0)
+			(void) sw_catalog_table(DatumGetObjectId(sw_catalog_scan_value(&scan, "relid")));
+	}
+	sw_catalog_scan_end(&scan);
+	return find_cached_remote(node_id, schema, name);
 }
 
 /* Must agree with hash partitioning, which checks each row again on the worker. */

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/resowner.h"
 
 #include "commands.h"
@@ -102,7 +103,11 @@ static void
 read_own_facts(char **facts)
 {
 	MemoryContext caller = CurrentMemoryContext;
+	int nest_level = NewGUCNestLevel();
 
+	/* Otherwise a user's operator could fit better than the built-in one, and run as the caller. */
+	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	SPI_connect();
 	if (SPI_execute(database_query, true, 0) != SPI_OK_SELECT || SPI_processed != 1)
 		elog(ERROR, "could not describe the current database");
@@ -110,6 +115,7 @@ read_own_facts(char **facts)
 		facts[i] = MemoryContextStrdup(
 			caller, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, i + 1));
 	SPI_finish();
+	AtEOXact_GUC(true, nest_level);
 }
 
 static void

@@ -7,12 +7,12 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
@@ -250,9 +250,6 @@ follow_alteration(List *scripts, const SwWatch *watch)
 	if (lost_column || watch->stripped)
 		rebuild_tree(relid, watch->estimate);
 	sw_catalog_changed(relid);
-
-	/* A worker's error is put in terms of the user's table only if that is in the cache. */
-	(void) sw_catalog_table(relid);
 	if (unfilled != NULL && is_reference)
 		reload_replicas(scripts, relid);
 	validate_local_checks(scripts, before, after);

@@ -113,8 +113,9 @@ print_size_query(const Measurement *measurement)
 	}
 	if (shards.len == 0)
 		return NULL;
-	return psprintf("SELECT id, pg_relation_size(t), pg_table_size(t), pg_total_relation_size(t) "
-					"FROM (VALUES %s) s(id, name), to_regclass(name) t",
+	return psprintf("SELECT id, pg_catalog.pg_relation_size(t), pg_catalog.pg_table_size(t), "
+					"pg_catalog.pg_total_relation_size(t) "
+					"FROM (VALUES %s) s(id, name), pg_catalog.to_regclass(name) t",
 					shards.data);
 }
 

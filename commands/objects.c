@@ -198,7 +198,7 @@ provide(Provision *provision, Oid class_id, Oid object_id)
 		return;
 	add_exact_object_address(&object, provision->seen);
 
-	Oid extension = getExtensionOfObject(class_id, object_id);
+	Oid extension = sw_catalog_extension_of(class_id, object_id);
 
 	if (OidIsValid(extension))
 		provide(provision, ExtensionRelationId, extension);

@@ -253,7 +253,7 @@ refuse_extension_member(ObjectType kind, Node *name)
 {
 	Relation relation;
 	ObjectAddress object = get_object_address(kind, name, &relation, AccessShareLock, true);
-	Oid extension = getExtensionOfObject(object.classId, object.objectId);
+	Oid extension = sw_catalog_extension_of(object.classId, object.objectId);
 
 	if (OidIsValid(extension))
 		refuse_extension(get_extension_name(extension));

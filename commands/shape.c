@@ -168,10 +168,7 @@ sw_shape_index_refusal(Relation index)
 	{
 		Oid opclass = get_index_column_opclass(RelationGetRelid(index), i + 1);
 
-		/* Built-in operator classes go by name, so it does not matter that their OIDs are not
-		 * fixed. */
-		if (opclass >= FirstNormalObjectId &&
-			!sw_catalog_on_workers(OperatorClassRelationId, opclass))
+		if (!sw_catalog_on_workers(OperatorClassRelationId, opclass))
 			return "its operator class is not on the workers";
 		if (!sw_catalog_on_workers(CollationRelationId, index->rd_indcollation[i]))
 			return "its collation is not on the workers";

@@ -118,8 +118,10 @@ own_problem(Form_pg_type form)
 	if (form->oid == ACLITEMOID || form->oid == PG_NODE_TREEOID ||
 		sw_ship_type_names_objects(form->oid))
 		return "refers to objects of the coordinator by their OIDs";
+	if (sw_ship_type_input_runs_user_code(form->oid))
+		return "cannot be read without running the checks of a domain within it";
 	if (form->oid < FirstGenbkiObjectId || IsTrueArrayType(form) ||
-		OidIsValid(getExtensionOfObject(TypeRelationId, form->oid)))
+		OidIsValid(sw_catalog_extension_of(TypeRelationId, form->oid)))
 		return NULL;
 	if (form->oid < FirstNormalObjectId)
 		return "belongs to the system catalogs";

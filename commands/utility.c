@@ -49,6 +49,16 @@ run_replication_statement(SwUtility *utility)
 	check_replication();
 }
 
+/* Cached plans ship a function only because everyone may execute it. */
+static void
+run_grant(SwUtility *utility, const GrantStmt *statement)
+{
+	sw_utility_run(utility);
+	if (!statement->is_grant &&
+		(statement->objtype == OBJECT_FUNCTION || statement->objtype == OBJECT_ROUTINE))
+		sw_catalog_changed(InvalidOid);
+}
+
 static void
 dispatch(SwUtility *utility)
 {
@@ -90,6 +100,9 @@ dispatch(SwUtility *utility)
 			break;
 		case T_AlterEnumStmt:
 			sw_alter_enum(utility);
+			break;
+		case T_GrantStmt:
+			run_grant(utility, (GrantStmt *) statement);
 			break;
 		case T_DropStmt:
 		case T_DropOwnedStmt:

@@ -161,11 +161,6 @@ sw_copy_forwarding_refusal(CopyFromState input)
 			refusal = column_refusal(input, TupleDescAttr(columns, i));
 	}
 	if (refusal == NULL && !sw_ship_worker_enforces_all(input->rel))
-		return "a check or generated column that workers lack";
-
-	/* A worker cannot tell which values of a bad row such a user may be shown. */
-	if (refusal == NULL &&
-		pg_class_aclcheck(RelationGetRelid(input->rel), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		return "a user who may not read the table";
+		return "a check or generated column that the coordinator must run";
 	return refusal;
 }

@@ -378,6 +378,7 @@ sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain)
 		explained.shard_count += dispatch->tasks[i].shard_count;
 	explained.node_id = dispatch->tasks[0].node_id;
 	explained.sql = make_sql(dispatch, &dispatch->tasks[0]);
+	explained.values = dispatch->query.values;
 	explained.params = make_params(dispatch, &command) ? &command.params : NULL;
 	sw_explain(&explained, explain);
 }

@@ -2,12 +2,20 @@
  * Measures and explains remote plan nodes.
  *
  * The worker is asked for its plan only, never to run it, so EXPLAIN ANALYZE runs a statement once.
+ * Its plan and the traffic tell of rows and values that the statement never returns, so they are
+ * only for a user who may read those anyway.
  */
 #include "postgres.h"
 
 #include "catalog.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
 #include "compat.h"
 #include "explain.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
 
 SwTraffic *
 sw_traffic_start(List **all, const PlanState *owner, int node_id)
@@ -134,9 +142,40 @@ explain_traffic(const SwTraffic *traffic, ExplainState *explain)
 	ExplainCloseGroup("Worker", NULL, true, explain);
 }
 
+static bool
+is_out_of_reach(Oid function, void *context)
+{
+	return !sw_may_use_schema(get_func_namespace(function), GetUserId());
+}
+
+/* A view or policy can call a function that the user cannot name. */
+static bool
+has_private_value(Node *node, void *context)
+{
+	return node != NULL && (check_functions_in_node(node, is_out_of_reach, NULL) ||
+							expression_tree_walker(node, has_private_value, NULL));
+}
+
+static bool
+hides_nothing(const SwExplained *explained, const ExplainState *explain)
+{
+	ListCell *cell;
+
+	foreach(cell, explain->rtable)
+	{
+		const RangeTblEntry *range = lfirst(cell);
+
+		if (range->rtekind == RTE_RELATION && range->relkind != RELKIND_VIEW &&
+			!sw_catalog_may_read_all(range->relid))
+			return false;
+	}
+	return !has_private_value((Node *) explained->values, NULL);
+}
+
 void
 sw_explain(const SwExplained *explained, ExplainState *explain)
 {
+	bool is_open = hides_nothing(explained, explain);
 	int64 sent = 0;
 	List *remarks = NIL;
 	ListCell *cell;
@@ -153,7 +192,7 @@ sw_explain(const SwExplained *explained, ExplainState *explain)
 	if (explain->verbose)
 		ExplainPropertyText("Remote SQL", explained->sql, explain);
 
-	if (explain->analyze)
+	if (explain->analyze && is_open)
 	{
 		ExplainOpenGroup("Worker Traffic", "Worker Traffic", false, explain);
 		foreach(cell, explained->traffic)
@@ -161,6 +200,6 @@ sw_explain(const SwExplained *explained, ExplainState *explain)
 		ExplainCloseGroup("Worker Traffic", "Worker Traffic", false, explain);
 	}
 	ExplainPropertyText("Node", describe_node(explained->node_id), explain);
-	if (explained->params != NULL)
+	if (explained->params != NULL && is_open)
 		explain_worker_plan(explained, explain);
 }

@@ -114,4 +114,11 @@ extern int sw_catalog_shard_of_key(const SwTable *table, Datum key, bool isnull)
 /* object.c: is this type, function, operator, collation and so on on every worker? */
 extern bool sw_catalog_on_workers(Oid class_id, Oid object_id);
 
+/* The extension whose script made the object, or InvalidOid. */
+extern Oid sw_catalog_extension_of(Oid class_id, Oid object_id);
+
+/* access.c: may the current user read every row and column, or every value of the index? */
+extern bool sw_catalog_may_read_all(Oid relid);
+extern bool sw_catalog_may_read_key(Oid relid, const char *index_name);
+
 #endif

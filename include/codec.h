@@ -36,6 +36,9 @@ extern void sw_codec_encode(SwCodec *codec, Datum value, StringInfo out);
 /* The data must be followed by a zero byte. The value is made in the current memory context. */
 extern Datum sw_codec_decode(SwCodec *codec, const char *data, int length);
 
+/* A receive function for any array or row, whose second argument is that type itself. */
+extern Datum sw_codec_receive_nested(PG_FUNCTION_ARGS);
+
 extern void sw_params_init(SwParams *params, int count);
 extern void sw_params_set(SwParams *params, int index, Oid type, Datum value, bool isnull);
 

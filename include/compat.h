@@ -14,10 +14,14 @@
 
 #if PG_VERSION_NUM >= 160000
 #define sw_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define sw_may_use_schema(schema, role)                                                            \
+	(object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE) == ACLCHECK_OK)
 #define sw_parse_qualified_name(text) stringToQualifiedNameList(text, NULL)
 #define sw_relation_locator(relation) ((relation)->rd_locator)
 #else
 #define sw_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define sw_may_use_schema(schema, role)                                                            \
+	(pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK)
 #define sw_parse_qualified_name(text) stringToQualifiedNameList(text)
 #define sw_relation_locator(relation) ((relation)->rd_node)
 #define GetNewRelFileNumber GetNewRelFileNode

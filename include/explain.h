@@ -36,6 +36,7 @@ typedef struct SwExplained
 	int node_id;
 	const char *sql;
 	const SwParams *params;
+	List *values; /* the expressions that those come from */
 
 	List *remarks;
 	List *traffic;

@@ -25,13 +25,22 @@ extern bool sw_ship_type_is_binary(Oid type);
 /* Is it, or does it hold, a reg* type, whose text names an object of the coordinator? */
 extern bool sw_ship_type_names_objects(Oid type);
 
+/* Is it, or does it hold, a domain? */
+extern bool sw_ship_type_holds_domain(Oid type);
+
+/* Can its values be read from a worker only by running a domain's check that does not ship? */
+extern bool sw_ship_type_input_runs_user_code(Oid type);
+
 /* A stored generated column whose expression cannot ship is an ordinary column on the workers. */
 extern bool sw_ship_worker_generates(Relation relation, AttrNumber attnum);
 
 /* The attribute numbers of the columns that a write must give a worker, ascending. */
 extern List *sw_ship_written_columns(Relation relation);
 
-/* False if some check or generated column of the table runs on the coordinator alone. */
+/*
+ * May a worker alone check and complete the current user's new rows? A plan that relies on it
+ * depends on the role.
+ */
 extern bool sw_ship_worker_enforces_all(Relation relation);
 
 /*

@@ -124,7 +124,11 @@ add_whole_path(Grouping *grouping)
 
 	foreach(cell, grouping->having)
 	{
-		const char *refusal = sw_parameterize_refusal(lfirst(cell));
+		/* Once its parameters are known, a worker may move part of HAVING in beside the policies.
+		 */
+		const char *refusal = grouping->root->qual_security_level > 0
+								  ? "it is not leakproof"
+								  : sw_parameterize_refusal(lfirst(cell));
 
 		if (refusal == NULL)
 			select->having = lappend(select->having, lfirst(cell));

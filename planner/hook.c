@@ -154,9 +154,12 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	if (statement != NULL)
 		return statement;
 
+	/* The plan cache knows neither a foreign partition's policies, nor who may check new rows. */
+	bool depends_on_role = query->hasRowSecurity || query->commandType == CMD_INSERT;
 	List *prepared = query->resultRelation > 0 ? sw_modify_prepare(query) : NIL;
 
 	statement = plan(query, text, cursor_options, params);
+	statement->dependsOnRole |= depends_on_role;
 	statement->planTree = sw_modify_finish(statement->planTree, statement, prepared);
 	mark_lone_scan(statement);
 	return statement;

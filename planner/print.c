@@ -24,10 +24,14 @@ pin(const char *name, const char *value)
 void
 sw_ship_print_begin(SwPrintState *state)
 {
-	/* A schema on which the user has no USAGE would drop out of the search path. */
+	/*
+	 * A schema on which the user has no USAGE would drop out of the search path. Printing runs no
+	 * code of a user's; even so, take the weakest role that has USAGE on all.
+	 */
 	GetUserIdAndSecContext(&state->user, &state->security_context);
-	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
-						   state->security_context | SECURITY_LOCAL_USERID_CHANGE);
+	SetUserIdAndSecContext(ROLE_PG_READ_ALL_DATA, state->security_context |
+													  SECURITY_LOCAL_USERID_CHANGE |
+													  SECURITY_RESTRICTED_OPERATION);
 
 	state->nest_level = NewGUCNestLevel();
 	pin("search_path", "public, pg_temp");

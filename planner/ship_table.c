@@ -3,15 +3,20 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "catalog.h"
 #include "ship.h"
 
 typedef bool (*TypeTest)(Form_pg_type type);
@@ -103,6 +108,63 @@ sw_ship_type_names_objects(Oid type)
 	return any_part(type, names_object);
 }
 
+static bool
+is_domain(Form_pg_type type)
+{
+	return type->typtype == TYPTYPE_DOMAIN;
+}
+
+bool
+sw_ship_type_holds_domain(Oid type)
+{
+	return any_part(type, is_domain);
+}
+
+/* Not by way of the type cache, which runs the checks' constant parts as it loads them. */
+static bool
+has_unshipped_check(Form_pg_type type)
+{
+	if (!is_domain(type))
+		return false;
+
+	Relation constraints = table_open(ConstraintRelationId, AccessShareLock);
+	ScanKeyData condition;
+	bool found = false;
+	HeapTuple row;
+
+	ScanKeyInit(&condition, Anum_pg_constraint_contypid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(type->oid));
+
+	SysScanDesc scan =
+		systable_beginscan(constraints, ConstraintTypidIndexId, true, NULL, 1, &condition);
+
+	while (!found && HeapTupleIsValid(row = systable_getnext(scan)))
+	{
+		bool isnull;
+		Datum check =
+			heap_getattr(row, Anum_pg_constraint_conbin, RelationGetDescr(constraints), &isnull);
+
+		found = !isnull && sw_ship_stored_refusal(stringToNode(TextDatumGetCString(check))) != NULL;
+	}
+	systable_endscan(scan);
+	table_close(constraints, AccessShareLock);
+	return found;
+}
+
+static bool
+is_range_with_unshipped_check(Form_pg_type type)
+{
+	return type->typtype == TYPTYPE_RANGE && any_part(type->oid, has_unshipped_check);
+}
+
+/* The codec gets round the checks of a bare domain, and of one within a binary array or row. */
+bool
+sw_ship_type_input_runs_user_code(Oid type)
+{
+	return any_part(getBaseType(type), sw_ship_type_is_binary(type) ? is_range_with_unshipped_check
+																	: has_unshipped_check);
+}
+
 bool
 sw_ship_worker_generates(Relation relation, AttrNumber attnum)
 {
@@ -129,6 +191,13 @@ sw_ship_written_columns(Relation relation)
 	return written;
 }
 
+/* A worker keeps it, and would not be running a function on which the user lacks EXECUTE. */
+static bool
+runs_for_anyone(Node *expression)
+{
+	return sw_ship_stored_refusal(expression) == NULL && sw_ship_refusal(expression) == NULL;
+}
+
 bool
 sw_ship_worker_enforces_all(Relation relation)
 {
@@ -136,16 +205,21 @@ sw_ship_worker_enforces_all(Relation relation)
 
 	if (columns->constr == NULL)
 		return true;
+
+	/* A worker cannot tell which values of a failing row the user may be shown. */
+	if (!sw_catalog_may_read_all(RelationGetRelid(relation)))
+		return false;
 	for (int i = 0; i < columns->constr->num_check; i++)
 	{
-		if (sw_ship_stored_refusal(stringToNode(columns->constr->check[i].ccbin)) != NULL)
+		if (!runs_for_anyone(stringToNode(columns->constr->check[i].ccbin)))
 			return false;
 	}
 	for (int i = 0; i < columns->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(columns, i);
 
-		if (column->attgenerated && !sw_ship_worker_generates(relation, column->attnum))
+		if (column->attgenerated &&
+			!runs_for_anyone(build_column_default(relation, column->attnum)))
 			return false;
 	}
 	return true;

@@ -282,7 +282,7 @@ make_statement(const Query *query)
 	statement->queryId = query->queryId;
 	statement->hasReturning = query->returningList != NIL;
 	statement->canSetTag = query->canSetTag;
-	statement->dependsOnRole = query->hasRowSecurity;
+	statement->dependsOnRole = query->hasRowSecurity || query->commandType == CMD_UPDATE;
 	statement->utilityStmt = query->utilityStmt;
 	statement->stmt_location = query->stmt_location;
 	statement->stmt_len = query->stmt_len;

@@ -99,6 +99,21 @@ encoder(SwCodec *codec)
 	return &codec->encoder;
 }
 
+static void
+avoid_domain_checks(SwCodec *codec)
+{
+	if (sw_ship_type_input_runs_user_code(codec->type))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot read a value of type %s from a worker",
+							   format_type_be(codec->type)),
+						errdetail("That would run the checks of a domain within it."),
+						errhint("Select its parts one by one.")));
+	if (codec->form != SW_WIRE_SEND)
+		return;
+	codec->decoder.fn_addr = sw_codec_receive_nested;
+	codec->io_param = codec->type;
+}
+
 static FmgrInfo *
 decoder(SwCodec *codec)
 {
@@ -111,6 +126,8 @@ decoder(SwCodec *codec)
 		else
 			getTypeInputInfo(codec->type, &function, &codec->io_param);
 		fmgr_info_cxt(function, &codec->decoder, codec->memory);
+		if (codec->type >= FirstGenbkiObjectId && sw_ship_type_holds_domain(codec->type))
+			avoid_domain_checks(codec);
 	}
 	return &codec->decoder;
 }

@@ -38,6 +38,9 @@
 	"-c transform_null_equals=off -c client_min_messages=error "                                   \
 	"-c client_connection_check_interval=500"
 
+/* Users create objects in "public", here and on workers. Only a node's address adds that. */
+#define SAFE_SEARCH_PATH "-c search_path=pg_catalog"
+
 static List *
 add_option(List *options, const char *keyword, const char *value)
 {
@@ -71,8 +74,9 @@ complete_options(const List *given)
 	options = add_option(options, "keepalives_count", "3");
 	options = list_concat(options, given);
 	options = add_option(options, "client_encoding", GetDatabaseEncodingName());
-	return add_option(options, "options",
-					  psprintf("%s %s", find_option(given, "options", ""), SESSION_OPTIONS));
+	return add_option(
+		options, "options",
+		psprintf(SAFE_SEARCH_PATH " %s %s", find_option(given, "options", ""), SESSION_OPTIONS));
 }
 
 /* The address belongs to the current memory context. */

@@ -6,13 +6,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 
 #include "catalog.h"
 #include "connection.h"
+
+#define BUILD_FAILURE "could not create "
 
 static char *
 keep(const char *text)
@@ -119,28 +118,43 @@ sw_error_clear(ErrorData **error)
 	*error = NULL;
 }
 
-/* The worker's login may see every row, so its details show values that the client may not. */
-static bool
-may_see_rows(Oid relid)
+/*
+ * The worker's login may see every row, so its details show values that the client may not. A user
+ * who may see part of a failing row gets that from the coordinator's own checks, which come first.
+ */
+static char *
+visible_detail(const ErrorData *error, Oid relid)
 {
-	Oid user = GetUserId();
+	bool excludes = error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION;
 
-	return check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED &&
-		   (pg_class_aclcheck(relid, user, ACL_SELECT) == ACLCHECK_OK ||
-			pg_attribute_aclcheck_all(relid, user, ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK);
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+		return error->detail;
+	if (!OidIsValid(relid))
+		return NULL;
+	if (error->constraint_name == NULL ||
+		(!excludes && error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION))
+		return sw_catalog_may_read_all(relid) ? error->detail : NULL;
+	if (sw_catalog_may_read_key(relid, error->constraint_name))
+		return error->detail;
+
+	/* Only its wording tells that the index was being built. */
+	if (strncmp(error->message, BUILD_FAILURE, strlen(BUILD_FAILURE)) == 0)
+		return pstrdup(excludes ? "Key conflicts exist." : "Duplicate keys exist.");
+	return excludes ? pstrdup("Key conflicts with existing key.") : NULL;
 }
 
 static void
 name_users_table(ErrorData *error, int node_id)
 {
-	Oid relid = sw_catalog_table_of_remote(node_id, error->schema_name, error->table_name);
+	Oid relid = IsTransactionState()
+					? sw_catalog_table_of_remote(node_id, error->schema_name, error->table_name)
+					: InvalidOid;
 
+	error->detail = visible_detail(error, relid);
 	if (!OidIsValid(relid))
 		return;
 	error->schema_name = get_namespace_name(get_rel_namespace(relid));
 	error->table_name = get_rel_name(relid);
-	if (!may_see_rows(relid))
-		error->detail = NULL;
 }
 
 static void
@@ -158,7 +172,7 @@ sw_error_raise(const ErrorData *error, int node_id, SwErrorFilter filter, void *
 {
 	ErrorData *copy = copy_into(CurrentMemoryContext, error);
 
-	if (copy->schema_name != NULL && copy->table_name != NULL && IsTransactionState())
+	if (copy->schema_name != NULL && copy->table_name != NULL)
 		name_users_table(copy, node_id);
 	if (filter != NULL)
 	{

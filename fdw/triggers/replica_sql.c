@@ -74,11 +74,12 @@ image_of(const Writer *writer, const char *row)
 			textual = lappend_int(textual, lfirst_int(cell));
 	}
 
-	char *image = psprintf("record_send(ROW(%s))", columns_of(writer, row, binary));
+	char *image = psprintf("pg_catalog.record_send(ROW(%s))", columns_of(writer, row, binary));
 
 	if (textual == NIL)
 		return image;
-	return psprintf("(%s || textsend(ROW(%s)::text))", image, columns_of(writer, row, textual));
+	return psprintf("(%s || pg_catalog.textsend(ROW(%s)::text))", image,
+					columns_of(writer, row, textual));
 }
 
 /* Compares the search columns of "r" with those of the row. Ends with AND, unless there are none.
@@ -131,13 +132,13 @@ append_join(Writer *writer, CmdType kind, SwRowMatch match)
 	appendStringInfoString(sql, kind == CMD_UPDATE ? " FROM" : " USING");
 	if (match == SW_MATCH_KEYS)
 	{
-		appendStringInfo(sql, " (SELECT unnest($1::%s[]) AS given) s WHERE %strue", writer->table,
-						 search_condition(writer, "(s.given)", NULL));
+		appendStringInfo(sql, " (SELECT pg_catalog.unnest($1::%s[]) AS given) s WHERE %strue",
+						 writer->table, search_condition(writer, "(s.given)", NULL));
 		return;
 	}
-	appendStringInfoString(sql, " (SELECT unnest($1::tid[]) AS place");
+	appendStringInfoString(sql, " (SELECT pg_catalog.unnest($1::tid[]) AS place");
 	if (kind == CMD_UPDATE)
-		appendStringInfo(sql, ", unnest($2::%s[]) AS given", writer->table);
+		appendStringInfo(sql, ", pg_catalog.unnest($2::%s[]) AS given", writer->table);
 	appendStringInfoString(sql, ") s WHERE r.ctid = s.place");
 }
 
@@ -182,18 +183,19 @@ sw_replica_locate_sql(const SwReplicaShape *shape, int node_id)
 	Writer writer;
 
 	begin_writer(&writer, shape, node_id);
-	return psprintf("WITH wanted AS MATERIALIZED ("
-					"SELECT %s AS image, array_agg(s.number) AS numbers "
-					"FROM (SELECT unnest($1::%s[]) AS given, "
-					"generate_series(0, cardinality($1) - 1) AS number) s GROUP BY 1), "
-					"found AS MATERIALIZED ("
-					"SELECT w.image, array_agg(r.ctid) AS places "
-					"FROM %s r JOIN wanted w ON %s = w.image GROUP BY 1) "
-					"SELECT unnest(w.numbers[:cardinality(f.places)]), unnest(ARRAY("
-					"SELECT r.ctid FROM %s r WHERE r.ctid = ANY (f.places) "
-					"ORDER BY r.ctid = ANY ($2::tid[]) DESC "
-					"LIMIT cardinality(w.numbers) FOR NO KEY UPDATE SKIP LOCKED)) "
-					"FROM wanted w JOIN found f ON f.image = w.image",
-					image_of(&writer, "(s.given)"), writer.table, writer.table,
-					image_of(&writer, "r"), writer.table);
+	return psprintf(
+		"WITH wanted AS MATERIALIZED ("
+		"SELECT %s AS image, pg_catalog.array_agg(s.number) AS numbers "
+		"FROM (SELECT pg_catalog.unnest($1::%s[]) AS given, "
+		"pg_catalog.generate_series(0, pg_catalog.cardinality($1) - 1) AS number) s GROUP BY 1), "
+		"found AS MATERIALIZED ("
+		"SELECT w.image, pg_catalog.array_agg(r.ctid) AS places "
+		"FROM %s r JOIN wanted w ON %s = w.image GROUP BY 1) "
+		"SELECT pg_catalog.unnest(w.numbers[:pg_catalog.cardinality(f.places)]), pg_catalog.unnest(ARRAY("
+		"SELECT r.ctid FROM %s r WHERE r.ctid = ANY (f.places) "
+		"ORDER BY r.ctid = ANY ($2::tid[]) DESC "
+		"LIMIT pg_catalog.cardinality(w.numbers) FOR NO KEY UPDATE SKIP LOCKED)) "
+		"FROM wanted w JOIN found f ON f.image = w.image",
+		image_of(&writer, "(s.given)"), writer.table, writer.table, image_of(&writer, "r"),
+		writer.table);
 }
