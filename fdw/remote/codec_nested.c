@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "funcapi.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/array.h"
@@ -69,7 +68,8 @@ receive_row(StringInfo message, Oid type)
 			values[i] = receive_field(message, TupleDescAttr(fields, i)->atttypid, &nulls[i]);
 	}
 
-	Datum row = HeapTupleGetDatum(heap_form_tuple(fields, values, nulls));
+	/* A copy, because array_recv frees its elements. */
+	Datum row = heap_copy_tuple_as_datum(heap_form_tuple(fields, values, nulls), fields);
 
 	ReleaseTupleDesc(fields);
 	return row;
