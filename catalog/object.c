@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "parser/parse_func.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
@@ -146,4 +147,13 @@ sw_catalog_forget_objects(void)
 {
 	hash_destroy(entries);
 	entries = NULL;
+}
+
+Oid
+sw_catalog_own_function(const char *name)
+{
+	const Oid any_types = InvalidOid;
+
+	return LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString(pstrdup(name))), -1,
+						  &any_types, false);
 }

@@ -121,4 +121,7 @@ extern Oid sw_catalog_extension_of(Oid class_id, Oid object_id);
 extern bool sw_catalog_may_read_all(Oid relid);
 extern bool sw_catalog_may_read_key(Oid relid, const char *index_name);
 
+/* object.c: the only function of this name in the extension's schema. */
+extern Oid sw_catalog_own_function(const char *name);
+
 #endif

@@ -12,7 +12,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_func.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "utils/ruleutils.h"
@@ -222,8 +221,7 @@ sw_deparse_output(Expr *expr)
 void
 sw_deparse_add_signal(Query *query)
 {
-	Oid function = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString("snapshot_taken")),
-								  0, NULL, false);
+	Oid function = sw_catalog_own_function("snapshot_taken");
 	Expr *call =
 		(Expr *) makeFuncExpr(function, BOOLOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 	Query *select = makeNode(Query);

@@ -137,10 +137,7 @@ split_average(SwSplit *split, const Aggref *average)
 static Expr *
 call_own(const char *name, Oid result, List *args)
 {
-	Oid function = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString(pstrdup(name))), -1,
-								  NULL, false);
-
-	return (Expr *) makeFuncExpr(function, result, args, InvalidOid, InvalidOid,
+	return (Expr *) makeFuncExpr(sw_catalog_own_function(name), result, args, InvalidOid, InvalidOid,
 								 COERCE_EXPLICIT_CALL);
 }
 
@@ -161,8 +158,7 @@ split_float_variance(SwSplit *split, const Aggref *variance)
 				 list_make3(on_workers(split, make_aggregate(F_COUNT_ANY, arg), variance),
 							on_workers(split, make_sum(arg), variance),
 							on_workers(split, deviations, variance)));
-	Oid merge = LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString("merge_moments")), -1,
-							   NULL, false);
+	Oid merge = sw_catalog_own_function("merge_moments");
 
 	return (Expr *) makeFuncExpr(final, FLOAT8OID,
 								 list_make1(on_coordinator(split, make_aggregate(merge, moments))),

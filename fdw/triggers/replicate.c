@@ -21,7 +21,6 @@
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_func.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -88,15 +87,9 @@ sw_replicate_is_pending(Oid relid)
 }
 
 static Oid
-function_id(char *name)
-{
-	return LookupFuncName(list_make2(makeString(SW_SCHEMA), makeString(name)), -1, NULL, false);
-}
-
-static Oid
 trigger_function(void)
 {
-	return function_id("replicate_changes");
+	return sw_catalog_own_function("replicate_changes");
 }
 
 static Node *
@@ -115,7 +108,7 @@ create_trigger(Oid relid, int16 event, bool has_old, bool has_new)
 		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(relid), false, true);
 	List *arguments =
 		list_make3(table, place_of(PRS2_OLD_VARNO, has_old), place_of(PRS2_NEW_VARNO, has_new));
-	FuncExpr *condition = makeFuncExpr(function_id("capture_change"), BOOLOID, arguments,
+	FuncExpr *condition = makeFuncExpr(sw_catalog_own_function("capture_change"), BOOLOID, arguments,
 									   InvalidOid, InvalidOid, TRUSTED_CALL);
 
 	statement->trigname = "shardwright_replicate";
