@@ -189,19 +189,42 @@ is_sole_batch(const SwWrite *write)
 			returns_only_columns(write->plan.core));
 }
 
+/*
+ * Row security comes first. Some minor releases then check the row against the views that it is
+ * reached through. Other releases have no name for that kind of check, so it is known by being none
+ * of the kinds for new rows.
+ */
+static void
+check_conflicting_row(SwWrite *write)
+{
+	EState *estate = write->node.ss.ps.state;
+	ListCell *cell;
+
+	ExecWithCheckOptions(WCO_RLS_CONFLICT_CHECK, write->target, write->old_row, estate);
+	foreach(cell, write->target->ri_WithCheckOptions)
+	{
+		WCOKind kind = lfirst_node(WithCheckOption, cell)->kind;
+
+		if (kind != WCO_RLS_CONFLICT_CHECK && kind != WCO_RLS_INSERT_CHECK &&
+			kind != WCO_RLS_UPDATE_CHECK && kind != WCO_VIEW_CHECK)
+		{
+			ExecWithCheckOptions(kind, write->target, write->old_row, estate);
+			return;
+		}
+	}
+}
+
 /* write->old_row holds the locked row that the proposed one met. NULL if it stays as it is. */
 static SwPendingRow *
 resolve_conflict(SwWrite *write, const SwPendingRow *proposed)
 {
 	ExprContext *context = write->node.ss.ps.ps_ExprContext;
 
+	check_conflicting_row(write);
 	context->ecxt_scantuple = write->old_row;
 	context->ecxt_innertuple = sw_write_read_back(write, proposed);
 	if (!ExecQual(write->conflict_where, context))
 		return NULL;
-	if (write->target->ri_WithCheckOptions != NIL)
-		ExecWithCheckOptions(WCO_RLS_CONFLICT_CHECK, write->target, write->old_row,
-							 write->node.ss.ps.state);
 	ExecMaterializeSlot(ExecProject(write->conflict_set));
 
 	SwPendingRow *update = sw_change_pend_update(write, proposed->shard, &write->old_row->tts_tid);

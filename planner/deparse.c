@@ -78,6 +78,32 @@ alias_other_ranges(Node *node, void *context)
 	return false;
 }
 
+/*
+ * A rule's action reads the tables of the statement that fired it. They must print in FROM, and
+ * their columns must not print as those of NEW. "levels" has the innermost query first.
+ */
+static bool
+settle_rule_references(Node *node, List *levels)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, settle_rule_references,
+								 lcons(node, list_copy(levels)), QTW_IGNORE_JOINALIASES);
+	if (IsA(node, RangeTblRef))
+		rt_fetch(((RangeTblRef *) node)->rtindex, linitial_node(Query, levels)->rtable)->inFromCl =
+			true;
+	if (!IsA(node, Var))
+		return expression_tree_walker(node, settle_rule_references, levels);
+
+	Var *var = (Var *) node;
+	List *ranges = list_nth_node(Query, levels, var->varlevelsup)->rtable;
+
+	if (var->varnosyn > 0 && rt_fetch(var->varnosyn, ranges)->rtekind != RTE_JOIN)
+		var->varnosyn = 0;
+	return false;
+}
+
 static List *
 normalize(Query *query)
 {
@@ -94,6 +120,7 @@ normalize(Query *query)
 		relids = lappend_oid(relids, range->relid);
 	}
 	(void) alias_other_ranges((Node *) query, NULL);
+	(void) settle_rule_references((Node *) query, NIL);
 
 	/* The table behind an updated view would be printed again in FROM. */
 	if (query->resultRelation > 0)

@@ -276,6 +276,8 @@ range_refusal(const RangeTblEntry *range)
 		return "it reads through row security or a security barrier";
 	if (range->rtekind == RTE_NAMEDTUPLESTORE || range->rtekind == RTE_TABLEFUNC)
 		return "it reads rows that only the coordinator has";
+	if (range->rtekind == RTE_VALUES && range->coltypes == NIL)
+		return "VALUES cannot be written without a column";
 
 	/* A view that has been expanded stays in the range table, for its privileges alone. */
 	if (range->rtekind != RTE_RELATION || range->relkind == RELKIND_VIEW)
@@ -369,10 +371,11 @@ node_refusal(Node *node, bool stored)
 			return ((TableSampleClause *) node)->tsmhandler < FirstGenbkiObjectId
 					   ? NULL
 					   : "its sampling method is not built in";
-		case T_CaseWhen:
-		case T_CommonTableExpr:
 		case T_CTECycleClause:
 		case T_CTESearchClause:
+			return "SEARCH and CYCLE have been expanded, and would print twice";
+		case T_CaseWhen:
+		case T_CommonTableExpr:
 		case T_FromExpr:
 		case T_InferenceElem:
 		case T_JoinExpr:
