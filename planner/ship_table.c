@@ -70,6 +70,11 @@ any_part(Oid type_id, TypeTest test)
 static bool
 lacks_binary_form(Form_pg_type type)
 {
+	/* The first three cannot receive the empty value that they send, and xml rewrites its prolog.
+	 */
+	if (type->oid == INT2VECTOROID || type->oid == OIDVECTOROID || type->oid == TSQUERYOID ||
+		type->oid == XMLOID)
+		return true;
 	return !OidIsValid(type->typsend) || !OidIsValid(type->typreceive) ||
 		   (type->typtype == TYPTYPE_PSEUDO && type->oid != VOIDOID);
 }

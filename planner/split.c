@@ -137,8 +137,8 @@ split_average(SwSplit *split, const Aggref *average)
 static Expr *
 call_own(const char *name, Oid result, List *args)
 {
-	return (Expr *) makeFuncExpr(sw_catalog_own_function(name), result, args, InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CALL);
+	return (Expr *) makeFuncExpr(sw_catalog_own_function(name), result, args, InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 /* A sum of squares would lose a float's precision, so each worker's own deviations are merged. */

@@ -156,7 +156,7 @@ append_text(SwCodec *codec, Datum value, StringInfo out)
 void
 sw_codec_encode(SwCodec *codec, Datum value, StringInfo out)
 {
-	if (codec->form == SW_WIRE_BYTES)
+	if (codec->form == SW_WIRE_BYTES || codec->type == XMLOID)
 		append_contents(out, value);
 	else if (codec->form == SW_WIRE_SEND)
 		append_contents(out, call_in_database_encoding(encoder(codec), value, 0, 0));
@@ -211,7 +211,9 @@ sw_codec_decode(SwCodec *codec, const char *data, int length)
 {
 	if (codec->form == SW_WIRE_INTEGER)
 		return decode_integer(codec, data, length);
-	if (codec->form == SW_WIRE_BYTES)
+
+	/* Parsing stored xml again would hold it to the session's xmloption. */
+	if (codec->form == SW_WIRE_BYTES || codec->type == XMLOID)
 		return PointerGetDatum(cstring_to_text_with_len(data, length));
 
 	FmgrInfo *function = decoder(codec);

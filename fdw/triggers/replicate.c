@@ -108,8 +108,8 @@ create_trigger(Oid relid, int16 event, bool has_old, bool has_new)
 		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(relid), false, true);
 	List *arguments =
 		list_make3(table, place_of(PRS2_OLD_VARNO, has_old), place_of(PRS2_NEW_VARNO, has_new));
-	FuncExpr *condition = makeFuncExpr(sw_catalog_own_function("capture_change"), BOOLOID, arguments,
-									   InvalidOid, InvalidOid, TRUSTED_CALL);
+	FuncExpr *condition = makeFuncExpr(sw_catalog_own_function("capture_change"), BOOLOID,
+									   arguments, InvalidOid, InvalidOid, TRUSTED_CALL);
 
 	statement->trigname = "shardwright_replicate";
 	statement->row = has_old || has_new;
