@@ -15,17 +15,7 @@ extern void sw_launcher_request(void);
 /* Is some database waiting for a background worker's slot? */
 extern bool sw_launcher_is_crowded(void);
 
-/*
- * background.c: while the server starts, adds a duty. The background worker calls it about every
- * SW_BACKGROUND_TICK_MS for as long as any backend of its database has a connection to a worker.
- * It runs outside any transaction, in a memory context that is reset afterwards, and must not wait
- * for more than a second or so. An error is logged, and aborts its transaction.
- */
-#define SW_BACKGROUND_TICK_MS 100
-
-extern void sw_background_add_duty(void (*duty)(void));
-
-/* Exits if a command such as DROP DATABASE is waiting for this database's sessions to end. */
+/* background.c: exits if a command such as DROP DATABASE is waiting for our sessions to end. */
 extern void sw_background_make_way(void);
 
 /* How a background worker of ours starts. */

@@ -157,4 +157,12 @@
 #define sw_compat_is_old_expression(node) false
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define SW_EXECUTOR_RUN_PARAMETERS
+#define SW_EXECUTOR_RUN_ARGUMENTS
+#else
+#define SW_EXECUTOR_RUN_PARAMETERS , bool once
+#define SW_EXECUTOR_RUN_ARGUMENTS , once
+#endif
+
 #endif

@@ -37,6 +37,7 @@ typedef struct SwPool
 	uint64 address_version;
 	dlist_head connections;
 	struct SwConnection *main; /* has this transaction's remote transaction, if there is one */
+	uint64 last_write;		   /* its number, by sw_route_writes() */
 	uint64 settled_epoch;	   /* the gate's doubt epoch when this node last had none */
 	bool view_missed;		   /* unreachable when a REPEATABLE READ transaction took its view */
 } SwPool;
@@ -66,6 +67,7 @@ typedef enum SwGuard
 {
 	SW_GUARD_NONE,
 	SW_GUARD_CLEAN,
+	SW_GUARD_KEPT, /* holds a write: to be released before anything else runs */
 	SW_GUARD_DIRTY /* to be rolled back before anything else runs */
 } SwGuard;
 
@@ -118,7 +120,6 @@ typedef struct SwConnection
 	List *savepoints; /* of SwSavepoint, outermost first */
 	uint64 savepoints_made;
 	uint64 savepoint_to_release; /* or 0 */
-	List *cursors_to_close;		 /* anchors' numbers */
 
 	uint64 settings_version;
 	bool settings_uncommitted;
@@ -136,7 +137,7 @@ struct SwRequest
 	dlist_node in_spilled;
 	SwPool *pool;
 	SwConnection *connection; /* NULL once the whole answer is in */
-	SwSnapshot *snapshot;	  /* while that waits for this request's signal */
+	bool held;				  /* until sw_snapshot_sent */
 	int flags;
 	bool signalled;
 	ErrorData *error;
@@ -164,6 +165,7 @@ typedef struct SwRoute
 	int level;		  /* the request dies when this local nesting level aborts */
 	bool transaction; /* needs a remote transaction */
 	bool guarded;
+	uint64 anchor; /* whose snapshot the command runs under, or 0 */
 } SwRoute;
 
 extern MemoryContext sw_remote_memory;

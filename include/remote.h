@@ -41,7 +41,6 @@ typedef enum SwCommandFlag
 	/*
 	 * The client's statement sends nothing else, writes nothing locally, and has nothing left to do
 	 * that can fail. If the statement is also the whole transaction, the worker commits at once.
-	 * That is never so with SW_COMMAND_STREAM.
 	 */
 	SW_COMMAND_SOLE = 1 << 5,
 	/* The command calls shardwright.snapshot_taken() before it can wait for a row lock. */
@@ -56,6 +55,7 @@ typedef struct SwParams
 	const char **values;
 	int *lengths;
 	int *formats;
+	Oid *local_types; /* the coordinator's; a read with a snapshot must give them */
 } SwParams;
 
 /* Needs to last only while sw_remote_start runs. */
@@ -84,7 +84,7 @@ typedef struct SwRequest SwRequest;
  * may send the command at any time, or more than once, or that rows it has read must stay on the
  * worker for a write that follows. Otherwise, if no other plan node expects the same worker, its
  * commands to all workers are started one straight after another, and then sw_snapshot_sent is
- * called.
+ * called. In either case, call it before you read any request that was started with the snapshot.
  */
 typedef struct SwSnapshot SwSnapshot;
 

@@ -8,14 +8,18 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "libpq/libpq.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
+#include "utils/lsyscache.h"
 
+#include "catalog.h"
 #include "compat.h"
-#include "connection.h"
+#include "snapshot.h"
 
 #define SYNC_MESSAGE 'S'
 
@@ -43,6 +47,27 @@ on_executor_start(QueryDesc *query, int flags)
 	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
 }
 
+/* These use the transaction's snapshot without the executor. */
+static void
+note_isolated_utility(const Node *statement)
+{
+	if (IsA(statement, VariableSetStmt) &&
+		((const VariableSetStmt *) statement)->kind == VAR_SET_MULTI &&
+		strcmp(((const VariableSetStmt *) statement)->name, "TRANSACTION SNAPSHOT") == 0)
+		sw_isolation_note_import();
+	else if (!IsA(statement, TransactionStmt) && IsTransactionState())
+		sw_isolation_begin_statement(NULL);
+	if (IsolationIsSerializable() && IsA(statement, CopyStmt) &&
+		((const CopyStmt *) statement)->relation != NULL)
+	{
+		Oid relid = RangeVarGetRelid(((const CopyStmt *) statement)->relation, NoLock, true);
+
+		if (OidIsValid(relid) && sw_catalog_distributed_table(relid) == NULL &&
+			get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+			sw_isolation_use_coordinator();
+	}
+}
+
 static void
 on_utility(PlannedStmt *statement, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
@@ -51,6 +76,8 @@ on_utility(PlannedStmt *statement, const char *text, bool read_only, ProcessUtil
 	statements_started++;
 	if (IsA(statement->utilityStmt, NotifyStmt))
 		notified = true;
+	if (IsolationUsesXactSnapshot())
+		note_isolated_utility(statement->utilityStmt);
 	(next_utility != NULL ? next_utility : standard_ProcessUtility)(
 		statement, text, read_only, context, params, environment, destination, completion);
 }

@@ -1,5 +1,5 @@
 /*
- * A database's background worker: runs recovery and the other duties.
+ * A database's background worker, which runs recovery.
  *
  * It stays while backends have connections to workers or recovery has work left. If it has to leave
  * sooner, for whatever reason, it asks the launcher for a successor.
@@ -24,6 +24,7 @@
 #include "decision.h"
 
 #define RECOVERY_INTERVAL_MS 2000
+#define TICK_MS 200
 
 /* A PREPARE TRANSACTION can reach its worker after the session that sent it has gone. */
 #define CLEAN_PASSES_BEFORE_EXIT 5
@@ -32,17 +33,7 @@ PGDLLEXPORT void sw_background_main(Datum database);
 
 bool sw_is_background_worker = false;
 
-static List *duties = NIL;
 static int passes_left = CLEAN_PASSES_BEFORE_EXIT;
-
-void
-sw_background_add_duty(void (*duty)(void))
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	duties = lappend(duties, duty);
-	MemoryContextSwitchTo(caller);
-}
 
 /* Each such command locks the database, and then gives its sessions five seconds. */
 void
@@ -72,7 +63,8 @@ recover(void)
 	StartTransactionCommand();
 
 	bool idle = sw_directory_sessions() == NIL;
-	bool nothing_to_do = sw_catalog_nodes() == NIL;
+	bool nothing_to_do =
+		sw_catalog_nodes() == NIL || ((const SwNode *) linitial(sw_catalog_nodes()))->inherited;
 	bool clean = nothing_to_do || sw_recovery_run();
 
 	CommitTransactionCommand();
@@ -86,12 +78,12 @@ recover(void)
 }
 
 static void
-run_duty(void (*duty)(void), MemoryContext memory)
+recover_or_log(MemoryContext memory)
 {
 	MemoryContextSwitchTo(memory);
 	PG_TRY();
 	{
-		duty();
+		recover();
 	}
 	PG_CATCH();
 	{
@@ -125,8 +117,8 @@ sw_background_connect(Oid database)
 static void
 sleep_one_tick(void)
 {
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 SW_BACKGROUND_TICK_MS, PG_WAIT_EXTENSION);
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, TICK_MS,
+					 PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 	if (ConfigReloadPending)
@@ -140,23 +132,19 @@ void
 sw_background_main(Datum database)
 {
 	MemoryContext memory =
-		AllocSetContextCreate(TopMemoryContext, "shardwright duty", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(TopMemoryContext, "shardwright recovery", ALLOCSET_DEFAULT_SIZES);
 
 	sw_background_connect(DatumGetObjectId(database));
 	on_shmem_exit(ask_for_successor, 0);
 	do
 	{
-		run_duty(recover, memory);
+		recover_or_log(memory);
 
 		TimestampTz next_pass = sw_deadline_in(RECOVERY_INTERVAL_MS);
 
 		while (passes_left > 0 && !sw_deadline_passed(next_pass))
 		{
-			ListCell *cell;
-
 			sw_background_make_way();
-			foreach(cell, duties)
-				run_duty(lfirst(cell), memory);
 			sleep_one_tick();
 		}
 	} while (passes_left > 0 && !sw_launcher_is_crowded());

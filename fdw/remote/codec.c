@@ -239,6 +239,7 @@ sw_params_init(SwParams *params, int count)
 	params->values = palloc(count * sizeof(char *));
 	params->lengths = palloc(count * sizeof(int));
 	params->formats = palloc(count * sizeof(int));
+	params->local_types = palloc(count * sizeof(Oid));
 }
 
 void
@@ -248,6 +249,7 @@ sw_params_set(SwParams *params, int index, Oid type, Datum value, bool isnull)
 
 	sw_codec_init(&codec, type);
 	params->types[index] = type < FirstGenbkiObjectId ? type : InvalidOid;
+	params->local_types[index] = type;
 	params->formats[index] = codec.form != SW_WIRE_TEXT;
 	params->values[index] = NULL;
 	params->lengths[index] = 0;

@@ -16,6 +16,7 @@
 #include "deadlock.h"
 #include "decision.h"
 #include "point.h"
+#include "snapshot.h"
 
 /* How long a worker has to answer when we can no longer be interrupted. */
 #define OUTCOME_TIMEOUT_MS 5000
@@ -96,9 +97,25 @@ conclude_one_phase(const SwPool *pool, const ErrorData *error)
 void
 sw_commit_alone(SwRequest *request, const SwRoute *route, const SwCommand *command)
 {
+	MemoryContext memory = CurrentMemoryContext;
+
 	begin_one_phase(request->pool);
 	sw_request_send(request, route, command);
-	await_outcome(route->connection);
+	PG_TRY();
+	{
+		await_outcome(route->connection);
+	}
+	PG_CATCH();
+	{
+		/* We could not keep the rows. The worker commits regardless. */
+		MemoryContextSwitchTo(memory);
+
+		ErrorData *cause = CopyErrorData();
+
+		FlushErrorState();
+		sw_error_outcome_unknown(request->pool, cause);
+	}
+	PG_END_TRY();
 	conclude_one_phase(request->pool, request->error);
 }
 
@@ -235,6 +252,9 @@ release_locks(const List *connections)
 void
 sw_commit_before_local(void)
 {
+	sw_snapshot_end_level(1, true);
+	sw_view_release_unused();
+
 	List *holders = end_readers();
 
 	if (holders == NIL)

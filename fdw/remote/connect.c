@@ -36,7 +36,7 @@
 	"-c standard_conforming_strings=on -c default_transaction_isolation=read\\ committed "         \
 	"-c statement_timeout=0 -c idle_in_transaction_session_timeout=0 -c jit=off "                  \
 	"-c transform_null_equals=off -c client_min_messages=error "                                   \
-	"-c client_connection_check_interval=500"
+	"-c cursor_tuple_fraction=1 -c client_connection_check_interval=500"
 
 /* Users create objects in "public", here and on workers. Only a node's address adds that. */
 #define SAFE_SEARCH_PATH "-c search_path=pg_catalog"

@@ -193,7 +193,7 @@ launch(Oid database)
 	List *databases = list_databases();
 	bool exists = list_member_oid(databases, database);
 	BackgroundWorker worker =
-		describe("shardwright maintenance", "sw_background_main", BGW_NEVER_RESTART);
+		describe("shardwright recovery", "sw_background_main", BGW_NEVER_RESTART);
 
 	list_free(databases);
 	if (!exists)

@@ -9,7 +9,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "connection.h"
+#include "snapshot.h"
 
 #define COPY_BACKLOG_BYTES ((size_t) 1024 * 1024)
 
@@ -121,6 +121,9 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 	}
 	else
 	{
+		if (route->anchor != 0)
+			command = sw_anchor_send_open(connection, route->anchor, command);
+
 		int after_prelude = route->transaction ? connection->step_count : before;
 
 		/* Tells us that the guard is in place, while the command still runs. */
@@ -155,6 +158,8 @@ sw_request_ask(SwConnection *connection, const char *sql, TimestampTz deadline)
 void
 sw_request_check(SwRequest *request)
 {
+	if (unlikely(request->held))
+		elog(ERROR, "a request was read before sw_snapshot_sent");
 	if (unlikely(request->error != NULL))
 		sw_error_raise(request->error, request->pool->node_id, request->filter,
 					   request->filter_arg);
@@ -196,7 +201,10 @@ sw_request_next(SwRequest *request)
 	release_row(request);
 	while (!is_readable(request))
 		make_progress(request->connection);
-	sw_request_check(request);
+
+	/* An error comes after the rows that preceded it, which may be all that the reader wants. */
+	if (!sw_rows_available(request))
+		sw_request_check(request);
 	return sw_rows_next(request);
 }
 

@@ -9,22 +9,9 @@
 #include "deadlock.h"
 #include "decision.h"
 #include "point.h"
+#include "snapshot.h"
 
-SwSnapshot *
-sw_snapshot_of(EState *estate)
-{
-	return (SwSnapshot *) estate;
-}
-
-void
-sw_snapshot_expect(SwSnapshot *snapshot, int node_id, SwIntent intent, bool later)
-{
-}
-
-void
-sw_snapshot_sent(SwSnapshot *snapshot)
-{
-}
+static uint64 writes = 0;
 
 void
 sw_remote_init(void)
@@ -38,58 +25,137 @@ sw_remote_init(void)
 	sw_pool_init();
 	sw_transaction_init();
 	sw_activity_init();
+	sw_snapshot_init();
 }
 
+/* A notice is the one thing that a server sends at once, in the middle of a statement. */
 const char *
 sw_remote_worker_sql(void)
 {
-	return "CREATE OR REPLACE FUNCTION shardwright.snapshot_taken() RETURNS boolean "
-		   "LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 AS $$BEGIN RAISE INFO ''; RETURN true; END$$;"
-		   "CREATE OR REPLACE FUNCTION shardwright.open_query() RETURNS refcursor "
-		   "LANGUAGE plpgsql STABLE AS $$DECLARE rows refcursor := 'query'; BEGIN "
-		   "OPEN rows NO SCROLL FOR EXECUTE pg_catalog.current_setting('shardwright.query'); "
-		   "RETURN rows; END$$";
+	return psprintf("CREATE OR REPLACE FUNCTION shardwright.snapshot_taken() RETURNS boolean "
+					"LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 "
+					"AS $$BEGIN RAISE INFO ''; RETURN true; END$$;\n%s",
+					sw_anchor_worker_sql());
 }
 
-/* Rows of a stream could fail to be kept after the worker has committed. */
-static bool
-may_commit_alone(const SwCommand *command)
+uint64
+sw_route_writes(void)
 {
-	return (command->flags & (SW_COMMAND_SOLE | SW_COMMAND_STREAM | SW_COMMAND_SCRIPT |
-							  SW_COMMAND_COPY)) == SW_COMMAND_SOLE &&
+	return writes;
+}
+
+/* Completes the commits that are in doubt on the node. */
+void
+sw_route_settle(SwPool *pool)
+{
+	ErrorData *error = sw_recovery_settle(pool, SW_NO_DEADLINE);
+
+	if (unlikely(error != NULL))
+		sw_error_raise_and_free(error);
+}
+
+/* A new snapshot must include all that has been seen to commit on another node. */
+static void
+await_decided_commits(SwPool *pool)
+{
+	if (pool->main != NULL && IsolationUsesXactSnapshot())
+		return;
+	sw_gate_before_snapshot_on(sw_node_bit(pool->node_id));
+	sw_route_settle(pool);
+}
+
+SwRoute
+sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwIntent intent, int flags)
+{
+	bool reads = intent == SW_INTENT_READ;
+	bool may_be_abandoned =
+		reads && (snapshot != NULL ? !snapshot->reads_to_end : (flags & SW_COMMAND_STREAM) != 0);
+	bool transaction = pool->main != NULL || !reads || IsolationUsesXactSnapshot();
+
+	return (SwRoute){.connection = pool->main != NULL ? pool->main : sw_pool_take(pool),
+					 .level = reads && snapshot != NULL ? snapshot->level
+														: GetCurrentTransactionNestLevel(),
+					 .transaction = transaction,
+					 .guarded = transaction && may_be_abandoned};
+}
+
+void
+sw_route_send(SwRequest *request, const SwSnapshot *snapshot, SwIntent intent,
+			  const SwCommand *command)
+{
+	SwPool *pool = request->pool;
+
+	await_decided_commits(pool);
+	if (intent == SW_INTENT_WRITE && IsolationUsesXactSnapshot())
+		sw_view_before_write(pool);
+
+	SwRoute route = sw_route_choose(pool, snapshot, intent, command->flags);
+
+	sw_request_send(request, &route, command);
+	if (route.transaction)
+		route.connection->intent = Max(route.connection->intent, intent);
+}
+
+static bool
+may_commit_alone(SwIntent intent, int flags)
+{
+	return intent == SW_INTENT_WRITE &&
+		   (flags & (SW_COMMAND_SOLE | SW_COMMAND_SCRIPT | SW_COMMAND_COPY)) == SW_COMMAND_SOLE &&
 		   sw_transaction_pools() == NIL && !IsolationUsesXactSnapshot() &&
 		   sw_activity_statement_is_transaction();
+}
+
+static bool
+joins_volley(const SwSnapshot *snapshot, SwIntent intent, int flags)
+{
+	return snapshot != NULL && list_length(snapshot->nodes) > 1 && !IsolationUsesXactSnapshot() &&
+		   (intent != SW_INTENT_WRITE || (flags & SW_COMMAND_SIGNALS));
+}
+
+/* A worker cannot lock rows under an anchor's snapshot, so nothing could hide the later writes. */
+static void
+check_locking_cursor(const SwSnapshot *snapshot, const SwPool *pool)
+{
+	if (snapshot->cursor && pool->last_write > snapshot->writes_before)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot start a cursor that locks rows after later writes on worker %s",
+						pool->address->label),
+				 errhint("Fetch the cursor's first row before you write.")));
 }
 
 SwRequest *
 sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwCommand *command)
 {
 	SwPool *pool = sw_pool_of(node_id);
-	bool alone = intent == SW_INTENT_WRITE && may_commit_alone(command);
+	bool alone = may_commit_alone(intent, command->flags);
+	SwRoute route = {.level = snapshot != NULL ? snapshot->level : 1};
 
+	if (IsolationUsesXactSnapshot())
+		sw_isolation_use_worker(pool);
 	sw_transaction_use(pool);
-	sw_gate_before_snapshot_on(sw_node_bit(node_id));
+	if (intent == SW_INTENT_WRITE)
+	{
+		sw_snapshot_before_write(node_id);
+		pool->last_write = ++writes;
+	}
+	else if (intent == SW_INTENT_LOCK && snapshot != NULL)
+		check_locking_cursor(snapshot, pool);
 
-	ErrorData *error = sw_recovery_settle(pool, SW_NO_DEADLINE);
-
-	if (error != NULL)
-		sw_error_raise_and_free(error);
-
-	SwRoute route = {.connection = pool->main != NULL ? pool->main : sw_pool_take(pool),
-					 .level = GetCurrentTransactionNestLevel()};
 	SwRequest *request = sw_request_create(pool, command->flags);
 
 	if (alone)
 	{
+		await_decided_commits(pool);
+		route.connection = sw_pool_take(pool);
 		sw_commit_alone(request, &route, command);
-		return request;
 	}
-	route.transaction =
-		pool->main != NULL || intent != SW_INTENT_READ || IsolationUsesXactSnapshot();
-	route.guarded = route.transaction && intent == SW_INTENT_READ &&
-					(snapshot != NULL || (command->flags & SW_COMMAND_STREAM));
-	sw_request_send(request, &route, command);
-	if (route.transaction)
-		route.connection->intent = Max(route.connection->intent, intent);
+	else if (intent == SW_INTENT_READ && snapshot != NULL && snapshot->token != 0 &&
+			 sw_view_route(snapshot->token, pool, &route))
+		sw_request_send(request, &route, command);
+	else if (joins_volley(snapshot, intent, command->flags))
+		sw_volley_add(snapshot, request, intent, command);
+	else
+		sw_route_send(request, snapshot, intent, command);
 	return request;
 }

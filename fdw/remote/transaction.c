@@ -14,8 +14,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "connection.h"
 #include "gate.h"
+#include "snapshot.h"
 
 /* How long a worker has to stop and roll back. After that its connection is closed. */
 #define ABORT_TIMEOUT_MS 500
@@ -153,7 +153,8 @@ sw_transaction_send_prelude(const SwRoute *route)
 		connection->guard = SW_GUARD_NONE;
 	}
 	if (connection->guard != SW_GUARD_NONE &&
-		(!route->guarded || needs_settings || needs_savepoint))
+		(!route->guarded || connection->guard == SW_GUARD_KEPT || needs_settings ||
+		 needs_savepoint))
 	{
 		sw_pipeline_control(connection, "RELEASE guard");
 		connection->guard = SW_GUARD_NONE;
@@ -206,7 +207,7 @@ forgive(SwConnection *connection)
 }
 
 static void
-for_each_connection(void (*action)(SwConnection *, TimestampTz), TimestampTz deadline)
+for_each_connection(void (*action)(SwConnection *))
 {
 	ListCell *cell;
 	dlist_iter iter;
@@ -214,12 +215,12 @@ for_each_connection(void (*action)(SwConnection *, TimestampTz), TimestampTz dea
 	foreach(cell, used_pools)
 	{
 		dlist_foreach(iter, &((SwPool *) lfirst(cell))->connections)
-			action(dlist_container(SwConnection, in_pool, iter.cur), deadline);
+			action(dlist_container(SwConnection, in_pool, iter.cur));
 	}
 }
 
 static void
-roll_back(SwConnection *connection, TimestampTz deadline)
+roll_back(SwConnection *connection)
 {
 	if (connection->ending)
 		return;
@@ -238,14 +239,14 @@ roll_back(SwConnection *connection, TimestampTz deadline)
 }
 
 static void
-await_rollback(SwConnection *connection, TimestampTz deadline)
+await_rollback(SwConnection *connection)
 {
-	if (!sw_pipeline_drain(connection, deadline))
+	if (!sw_pipeline_drain(connection, sw_deadline_in(ABORT_TIMEOUT_MS)))
 		sw_connection_give_up(connection);
 }
 
 static void
-roll_back_to_savepoint(SwConnection *connection, TimestampTz deadline)
+roll_back_to_savepoint(SwConnection *connection)
 {
 	int level = GetCurrentTransactionNestLevel();
 	char sql[64];
@@ -268,13 +269,13 @@ roll_back_to_savepoint(SwConnection *connection, TimestampTz deadline)
 	bool behind_cursor = connection->step_count > 0;
 
 	sw_pipeline_send_now(connection, sql);
-	if (!behind_cursor)
-		await_rollback(connection, sw_deadline_in(SUBABORT_TIMEOUT_MS));
+	if (!behind_cursor && !sw_pipeline_drain(connection, sw_deadline_in(SUBABORT_TIMEOUT_MS)))
+		sw_connection_give_up(connection);
 }
 
 /* The savepoint passes to the parent, unless that has its own. */
 static void
-merge_into_parent(SwConnection *connection, TimestampTz deadline)
+merge_into_parent(SwConnection *connection)
 {
 	int level = GetCurrentTransactionNestLevel();
 	int count = list_length(connection->savepoints);
@@ -295,13 +296,16 @@ merge_into_parent(SwConnection *connection, TimestampTz deadline)
 static void
 on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
 {
-	if (event == SUBXACT_EVENT_COMMIT_SUB)
-		for_each_connection(merge_into_parent, SW_NO_DEADLINE);
-	else if (event == SUBXACT_EVENT_ABORT_SUB)
-	{
+	int level = GetCurrentTransactionNestLevel();
+	bool committed = event == SUBXACT_EVENT_COMMIT_SUB;
+
+	if (!committed && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	if (!committed)
 		sw_gate_leave();
-		for_each_connection(roll_back_to_savepoint, SW_NO_DEADLINE);
-	}
+	for_each_connection(committed ? merge_into_parent : roll_back_to_savepoint);
+	sw_snapshot_end_level(level, committed);
+	sw_view_end_level(level, committed);
 }
 
 static void
@@ -309,16 +313,25 @@ forget_transaction(void)
 {
 	ListCell *cell;
 
+	sw_snapshot_end_level(1, false);
+	sw_view_forget_all();
 	sw_rows_discard_spills();
 	foreach(cell, used_pools)
-		sw_pool_trim(lfirst(cell));
+	{
+		SwPool *pool = lfirst(cell);
+
+		pool->view_missed = false;
+
+		sw_pool_trim(pool);
+	}
 	used_pools = NIL;
 	sw_pool_close_if_options_changed();
+	sw_isolation_reset();
 	sw_activity_reset();
 }
 
 static void
-refuse_prepare(SwConnection *connection, TimestampTz deadline)
+refuse_prepare(SwConnection *connection)
 {
 	if (connection->in_transaction && connection->intent != SW_INTENT_READ)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -333,7 +346,7 @@ on_transaction_event(XactEvent event, void *arg)
 	switch (event)
 	{
 		case XACT_EVENT_PRE_PREPARE:
-			for_each_connection(refuse_prepare, SW_NO_DEADLINE);
+			for_each_connection(refuse_prepare);
 			sw_commit_before_local();
 			break;
 		case XACT_EVENT_PRE_COMMIT:
@@ -347,9 +360,8 @@ on_transaction_event(XactEvent event, void *arg)
 		case XACT_EVENT_ABORT:
 			sw_gate_leave();
 			sw_commit_abort();
-			for_each_connection(roll_back, SW_NO_DEADLINE);
-			if (used_pools != NIL)
-				for_each_connection(await_rollback, sw_deadline_in(ABORT_TIMEOUT_MS));
+			for_each_connection(roll_back);
+			for_each_connection(await_rollback);
 			forget_transaction();
 			break;
 		default:

@@ -1,0 +1,390 @@
+/*
+ * Follows statements through the executor, and decides which need lasting views of the workers.
+ *
+ * Most do not. A single command has its worker's own snapshot, and commands that are sent to
+ * several workers at once take theirs inside the gate (volley.c). Views (view.c) serve the rest:
+ * cursors, plans that ask a worker twice or read local tables too, and the queries of stable
+ * functions.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "tcop/pquery.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "snapshot.h"
+
+/* An executor that is running, and so may be calling functions. */
+typedef struct Frame
+{
+	const struct Frame *outer;
+	QueryDesc *query;
+	int level;
+} Frame;
+
+static ExecutorStart_hook_type next_start;
+static ExecutorRun_hook_type next_run;
+static ExecutorEnd_hook_type next_end;
+static object_access_hook_type next_access;
+
+static dlist_head live = DLIST_STATIC_INIT(live);
+static const Frame *running = NULL;
+static uint64 stable_calls_prepared = 0;
+
+/* Copies of a snapshot keep this field, which only dirty snapshots use and new ones have at 0. */
+#define TOKEN_OF(snapshot) ((snapshot)->speculativeToken)
+
+static SwSnapshot *
+find(const EState *estate)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &live)
+	{
+		SwSnapshot *snapshot = dlist_container(SwSnapshot, in_live, iter.cur);
+
+		if (snapshot->estate == estate)
+			return snapshot;
+	}
+	return NULL;
+}
+
+static void
+retire(void *arg)
+{
+	SwSnapshot *snapshot = arg;
+
+	if (snapshot->live)
+		dlist_delete(&snapshot->in_live);
+	snapshot->live = false;
+}
+
+SwSnapshot *
+sw_snapshot_of(EState *estate)
+{
+	SwSnapshot *snapshot = find(estate);
+
+	if (snapshot != NULL)
+		return snapshot;
+	snapshot = MemoryContextAllocZero(estate->es_query_cxt, sizeof(SwSnapshot));
+	snapshot->estate = estate;
+	snapshot->writes_before = sw_route_writes();
+	snapshot->level = GetCurrentTransactionNestLevel();
+	snapshot->on_reset = (MemoryContextCallback){.func = retire, .arg = snapshot};
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &snapshot->on_reset);
+	dlist_push_head(&live, &snapshot->in_live);
+	snapshot->live = true;
+	return snapshot;
+}
+
+void
+sw_snapshot_expect(SwSnapshot *snapshot, int node_id, SwIntent intent, bool later)
+{
+	MemoryContext caller = MemoryContextSwitchTo(snapshot->estate->es_query_cxt);
+
+	if (list_member_int(snapshot->nodes, node_id))
+		later = true;
+	else
+		snapshot->nodes = lappend_int(snapshot->nodes, node_id);
+	if (intent == SW_INTENT_READ)
+		snapshot->nodes_read = list_append_unique_int(snapshot->nodes_read, node_id);
+	snapshot->later |= later;
+	MemoryContextSwitchTo(caller);
+}
+
+bool
+sw_snapshot_token_is_live(SwToken token)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &live)
+	{
+		if (dlist_container(SwSnapshot, in_live, iter.cur)->token == token)
+			return token != 0;
+	}
+	return false;
+}
+
+void
+sw_snapshot_end_level(int level, bool committed)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &live)
+	{
+		SwSnapshot *snapshot = dlist_container(SwSnapshot, in_live, iter.cur);
+
+		if (snapshot->level >= level && committed && level > 1)
+			snapshot->level = level - 1;
+		else if (snapshot->level >= level)
+			retire(snapshot);
+	}
+}
+
+static TransactionId *
+copy_xids(TransactionId *old, int old_count, const TransactionId *xids, int count)
+{
+	if (count > old_count)
+		old = MemoryContextAlloc(TopTransactionContext, count * sizeof(TransactionId));
+	if (count > 0)
+		memcpy(old, xids, count * sizeof(TransactionId));
+	return old;
+}
+
+/*
+ * Moves a snapshot that has not been used yet on to a later one, in place, because scans already
+ * point to it. Its xmin is what it is registered by, and an early one is still true.
+ */
+void
+sw_snapshot_overwrite(Snapshot snapshot, Snapshot later)
+{
+	if (snapshot == later)
+		return;
+	Assert(snapshot->copied);
+	snapshot->xip = copy_xids(snapshot->xip, (int) snapshot->xcnt, later->xip, (int) later->xcnt);
+	snapshot->xcnt = later->xcnt;
+	snapshot->subxip = copy_xids(snapshot->subxip, snapshot->suboverflowed ? 0 : snapshot->subxcnt,
+								 later->subxip, later->subxcnt);
+	snapshot->subxcnt = later->subxcnt;
+	snapshot->suboverflowed = later->suboverflowed;
+	snapshot->xmax = later->xmax;
+}
+
+static Relation
+relation_of(PlanState *state)
+{
+	switch (nodeTag(state))
+	{
+		case T_SeqScanState:
+		case T_SampleScanState:
+		case T_IndexScanState:
+		case T_IndexOnlyScanState:
+		case T_BitmapHeapScanState:
+		case T_TidScanState:
+		case T_TidRangeScanState:
+		case T_CustomScanState:
+			return ((ScanState *) state)->ss_currentRelation;
+		case T_ModifyTableState:
+			return ((ModifyTableState *) state)->resultRelInfo->ri_RelationDesc;
+		default:
+			return NULL;
+	}
+}
+
+/* Of those that other sessions can write together with distributed ones. */
+static bool
+uses_local_table(PlanState *state, void *context)
+{
+	Relation relation = relation_of(state);
+
+	if (relation != NULL && RELKIND_HAS_STORAGE(relation->rd_rel->relkind) &&
+		!IsCatalogRelation(relation) && !RelationUsesLocalBuffers(relation))
+		return true;
+	return planstate_tree_walker(state, uses_local_table, context);
+}
+
+static bool
+is_one_node(const QueryDesc *query)
+{
+	const PlanState *top = query->planstate;
+
+	return IsA(top, CustomScanState) && top->lefttree == NULL &&
+		   ((const CustomScanState *) top)->custom_ps == NIL &&
+		   query->estate->es_subplanstates == NIL;
+}
+
+static bool
+query_uses_local_table(const QueryDesc *query)
+{
+	ListCell *cell;
+
+	/* A data-modifying CTE that nothing refers to hangs from no plan node. */
+	foreach(cell, query->estate->es_auxmodifytables)
+	{
+		if (uses_local_table(lfirst(cell), NULL))
+			return true;
+	}
+	return uses_local_table(query->planstate, NULL);
+}
+
+/* Other statements can run between a cursor's start and its first row. */
+static bool
+is_cursor(void)
+{
+	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
+		   ActivePortal->name[0] != '\0';
+}
+
+/* The outermost running statement whose snapshot this is. */
+static const Frame *
+find_sharer(Snapshot snapshot)
+{
+	const Frame *found = NULL;
+
+	for (const Frame *frame = running; frame != NULL; frame = frame->outer)
+	{
+		Snapshot other = frame->query->snapshot;
+
+		if (other != NULL && TOKEN_OF(other) == TOKEN_OF(snapshot) &&
+			other->curcid == snapshot->curcid)
+			found = frame;
+	}
+	return found;
+}
+
+/* Nobody knows where a function's next query will go, so this takes a view of every node. */
+static SwToken
+share_views(const Frame *sharer, const List *needed)
+{
+	SwSnapshot *outer = sw_snapshot_of(sharer->query->estate);
+
+	outer->level = Min(outer->level, sharer->level);
+	outer->token = TOKEN_OF(sharer->query->snapshot);
+	if (IsolationUsesXactSnapshot())
+		sw_view_defer(outer->token, needed);
+	else
+		sw_view_take(&(SwViewRequest){.token = outer->token,
+									  .level = GetCurrentTransactionNestLevel(),
+									  .needed = needed,
+									  .others_too = true,
+									  .at_once = true});
+	return outer->token;
+}
+
+/* What a volatile function writes must be hidden from the stable ones that its caller runs next. */
+void
+sw_snapshot_before_write(int node_id)
+{
+	for (const Frame *frame = running; frame != NULL; frame = frame->outer)
+	{
+		const SwSnapshot *snapshot = find(frame->query->estate);
+
+		if (snapshot != NULL && snapshot->calls_stable &&
+			(frame->query->operation == CMD_SELECT ||
+			 frame->query->snapshot->curcid < GetCurrentCommandId(false)))
+			share_views(frame, list_make1_int(node_id));
+	}
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int part, void *arg)
+{
+	if (next_access != NULL)
+		next_access(access, class_id, object_id, part, arg);
+	if (access == OAT_FUNCTION_EXECUTE && object_id >= FirstNormalObjectId &&
+		func_volatile(object_id) == PROVOLATILE_STABLE)
+		stable_calls_prepared++;
+}
+
+static void
+take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
+{
+	bool local = !is_one_node(query) && query_uses_local_table(query);
+
+	if (!snapshot->later && !local && !snapshot->cursor)
+		return;
+	snapshot->token = TOKEN_OF(query->snapshot);
+	if (IsolationUsesXactSnapshot())
+		sw_view_defer(snapshot->token, snapshot->nodes_read);
+	else
+		sw_view_take(&(SwViewRequest){
+			.token = snapshot->token,
+			.level = snapshot->level,
+			.needed = snapshot->nodes_read,
+			.at_once = snapshot->cursor,
+			.local = local && unused && !IsInParallelMode() ? query->snapshot : NULL});
+}
+
+static void
+on_executor_start(QueryDesc *query, int flags)
+{
+	static SwToken last_token = 0;
+	ExecutorStart_hook_type start = next_start != NULL ? next_start : standard_ExecutorStart;
+
+	if (query->snapshot == NULL || query->snapshot->snapshot_type != SNAPSHOT_MVCC ||
+		IsParallelWorker())
+	{
+		start(query, flags);
+		return;
+	}
+	if (IsolationUsesXactSnapshot())
+		sw_isolation_begin_statement(query->snapshot);
+
+	uint64 stable_calls_before = stable_calls_prepared;
+	bool unused = TOKEN_OF(query->snapshot) == 0;
+	const Frame *sharer = unused ? NULL : find_sharer(query->snapshot);
+
+	if (sharer == NULL)
+		TOKEN_OF(query->snapshot) = ++last_token != 0 ? last_token : ++last_token;
+	start(query, flags);
+	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+	if (IsolationIsSerializable() && query_uses_local_table(query))
+		sw_isolation_use_coordinator();
+	if (stable_calls_prepared != stable_calls_before)
+		sw_snapshot_of(query->estate)->calls_stable = true;
+
+	SwSnapshot *snapshot = find(query->estate);
+
+	if (snapshot == NULL)
+		return;
+	snapshot->cursor = is_cursor();
+	if (snapshot->nodes_read == NIL)
+		return;
+	if (sharer != NULL)
+		snapshot->token = share_views(sharer, snapshot->nodes_read);
+	else
+		take_views(snapshot, query, unused);
+}
+
+static void
+on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECUTOR_RUN_PARAMETERS)
+{
+	SwSnapshot *snapshot = find(query->estate);
+	Frame frame = {running, query, GetCurrentTransactionNestLevel()};
+
+	if (snapshot != NULL)
+		snapshot->reads_to_end = count == 0 && snapshot->token == 0 &&
+								 list_length(snapshot->nodes) == 1 && is_one_node(query);
+	running = &frame;
+	PG_TRY();
+	{
+		(next_run != NULL ? next_run : standard_ExecutorRun)(query, direction,
+															 count SW_EXECUTOR_RUN_ARGUMENTS);
+	}
+	PG_FINALLY();
+	{
+		running = frame.outer;
+	}
+	PG_END_TRY();
+}
+
+static void
+on_executor_end(QueryDesc *query)
+{
+	(next_end != NULL ? next_end : standard_ExecutorEnd)(query);
+	sw_view_release_unused();
+}
+
+void
+sw_snapshot_init(void)
+{
+	next_start = ExecutorStart_hook;
+	ExecutorStart_hook = on_executor_start;
+	next_run = ExecutorRun_hook;
+	ExecutorRun_hook = on_executor_run;
+	next_end = ExecutorEnd_hook;
+	ExecutorEnd_hook = on_executor_end;
+	next_access = object_access_hook;
+	object_access_hook = on_object_access;
+}

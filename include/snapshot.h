@@ -1,0 +1,84 @@
+/*
+ * How a statement keeps one view of the workers. Private to fdw/remote/.
+ */
+#ifndef SW_SNAPSHOT_H
+#define SW_SNAPSHOT_H
+
+#include "connection.h"
+
+/* Statements that share a local snapshot, such as those of a stable function, share a token. */
+typedef uint32 SwToken;
+
+struct SwSnapshot
+{
+	dlist_node in_live;
+	bool live;
+	MemoryContextCallback on_reset;
+	EState *estate;
+	SwToken token; /* 0 unless it has views */
+	int level;	   /* it dies when this nesting level aborts */
+
+	uint64 writes_before;
+	List *nodes;	  /* ids of those expected */
+	List *nodes_read; /* ids of those expected with SW_INTENT_READ */
+	bool later;		  /* its commands cannot all be sent at once */
+	bool cursor;
+	bool calls_stable; /* a user's function that may run queries under its snapshot */
+	bool reads_to_end; /* no read will be abandoned unless the statement fails */
+	List *volley;	   /* the commands held back until sw_snapshot_sent */
+};
+
+/* snapshot.c */
+extern void sw_snapshot_init(void);
+extern void sw_snapshot_before_write(int node_id);
+extern bool sw_snapshot_token_is_live(SwToken token);
+extern void sw_snapshot_end_level(int level, bool committed);
+extern void sw_snapshot_overwrite(Snapshot snapshot, Snapshot later);
+
+/* view.c */
+typedef struct SwViewRequest
+{
+	SwToken token; /* 0 for the view of a REPEATABLE READ transaction */
+	int level;
+	const List *needed; /* node ids */
+	bool others_too;	/* those of the other nodes that can be reached */
+	bool at_once;		/* even a single node's snapshot must be taken before we return */
+	Snapshot local;		/* to be refreshed at the same instant, or NULL */
+} SwViewRequest;
+
+extern void sw_view_take(const SwViewRequest *request);
+extern void sw_view_defer(SwToken token, const List *node_ids);
+extern void sw_view_before_write(SwPool *pool);
+extern bool sw_view_route(SwToken token, SwPool *pool, SwRoute *route);
+extern void sw_view_missed(SwPool *pool);
+extern void sw_view_release_unused(void);
+extern void sw_view_end_level(int level, bool committed);
+extern void sw_view_forget_all(void);
+
+/* anchor.c */
+extern void sw_anchor_send_declare(SwConnection *connection, uint64 anchor);
+extern void sw_anchor_send_close(SwConnection *connection, uint64 anchor);
+extern const SwCommand *sw_anchor_send_open(SwConnection *connection, uint64 anchor,
+											const SwCommand *command);
+extern const char *sw_anchor_worker_sql(void);
+
+/* isolation.c */
+extern void sw_isolation_begin_statement(Snapshot snapshot);
+extern void sw_isolation_note_import(void);
+extern void sw_isolation_use_coordinator(void);
+extern void sw_isolation_use_worker(SwPool *pool);
+extern void sw_isolation_reset(void);
+
+/* volley.c */
+extern void sw_volley_add(SwSnapshot *snapshot, SwRequest *request, SwIntent intent,
+						  const SwCommand *command);
+
+/* route.c */
+extern uint64 sw_route_writes(void); /* how many this backend has started */
+extern void sw_route_settle(SwPool *pool);
+extern SwRoute sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwIntent intent,
+							   int flags);
+extern void sw_route_send(SwRequest *request, const SwSnapshot *snapshot, SwIntent intent,
+						  const SwCommand *command);
+
+#endif

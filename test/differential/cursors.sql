@@ -1,0 +1,104 @@
+-- A statement or an open cursor sees the transaction's earlier writes, and never its later ones.
+CREATE TYPE mood AS ENUM ('low', 'hi''gh');
+CREATE TABLE t (k int PRIMARY KEY, v int, m mood, f float8, s text);
+CREATE TABLE big (k int, v int);
+SELECT create_distributed_table('t', 'k', shard_count => 4); -- @dist
+SELECT create_distributed_table('big', 'k', shard_count => 4); -- @dist
+INSERT INTO t SELECT i, i, 'hi''gh', 0.1::float8 + 0.2, 'a$1''\' FROM generate_series(1, 8) i;
+INSERT INTO big SELECT i, i FROM generate_series(1, 100000) i;
+
+CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql STABLE AS
+    'BEGIN RETURN (SELECT sum(v) FROM t); END';
+CREATE FUNCTION bump() RETURNS int LANGUAGE plpgsql AS
+    'BEGIN UPDATE t SET v = v + 1; RETURN 0; END';
+CREATE FUNCTION open_with(mood, float8, text, int[], int) RETURNS refcursor LANGUAGE plpgsql AS $$
+DECLARE
+    c refcursor := 'with_parameters';
+BEGIN
+    OPEN c FOR SELECT k, v FROM t
+        WHERE m = $1 AND f = $2 AND s = $3 AND s <> '$2' AND k = ANY ($4) AND v IS DISTINCT FROM $5
+        ORDER BY k;
+    RETURN c;
+END
+$$;
+SET plan_cache_mode = force_generic_plan;
+
+SELECT $script$
+DECLARE before_writes SCROLL CURSOR FOR SELECT k, v FROM t ORDER BY k;
+DECLARE second CURSOR FOR SELECT sum(v) FROM t;
+DECLARE third CURSOR FOR SELECT sum(v) + 1 FROM t;
+DECLARE one_row CURSOR FOR SELECT v FROM t WHERE k = 1;
+UPDATE t SET v = v + 100;
+DECLARE between_writes CURSOR FOR SELECT k, v FROM t ORDER BY k;
+SET LOCAL extra_float_digits = -3;
+SELECT open_with('hi''gh', 0.1::float8 + 0.2, 'a$1''\', '{1,2,3,NULL}', NULL);
+SAVEPOINT s;
+DELETE FROM t WHERE k > 4;
+FETCH 2 FROM between_writes;
+ROLLBACK TO s;
+UPDATE t SET v = v + 1000;
+FETCH ALL FROM before_writes;
+FETCH FIRST FROM before_writes;
+FETCH ALL FROM between_writes;
+FETCH ALL FROM with_parameters;
+FETCH second;
+FETCH third;
+FETCH one_row;
+CLOSE ALL;
+SELECT i, bump(), (SELECT sum(v) FROM t WHERE v > i), total() FROM generate_series(1, 3) i;
+SELECT i, bump(), total() FROM generate_series(1, 3) i;
+SELECT total();
+INSERT INTO big SELECT k + 100000, v FROM big WHERE k <= 30000;
+SELECT count(*) FROM big;
+DECLARE long CURSOR FOR SELECT v FROM big;
+MOVE 10 IN long;
+SAVEPOINT s;
+MOVE 10 IN long;
+DELETE FROM big WHERE k < 50000;
+ROLLBACK TO s;
+MOVE ALL IN long;
+$script$ AS script \gset
+
+BEGIN;
+:script
+ROLLBACK;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+:script
+ROLLBACK;
+
+-- Rows that nobody fetches cannot fail the transaction, wherever the worker has got to.
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+UPDATE t SET v = v + 1;
+SELECT count(*) FROM (SELECT FROM big WHERE 1 / (k - 99999) < 5 AND random() < 2 LIMIT 1) s;
+DECLARE risky CURSOR FOR SELECT 1 AS one FROM big WHERE 1 / (k - 99999) < 5;
+FETCH risky;
+UPDATE t SET v = v + 1;
+FETCH risky;
+CLOSE risky;
+COMMIT;
+SELECT total();
+
+BEGIN;
+UPDATE t SET v = v + 1;
+DECLARE held CURSOR WITH HOLD FOR SELECT sum(v) FROM t;
+UPDATE t SET v = v + 1;
+COMMIT;
+FETCH held;
+
+-- Rows spill while a second scan needs their connection.
+SET work_mem = '64kB';
+DO $$
+DECLARE
+    r record;
+    seen bigint := 0;
+BEGIN
+    UPDATE t SET v = 0;
+    FOR r IN SELECT k, NULLIF(v % 3, 0) AS v FROM big LOOP
+        seen := seen + coalesce(r.v, 7);
+        IF r.k % 10000 = 1 THEN
+            UPDATE t SET v = v + 1;
+        END IF;
+    END LOOP;
+    RAISE NOTICE '% %', seen, total();
+END
+$$;
