@@ -111,7 +111,8 @@ extern int sw_request_wait_any(SwRequest **requests, int count);
 /* Waits for the end, frees the request and returns the number of rows in its command tag. */
 extern uint64 sw_request_finish(SwRequest *request);
 
-/* Frees a read whose other rows are not wanted. Nothing that it meets later harms the transaction.
+/* Frees a read whose other rows are not wanted. With SW_COMMAND_STREAM, it is stopped, and nothing
+ * that it meets later harms the transaction.
  */
 extern void sw_request_abandon(SwRequest *request);
 

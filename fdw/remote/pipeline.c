@@ -219,7 +219,10 @@ take_rows(const SwStep *step, PGresult *result)
 		PQclear(result);
 		return;
 	}
-	step->request->processed = strtou64(PQcmdTuples(result), NULL, 10);
+
+	/* With rows in chunks, the tag may come with the last chunk rather than after it. */
+	if (*PQcmdStatus(result) != '\0')
+		step->request->processed = strtou64(PQcmdTuples(result), NULL, 10);
 	sw_rows_add_result(step->request, result);
 }
 

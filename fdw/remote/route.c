@@ -69,7 +69,7 @@ sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwIntent intent, int f
 {
 	bool reads = intent == SW_INTENT_READ;
 	bool may_be_abandoned =
-		reads && (snapshot != NULL ? !snapshot->reads_to_end : (flags & SW_COMMAND_STREAM) != 0);
+		reads && (flags & SW_COMMAND_STREAM) && (snapshot == NULL || !snapshot->reads_to_end);
 	bool transaction = pool->main != NULL || !reads || IsolationUsesXactSnapshot();
 
 	return (SwRoute){.connection = pool->main != NULL ? pool->main : sw_pool_take(pool),
