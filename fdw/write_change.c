@@ -266,8 +266,11 @@ change_latest_version(SwWrite *write, const SwPendingRow *missed)
 	EvalPlanQualSetSlot(&write->recheck,
 						ExecStoreMinimalTuple(missed->source, write->source_row, false));
 
+	/* The recheck's executor state is made in the current context, and outlasts the batch. */
+	MemoryContext caller = MemoryContextSwitchTo(write->node.ss.ps.state->es_query_cxt);
 	TupleTableSlot *source = EvalPlanQual(&write->recheck, write->relation, target, latest);
 
+	MemoryContextSwitchTo(caller);
 	if (TupIsNull(source))
 		return NULL;
 	read_old_row(write, source);

@@ -78,6 +78,18 @@ typedef struct SwSelect
 	Cost cost;
 } SwSelect;
 
+/* One way of making a join relation from two others. */
+typedef struct SwJoinCase
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	RelOptInfo *outer;
+	RelOptInfo *inner;
+	JoinType type;
+	SpecialJoinInfo *special;
+	List *restrictions;
+} SwJoinCase;
+
 /* The cost of moving one row between the coordinator and a worker. */
 #define SW_ROW_TRANSFER_COST 0.03
 
@@ -87,6 +99,11 @@ extern bool sw_offer_add_fragment(RelOptInfo *rel, SwFragment *fragment);
 extern List *sw_offer_selects(PlannerInfo *root, RelOptInfo *rel); /* copies, without outputs */
 extern const SwSelect *sw_offer_select(const RelOptInfo *rel);
 extern void sw_offer_add_select(RelOptInfo *rel, SwSelect *select);
+
+/* Ways of making the query's whole FROM clause on the coordinator, with a fragment as inner side.
+ */
+extern void sw_offer_add_last_join(const SwJoinCase *join);
+extern List *sw_offer_last_joins(const RelOptInfo *rel);
 
 /* fragment.c */
 extern void sw_fragment_set_callbacks(FdwRoutine *routine);
@@ -105,6 +122,9 @@ extern SwFragment *sw_join_make(PlannerInfo *root, RelOptInfo *rel, JoinType typ
 /* join_paths.c */
 extern void sw_join_init(void);
 
+/* A copy of the relation without paths, for rows that only one particular join may use. */
+extern RelOptInfo *sw_join_stand_in(const RelOptInfo *rel);
+
 /* upper.c */
 extern void sw_upper_init(void);
 extern bool sw_upper_complete(PlannerInfo *root, SwSelect *select, List *outputs);
@@ -113,6 +133,10 @@ extern void sw_upper_add_path(RelOptInfo *rel, const SwSelect *select, Path *pat
 /* aggregate.c: for GROUP BY, and for DISTINCT as grouping by every output. */
 extern void sw_aggregate_add_paths(PlannerInfo *root, SwSelect *select, RelOptInfo *grouped,
 								   PathTarget *target, List *clauses, List *having);
+
+/* aggregate_join.c */
+extern void sw_aggregate_join_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
+										List *having);
 
 /* insert_select.c */
 extern void sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final);
@@ -129,6 +153,7 @@ extern bool sw_spread_has_key(List *keys, Node *expr);
 extern bool sw_select_collect_inputs(Node *node, SwInputs *inputs);
 extern SwSelect *sw_select_make(SwFragment *from);
 extern List *sw_select_orderings(PlannerInfo *root, List *clauses);
+extern List *sw_select_expressions(List *orderings);
 extern SortGroupClause *sw_select_grouping_clause(Oid type); /* NULL without an equality */
 extern const char *sw_select_orderings_refusal(List *orderings);
 

@@ -8,6 +8,8 @@
 
 typedef struct SwSplit
 {
+	PlannerInfo *root;
+	Relids nullable; /* what the workers aggregate, if an outer join comes after them */
 	const SwSpread *spread;
 	bool regroups;		/* some aggregate of the query is known to need extra_groups */
 	List *partials;		/* aggregates for the workers */

@@ -5,6 +5,7 @@
 
 #include "access/table.h"
 #include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/tlist.h"
@@ -43,7 +44,11 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	sql->pieces = lcons(makeString("INSERT INTO "), sql->pieces);
 	sql->gaps = lcons_int(list_length(sql->relids), sql->gaps);
 	sql->relids = lappend_oid(sql->relids, insert->relid);
-	return (Plan *) sw_remote_query_plan(&remote);
+
+	Plan *plan = (Plan *) sw_remote_query_plan(&remote);
+
+	plan->targetlist = tlist;
+	return plan;
 }
 
 static const CustomPathMethods path_methods = {.CustomName = SW_SCAN_NODE_NAME,
@@ -115,7 +120,13 @@ sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final
 	if (insert == NULL)
 		return;
 
-	CustomPath *path = (CustomPath *) sw_select_path(final, select, create_empty_pathtarget(), NIL);
+	/* Nothing is returned, but the planner expects a column for each of the query's. */
+	PathTarget *unused = create_empty_pathtarget();
+
+	for (int i = 0; i < list_length(root->processed_tlist); i++)
+		add_column_to_pathtarget(unused, (Expr *) makeBoolConst(false, true), 0);
+
+	CustomPath *path = (CustomPath *) sw_select_path(final, select, unused, NIL);
 
 	path->flags = 0;
 	path->custom_private = list_make1(insert);

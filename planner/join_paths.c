@@ -25,20 +25,22 @@
 /* An array holds a length with each element. */
 #define ELEMENT_OVERHEAD 4
 
-typedef struct JoinCase
-{
-	PlannerInfo *root;
-	RelOptInfo *rel;
-	RelOptInfo *outer;
-	RelOptInfo *inner;
-	JoinType type;
-	JoinPathExtraData *extra;
-} JoinCase;
-
 static set_join_pathlist_hook_type next_hook = NULL;
 
-/* The fdw_private of a relation that has been thinned out already. */
-static uint32 thinned_mark;
+/* The fdw_private of a stand-in. */
+static uint32 stand_in_mark;
+
+RelOptInfo *
+sw_join_stand_in(const RelOptInfo *rel)
+{
+	RelOptInfo *copy = makeNode(RelOptInfo);
+
+	*copy = *rel;
+	copy->pathlist = copy->partial_pathlist = copy->ppilist = NIL;
+	copy->consider_parallel = false;
+	copy->fdw_private = &stand_in_mark;
+	return copy;
+}
 
 static bool
 can_feed(const Node *column)
@@ -88,12 +90,12 @@ make_feed(PlannerInfo *root, RelOptInfo *rel, List *columns, const SwFragment *p
 }
 
 static const char *
-add_remote_join(const JoinCase *join, SwFragment *outer, SwFragment *inner)
+add_remote_join(const SwJoinCase *join, SwFragment *outer, SwFragment *inner)
 {
 	RelOptInfo *rel = join->rel;
 	const char *refusal;
-	SwFragment *joined = sw_join_make(join->root, rel, join->type, outer, inner,
-									  join->extra->restrictlist, &refusal);
+	SwFragment *joined =
+		sw_join_make(join->root, rel, join->type, outer, inner, join->restrictions, &refusal);
 
 	if (joined == NULL)
 		return refusal;
@@ -112,7 +114,7 @@ add_remote_join(const JoinCase *join, SwFragment *outer, SwFragment *inner)
 }
 
 static void
-add_remote_joins(const JoinCase *join, List *outers, List *inners)
+add_remote_joins(const SwJoinCase *join, List *outers, List *inners)
 {
 	ListCell *outer;
 	ListCell *inner;
@@ -133,7 +135,7 @@ add_remote_joins(const JoinCase *join, List *outers, List *inners)
 
 		/* An inner join is also tried with its sides swapped. */
 		SwFragment *feed =
-			side->spread.table != NULL && join->extra->restrictlist != NIL
+			side->spread.table != NULL && join->restrictions != NIL
 				? make_feed(join->root, join->inner, join->inner->reltarget->exprs, side)
 				: NULL;
 
@@ -167,13 +169,13 @@ is_repeatable(PlannerInfo *root, const RelOptInfo *rel)
 
 /* The join's equalities with a plain column of the source, which *keys receives. */
 static List *
-matching_conditions(const JoinCase *join, const RelOptInfo *source, const RelOptInfo *thinned,
+matching_conditions(const SwJoinCase *join, const RelOptInfo *source, const RelOptInfo *thinned,
 					List **keys)
 {
 	List *conditions = NIL;
 	ListCell *cell;
 
-	foreach(cell, join->extra->restrictlist)
+	foreach(cell, join->restrictions)
 	{
 		RestrictInfo *condition = lfirst(cell);
 
@@ -198,7 +200,7 @@ matching_conditions(const JoinCase *join, const RelOptInfo *source, const RelOpt
 /* A stand-in for one side of the join, with only the rows that match a key of the other; or NULL.
  */
 static RelOptInfo *
-thin_out(const JoinCase *join, SwFragment *fragment, RelOptInfo *source)
+thin_out(const SwJoinCase *join, SwFragment *fragment, RelOptInfo *source)
 {
 	List *keys = NIL;
 	List *conditions = matching_conditions(join, source, fragment->rel, &keys);
@@ -208,10 +210,9 @@ thin_out(const JoinCase *join, SwFragment *fragment, RelOptInfo *source)
 		!is_repeatable(join->root, source))
 		return NULL;
 
-	RelOptInfo *thinned = makeNode(RelOptInfo);
+	RelOptInfo *thinned = sw_join_stand_in(fragment->rel);
 	const char *refusal;
 
-	*thinned = *fragment->rel;
 	thinned->rows = Min(thinned->rows, Max(join->rel->rows, source->rows));
 
 	SwFragment *semi =
@@ -226,14 +227,12 @@ thin_out(const JoinCase *join, SwFragment *fragment, RelOptInfo *source)
 		sw_select_add_outputs(select, (Node *) thinned->reltarget->exprs) != NULL)
 		return NULL;
 	thinned->pathlist = list_make1(sw_select_path(thinned, select, thinned->reltarget, NIL));
-	thinned->partial_pathlist = NIL;
-	thinned->fdw_private = &thinned_mark;
 	set_cheapest(thinned);
 	return thinned;
 }
 
 static void
-add_local_joins(const JoinCase *join, List *fragments, bool thins_inner)
+add_local_joins(const SwJoinCase *join, List *fragments, bool thins_inner)
 {
 	ListCell *cell;
 
@@ -248,8 +247,8 @@ add_local_joins(const JoinCase *join, List *fragments, bool thins_inner)
 
 		if (thinned != NULL)
 			add_paths_to_joinrel(join->root, join->rel, thins_inner ? join->outer : thinned,
-								 thins_inner ? thinned : join->inner, join->type,
-								 join->extra->sjinfo, join->extra->restrictlist);
+								 thins_inner ? thinned : join->inner, join->type, join->special,
+								 join->restrictions);
 	}
 }
 
@@ -268,7 +267,7 @@ add_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo
 	if (next_hook != NULL)
 		next_hook(root, rel, outer, inner, type, extra);
 
-	if (outer->fdw_private == &thinned_mark || inner->fdw_private == &thinned_mark)
+	if (outer->fdw_private == &stand_in_mark || inner->fdw_private == &stand_in_mark)
 		return;
 
 	/* Each of the other types is also tried as one of these, with its sides swapped. */
@@ -277,7 +276,7 @@ add_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo
 		 type != JOIN_ANTI))
 		return;
 
-	JoinCase join = {root, rel, outer, inner, type, extra};
+	SwJoinCase join = {root, rel, outer, inner, type, extra->sjinfo, extra->restrictlist};
 	List *outers = sw_offer_fragments(root, outer);
 	List *inners = sw_offer_fragments(root, inner);
 
@@ -286,6 +285,9 @@ add_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo
 		add_remote_joins(&join, outers, inners);
 	if (type == JOIN_FULL || is_planned_on_workers(root, rel))
 		return;
+	if (root->parse->hasAggs && (type == JOIN_INNER || type == JOIN_LEFT) && inners != NIL &&
+		bms_is_subset(root->all_baserels, rel->relids))
+		sw_offer_add_last_join(&join);
 	add_local_joins(&join, inners, true);
 	if (type == JOIN_INNER || type == JOIN_SEMI)
 		add_local_joins(&join, outers, false);

@@ -181,6 +181,9 @@ sw_modify_prepare(Query *query)
 Plan *
 sw_modify_finish(Plan *plan, PlannedStmt *statement, List *prepared)
 {
+	/* Workers run this INSERT alone. */
+	if (statement->commandType == CMD_INSERT && sw_remote_query_is_plan(plan))
+		plan->targetlist = NIL;
 	if (!IsA(plan, ModifyTable))
 		return plan;
 

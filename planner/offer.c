@@ -19,6 +19,7 @@ typedef struct Offer
 {
 	uint32 magic;
 	List *fragments;
+	List *last_joins;
 	SwSelect *select; /* of a relation above the joins */
 } Offer;
 
@@ -110,6 +111,29 @@ sw_offer_fragments(PlannerInfo *root, RelOptInfo *rel)
 	const Offer *offer = offer_of(rel);
 
 	return offer != NULL ? offer->fragments : NIL;
+}
+
+void
+sw_offer_add_last_join(const SwJoinCase *join)
+{
+	Offer *offer = open_offer(join->rel);
+
+	if (offer == NULL)
+		return;
+
+	SwJoinCase *copy = palloc(sizeof(SwJoinCase));
+
+	*copy = *join;
+	copy->special = copyObject(join->special);
+	offer->last_joins = lappend(offer->last_joins, copy);
+}
+
+List *
+sw_offer_last_joins(const RelOptInfo *rel)
+{
+	const Offer *offer = offer_of(rel);
+
+	return offer != NULL ? offer->last_joins : NIL;
 }
 
 const SwSelect *

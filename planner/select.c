@@ -84,6 +84,17 @@ sw_select_orderings(PlannerInfo *root, List *clauses)
 	return orderings;
 }
 
+List *
+sw_select_expressions(List *orderings)
+{
+	List *expressions = NIL;
+	ListCell *cell;
+
+	foreach(cell, orderings)
+		expressions = lappend(expressions, ((const SwOrdering *) lfirst(cell))->expr);
+	return expressions;
+}
+
 SortGroupClause *
 sw_select_grouping_clause(Oid type)
 {
@@ -326,8 +337,9 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	SwRemoteQuery remote = {.command = CMD_SELECT,
 							.remarks =
 								list_union(select->from->remarks, filter_remarks(select->from))};
-	CustomScan *scan = IS_SIMPLE_REL(rel) ? plan_table_scan(root, rel, select, clauses, &remote)
-										  : plan_output_scan(root, select, &remote);
+	CustomScan *scan = IS_SIMPLE_REL(rel) && !select->aggregates
+						   ? plan_table_scan(root, rel, select, clauses, &remote)
+						   : plan_output_scan(root, select, &remote);
 
 	scan->scan.plan.targetlist = tlist;
 	scan->custom_plans = children;

@@ -13,6 +13,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/placeholder.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_func.h"
 #include "utils/fmgroids.h"
@@ -82,8 +83,15 @@ on_workers(SwSplit *split, const Aggref *aggregate, const Aggref *original)
 
 	partial->aggfilter = original->aggfilter;
 	partial->aggno = partial->aggtransno = -1;
-	split->partials = list_append_unique(split->partials, partial);
-	return (Expr *) partial;
+
+	/* Only columns and placeholders can come out of the nullable side of an outer join. */
+	Expr *column =
+		split->nullable != NULL
+			? (Expr *) make_placeholder_expr(split->root, (Expr *) partial, split->nullable)
+			: (Expr *) partial;
+
+	split->partials = list_append_unique(split->partials, column);
+	return column;
 }
 
 static Expr *

@@ -189,6 +189,9 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 
 	foreach(cell, selects)
 		add_stage_paths(root, stage, lfirst(cell), output, extra);
+	if (stage == UPPERREL_GROUP_AGG && root->parse->groupingSets == NIL)
+		sw_aggregate_join_add_paths(root, input, output,
+									(List *) ((GroupPathExtraData *) extra)->havingQual);
 }
 
 /*

@@ -203,3 +203,11 @@ SELECT c.id, r.name, n.body FROM customer c JOIN region r ON r.id = c.region JOI
     ORDER BY 1, 3 FOR SHARE NOWAIT;
 SELECT * FROM setting WHERE is_odd(value) FOR KEY SHARE;
 SELECT n.body FROM note n JOIN customer c ON c.id = n.customer ORDER BY 1 FOR UPDATE OF n;
+
+-- Aggregates below a join
+SELECT c, count(p.id), sum(p.amount), avg(p.weight) FROM generate_series(1, 900) c
+    LEFT JOIN purchase p ON length(p.product) = c GROUP BY 1 ORDER BY 1 LIMIT 4;
+SELECT c % 2, count(*), max(p.at), count(coalesce(p.id, 0)) FROM generate_series(1, 900) c
+    LEFT JOIN purchase p ON length(p.product) = c GROUP BY 1 ORDER BY 1;
+SELECT p.status, count(*), min(p.id) FROM generate_series(1, 900) c JOIN purchase p ON length(p.product) = c % 4
+    GROUP BY 1 HAVING sum(p.id) > 0 ORDER BY 1;

@@ -38,6 +38,8 @@ CALL sends('INSERT INTO purchase (customer) SELECT id FROM customer', '{2}', '{3
 -- A small side goes to the workers, or its keys do
 CALL sends('SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id', '{2}', '{32}', 'count.*unnest');
 CALL sends('SELECT * FROM note n LEFT JOIN purchase p ON n.customer = p.id', '{2}', '{32}', 'EXISTS.*unnest');
+CALL sends('SELECT c, count(p.id) FROM generate_series(1, 900) c LEFT JOIN purchase p ON length(p.product) = c
+    GROUP BY 1', '{2}', '{32}', 'count.*GROUP BY');
 -- EXPLAIN
 CALL explains('(VERBOSE) SELECT id FROM customer WHERE id > random()',
     'Kept on Coordinator: filter: function random is not immutable');
