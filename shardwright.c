@@ -13,6 +13,7 @@
 #include "planner.h"
 #include "replicate.h"
 #include "scan.h"
+#include "statistics.h"
 #include "write.h"
 
 PG_MODULE_MAGIC;
@@ -37,4 +38,6 @@ _PG_init(void)
 	sw_commands_init();
 	sw_copy_init();
 	sw_replicate_init();
+	sw_statistics_init();
+	sw_refresh_init();
 }

@@ -9,7 +9,6 @@
 #include "access/xact.h"
 #include "catalog/objectaddress.h"
 #include "commands/tablecmds.h"
-#include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -19,6 +18,7 @@
 #include "utils/rel.h"
 
 #include "commands.h"
+#include "statistics.h"
 #include "compat.h"
 #include "move.h"
 #include "replicate.h"
@@ -128,16 +128,6 @@ fill_workers(const SwTable *table)
 	return has_rows;
 }
 
-/* The planner needs statistics, and sampling is cheapest while the rows are still here. */
-static void
-analyze_heap(Oid relid)
-{
-	VacuumParams params = {.options = VACOPT_ANALYZE, .log_min_duration = -1};
-
-	analyze_rel(relid, NULL, &params, NIL, true, GetAccessStrategy(BAS_VACUUM));
-	CommandCounterIncrement();
-}
-
 static const char *
 text_argument(FunctionCallInfo fcinfo, int position, const char *fallback)
 {
@@ -188,8 +178,10 @@ sw_create_distributed_table(PG_FUNCTION_ARGS)
 
 	sw_store_add_table(relid, SW_TABLE_DISTRIBUTED, placement.colocation_id, key,
 					   placement.node_ids);
+
+	/* Sampling is cheapest while the rows are still here. */
 	if (fill_workers(sw_catalog_table(relid)))
-		analyze_heap(relid);
+		sw_statistics_gather(relid);
 	sw_tree_build(relid, sw_tree_estimate(relid));
 	PG_RETURN_VOID();
 }
@@ -202,7 +194,8 @@ sw_create_reference_table(PG_FUNCTION_ARGS)
 	lock_local_table(relid, SW_TABLE_REFERENCE, "create_reference_table()");
 	sw_store_add_table(relid, SW_TABLE_REFERENCE, REFERENCE_COLOCATION_ID, InvalidAttrNumber,
 					   list_make1_int(SW_EVERY_NODE));
-	fill_workers(sw_catalog_table(relid));
+	if (fill_workers(sw_catalog_table(relid)))
+		sw_statistics_gather(relid);
 	sw_replicate_install(relid);
 	PG_RETURN_VOID();
 }

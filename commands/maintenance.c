@@ -8,9 +8,16 @@
 
 #include "catalog/namespace.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "commands.h"
+#include "compat.h"
+#include "statistics.h"
+#include "store.h"
 
 /* InvalidOid unless the name is a distributed table's. */
 static Oid
@@ -38,7 +45,7 @@ sw_maintenance_truncate(SwUtility *utility)
 }
 
 static bool
-is_full(const VacuumStmt *statement)
+has_option(const VacuumStmt *statement, const char *name)
 {
 	ListCell *cell;
 
@@ -46,10 +53,37 @@ is_full(const VacuumStmt *statement)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
-		if (strcmp(option->defname, "full") == 0 && defGetBoolean(option))
+		if (strcmp(option->defname, name) == 0 && defGetBoolean(option))
 			return true;
 	}
 	return false;
+}
+
+/* PostgreSQL has analyzed the master, or has warned that the user may not. */
+static void
+analyze_replicas(const VacuumStmt *statement)
+{
+	ListCell *cell;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+
+	List *relids = statement->rels == NIL ? sw_store_tables(SW_TABLE_REFERENCE) : NIL;
+
+	foreach(cell, statement->rels)
+		relids = lappend_oid(
+			relids, RangeVarGetRelid(lfirst_node(VacuumRelation, cell)->relation, NoLock, true));
+	foreach(cell, relids)
+	{
+		Oid relid = lfirst_oid(cell);
+
+		if (sw_catalog_table(relid) == NULL || sw_catalog_distributed_table(relid) != NULL ||
+			!sw_owns_relation(relid, GetUserId()) ||
+			!ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock))
+			continue;
+		if (sw_catalog_table(relid) != NULL)
+			sw_sample_analyze_workers(sw_catalog_table(relid));
+	}
+	PopActiveSnapshot();
 }
 
 void
@@ -64,10 +98,13 @@ sw_maintenance_vacuum(SwUtility *utility)
 
 		/* Given an OID, PostgreSQL does not go on to visit each partition by itself. */
 		target->oid = find_distributed(target->relation);
-		if (OidIsValid(target->oid) && is_full(statement))
+		if (OidIsValid(target->oid) && has_option(statement, "full"))
 			sw_refuse(psprintf("cannot run VACUUM FULL on distributed table \"%s\"",
 							   get_rel_name(target->oid)),
 					  "Run it on each worker.");
 	}
 	sw_utility_run(utility);
+	sw_statistics_settle();
+	if (!statement->is_vacuumcmd || has_option(statement, "analyze"))
+		analyze_replicas(statement);
 }

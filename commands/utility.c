@@ -4,10 +4,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "utils/lsyscache.h"
 
 #include "commands.h"
 #include "copy.h"
+#include "statistics.h"
 
 static ProcessUtility_hook_type next_utility_hook = NULL;
 
@@ -60,6 +62,18 @@ run_grant(SwUtility *utility, const GrantStmt *statement)
 }
 
 static void
+run_copy(SwUtility *utility, CopyStmt *statement)
+{
+	sw_guard_copy(statement);
+	if (!sw_copy_utility(utility->planned, utility->text, utility->environment,
+						 utility->completion))
+		sw_utility_run(utility);
+	if (statement->is_from && utility->completion != NULL)
+		sw_refresh_after_write(RangeVarGetRelid(statement->relation, NoLock, true), CMD_INSERT,
+							   utility->completion->nprocessed);
+}
+
+static void
 dispatch(SwUtility *utility)
 {
 	Node *statement = utility->planned->utilityStmt;
@@ -67,10 +81,7 @@ dispatch(SwUtility *utility)
 	switch (nodeTag(statement))
 	{
 		case T_CopyStmt:
-			sw_guard_copy((CopyStmt *) statement);
-			if (!sw_copy_utility(utility->planned, utility->text, utility->environment,
-								 utility->completion))
-				sw_utility_run(utility);
+			run_copy(utility, (CopyStmt *) statement);
 			break;
 		case T_LockStmt:
 			sw_utility_run(utility);

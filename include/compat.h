@@ -34,6 +34,12 @@
 #define sw_constraint_is_enforced(form) true
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define sw_compat_count_update(relation) pgstat_count_heap_update(relation, false, false)
+#else
+#define sw_compat_count_update(relation) pgstat_count_heap_update(relation, false)
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define CONSTRAINT_NOTNULL 'n'
 #endif

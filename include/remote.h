@@ -102,6 +102,9 @@ extern const char *sw_remote_worker_sql(void);
 extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent,
 								  const SwCommand *command);
 
+/* Has this transaction written on a worker, other than by a command that committed at once? */
+extern bool sw_remote_has_open_writes(void);
+
 /* NULL after the last row. */
 extern const SwRow *sw_request_next(SwRequest *request);
 

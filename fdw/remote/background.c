@@ -1,5 +1,5 @@
 /*
- * A database's background worker, which runs recovery.
+ * A database's background worker, which runs recovery and has stale statistics refreshed.
  *
  * It stays while backends have connections to workers or recovery has work left. If it has to leave
  * sooner, for whatever reason, it asks the launcher for a successor.
@@ -22,6 +22,7 @@
 #include "catalog.h"
 #include "connection.h"
 #include "decision.h"
+#include "statistics.h"
 
 #define RECOVERY_INTERVAL_MS 2000
 #define TICK_MS 200
@@ -84,6 +85,8 @@ recover_or_log(MemoryContext memory)
 	PG_TRY();
 	{
 		recover();
+		MemoryContextSwitchTo(memory);
+		sw_refresh_launch();
 	}
 	PG_CATCH();
 	{

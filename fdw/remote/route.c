@@ -159,3 +159,18 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 		sw_route_send(request, snapshot, intent, command);
 	return request;
 }
+
+bool
+sw_remote_has_open_writes(void)
+{
+	ListCell *cell;
+
+	foreach(cell, sw_transaction_pools())
+	{
+		const SwPool *pool = lfirst(cell);
+
+		if (pool->main != NULL && pool->main->intent == SW_INTENT_WRITE)
+			return true;
+	}
+	return false;
+}
