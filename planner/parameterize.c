@@ -11,6 +11,7 @@
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "catalog/pg_collation.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -364,6 +365,33 @@ mutate_children(Node *node, Context *context)
 	return copy;
 }
 
+/*
+ * A parameter's collation is printed as an explicit one, which may clash with the COLLATE that the
+ * user gave another operand. The operands that lost to that clause get it too.
+ */
+static Node *
+restate_collation(Node *node)
+{
+	Oid collation = exprInputCollation(node);
+	List *args = IsA(node, FuncExpr)			? ((FuncExpr *) node)->args
+				 : IsA(node, MinMaxExpr)		? ((MinMaxExpr *) node)->args
+				 : IsA(node, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) node)->args
+				 : IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr)
+					 ? ((OpExpr *) node)->args
+					 : NIL;
+	ListCell *cell;
+
+	foreach(cell, args)
+	{
+		Oid own = exprCollation(lfirst(cell));
+
+		if (OidIsValid(collation) && OidIsValid(own) && own != collation &&
+			own != DEFAULT_COLLATION_OID && !IsA(lfirst(cell), NamedArgExpr))
+			lfirst(cell) = with_collation(lfirst(cell), collation);
+	}
+	return node;
+}
+
 static Node *
 mutate(Node *node, Context *context)
 {
@@ -382,7 +410,7 @@ mutate(Node *node, Context *context)
 		Node *copy = mutate_children(node, context);
 
 		if (context->refusal == NULL)
-			return copy;
+			return restate_collation(copy);
 	}
 	if (sw_parameterize_is_value(node) && can_travel(exprType(node)) &&
 		(context->place != PLACE_BRANCH || cannot_fail(node)))
