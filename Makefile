@@ -9,17 +9,17 @@ export PG_CONFIG
 # Evaluated on use, because "make demo" runs before PostgreSQL is installed.
 pg_bindir = $(or $(shell $(PG_CONFIG) --bindir),$(error cannot run $(PG_CONFIG): set PG_CONFIG))
 pg_major = $(shell $(PG_CONFIG) --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
-build_dir = build/$(pg_major)
+build_dir = build/$(pg_major)$(SW_VARIANT:%=-%)
 
 SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands
 SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
 FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch])
-SCRIPTS = $(wildcard .ci/run demo/run test/cluster test/run test/bench/run test/*/*.sh)
+SCRIPTS = $(wildcard .ci/run demo/run test/assert-server test/cluster test/run test/bench/run test/*/*.sh)
 SUITES = unit sql specs differential fault
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall clean check installcheck $(SUITES:%=check-%) format lint \
+.PHONY: all install uninstall clean check installcheck check-assert check-sanitize $(SUITES:%=check-%) format lint \
 	lint-format lint-tidy lint-shell demo demo-stop bench
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
@@ -42,6 +42,15 @@ installcheck:
 
 $(SUITES:%=check-%): check-%:
 	@test/run $*
+
+# PG_CONFIG names a server with assertions, or one is built from the source tree in PG_SOURCE.
+check-assert:
+	@config=$$(test/assert-server '$(PG_SOURCE)') && \
+		PG_CONFIG=$$config MAKEFLAGS=--no-print-directory SW_VARIANT=assert SW_TEST_SLOWDOWN=3 \
+		test/run $(TESTS)
+
+check-sanitize:
+	@SW_VARIANT=sanitize SW_TEST_SLOWDOWN=3 test/run $(TESTS)
 
 demo:
 	@demo/run

@@ -12,6 +12,10 @@ PG_CPPFLAGS = -I$(srcdir)/include -I$(libpq_srcdir)
 PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),-Werror)
 SHLIB_LINK_INTERNAL = $(libpq)
 
+ifeq ($(SW_VARIANT),sanitize)
+PG_CFLAGS += -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
+
 # Nothing here gains from JIT inlining, and bitcode needs the very clang that built the server.
 override with_llvm = no
 

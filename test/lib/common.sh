@@ -48,6 +48,11 @@ free_ports() {
 		}' /proc/net/tcp*
 }
 
+# show_crashes LOG...: fails if there is none. An immediate shutdown is not one.
+show_crashes() {
+	grep -h -m 1 -A 20 -E 'terminated by signal|PANIC:|^TRAP:|ERROR: AddressSanitizer|runtime error:' "$@"
+}
+
 pg_major() {
 	"${PG_CONFIG:-pg_config}" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
 }

@@ -21,12 +21,15 @@ finish() {
 	for job in $(jobs -pr) "${session_job[@]}"; do
 		kill "$job" 2>/dev/null || true
 	done
-	if ((status != 0)); then
+	if show_crashes "$scratch"/*/*.log 2>/dev/null; then
+		status=1
+	elif ((status != 0)); then
 		for log in "$scratch"/*/*.log; do
 			[[ ! -e $log ]] || tail -v -n 15 "$log"
 		done
 	fi
 	remove_scratch "$scratch"
+	exit "$status"
 }
 trap finish EXIT
 
