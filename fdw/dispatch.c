@@ -90,6 +90,7 @@ add_shard(SwDispatch *dispatch, int shard)
 {
 	int node_id = dispatch->spread->shards[shard].node_id;
 
+	dispatch->shards |= sw_shard_bit(shard);
 	for (int i = 0; i < dispatch->task_count; i++)
 	{
 		if (dispatch->tasks[i].node_id == node_id)
@@ -120,6 +121,7 @@ choose_tasks(SwDispatch *dispatch)
 
 	dispatch->tasks = palloc(list_length(table->node_ids) * sizeof(SwTask));
 	dispatch->task_count = 0;
+	dispatch->shards = 0;
 	if (dispatch->query.fixed_shards != NIL)
 		add_shard(dispatch, fixed_shard_of_spread(dispatch));
 	else if (!sw_prune_evaluate(dispatch->query.pruning, table, get_value, dispatch, &shards))
@@ -313,6 +315,9 @@ sw_dispatch_start(SwDispatch *dispatch)
 	SwCommand command = {.flags = command_flags(dispatch)};
 
 	(void) make_params(dispatch, &command);
+	if (dispatch->task_count > 1 &&
+		(dispatch->query.command == CMD_UPDATE || dispatch->query.command == CMD_DELETE))
+		sw_turn_take(dispatch->owner->state, dispatch->spread->relid, dispatch->shards);
 	dispatch->requests = palloc0(dispatch->task_count * sizeof(SwRequest *));
 	for (int i = 0; i < dispatch->task_count; i++)
 	{

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
@@ -18,6 +19,7 @@
 #include "compat.h"
 #include "lock.h"
 #include "ship.h"
+#include "turn.h"
 #include "write_state.h"
 
 /* With more rows than this, the worker should plan for their number. */
@@ -283,11 +285,24 @@ change_latest_version(SwWrite *write, const SwPendingRow *missed)
 	return pending;
 }
 
+static void
+take_turn(SwWrite *write)
+{
+	SwShardSet shards = write->source_ended ? 0 : SW_EVERY_SHARD;
+	ListCell *cell;
+
+	foreach(cell, write->batch)
+		shards |= sw_shard_bit(((const SwPendingRow *) lfirst(cell))->shard);
+	if (pg_popcount64(shards) > 1)
+		sw_turn_take(write->node.ss.ps.state, write->table->relid, shards);
+}
+
 void
 sw_change_flush(SwWrite *write)
 {
 	ListCell *cell;
 
+	take_turn(write);
 	sw_change_send(write, write->batch, write->columns);
 	foreach(cell, write->batch)
 	{

@@ -9,6 +9,7 @@
 #include "explain.h"
 #include "remote.h"
 #include "remote_query.h"
+#include "turn.h"
 
 #define SW_SEVERAL_SHARDS (-1)
 
@@ -44,6 +45,7 @@ typedef struct SwDispatch
 	List *traffic;
 
 	MemoryContext memory; /* of one run: holds what follows */
+	SwShardSet shards;
 	int task_count;
 	SwTask *tasks;
 	SwRequest **requests; /* by task; NULL once finished */

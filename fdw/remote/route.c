@@ -10,6 +10,7 @@
 #include "decision.h"
 #include "point.h"
 #include "snapshot.h"
+#include "turn.h"
 
 static uint64 writes = 0;
 
@@ -22,6 +23,7 @@ sw_remote_init(void)
 	sw_directory_init();
 	sw_launcher_init();
 	sw_stall_init();
+	sw_turn_init();
 	sw_pool_init();
 	sw_transaction_init();
 	sw_activity_init();
