@@ -20,6 +20,7 @@ finish() {
 	wake
 	for job in $(jobs -pr) "${session_job[@]}"; do
 		kill "$job" 2>/dev/null || true
+		kill -CONT "$job" 2>/dev/null || true
 	done
 	if show_crashes "$scratch"/*/*.log 2>/dev/null; then
 		status=1
