@@ -13,13 +13,14 @@ build_dir = build/$(pg_major)$(SW_VARIANT:%=-%)
 
 SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands
 SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
-FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch])
+FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c)
 SCRIPTS = $(wildcard .ci/run demo/run test/assert-server test/cluster test/run test/bench/run test/*/*.sh)
 SUITES = unit sql specs differential fault
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall clean check installcheck check-assert check-sanitize $(SUITES:%=check-%) format lint \
+.PHONY: all install uninstall clean check installcheck check-assert check-sanitize \
+	check-long $(SUITES:%=check-%) format lint \
 	lint-format lint-tidy lint-shell demo demo-stop bench
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
@@ -51,6 +52,11 @@ check-assert:
 
 check-sanitize:
 	@SW_VARIANT=sanitize SW_TEST_SLOWDOWN=3 test/run $(TESTS)
+
+SW_FAULT_SECONDS ?= 600
+check-long:
+	@SW_FAULT_SECONDS=$(SW_FAULT_SECONDS) SW_FAULT_SEED=$${SW_FAULT_SEED:-$$$$} \
+		SW_TEST_TIMEOUT=$$((2 * $(SW_FAULT_SECONDS) + 300)) test/run test/fault/random.sh
 
 demo:
 	@demo/run
