@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "utils/rel.h"
@@ -26,6 +27,7 @@ typedef struct RemoteScan
 	ExprState *recheck;
 	Tuplestorestate *kept; /* this run's rows so far, or NULL */
 	TupleTableSlot *kept_slot;
+	List *relations; /* held open, so that DDL in this session knows that they are in use */
 } RemoteScan;
 
 /* A tuplestore would lose the ctid. */
@@ -58,9 +60,12 @@ static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	RemoteScan *scan = (RemoteScan *) node;
+	ListCell *cell;
 
 	sw_join_feed_begin(node, eflags);
 	sw_dispatch_init(&scan->dispatch, &node->ss.ps, eflags);
+	foreach(cell, scan->dispatch.query.sql.relids)
+		scan->relations = lappend(scan->relations, table_open(lfirst_oid(cell), NoLock));
 	sw_stream_init(&scan->stream, &scan->dispatch, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
 	if (estate->es_epq_active != NULL)
 		scan->recheck = ExecInitQual(scan->dispatch.query.recheck, &node->ss.ps);
@@ -164,10 +169,13 @@ static void
 end_scan(CustomScanState *node)
 {
 	RemoteScan *scan = (RemoteScan *) node;
+	ListCell *cell;
 
 	stop_keeping(scan);
 	sw_dispatch_stop(&scan->dispatch);
 	sw_join_feed_end(node);
+	foreach(cell, scan->relations)
+		table_close(lfirst(cell), NoLock);
 }
 
 static void

@@ -71,6 +71,11 @@ sw_write_before_access(Oid relid, EState *estate)
 		if (write->table->relid != relid)
 			continue;
 		write->pace = sees_writes ? SW_PACE_EACH_ROW : SW_PACE_HOLD;
+		write->function_wrote |= estate->es_plannedstmt->commandType != CMD_SELECT;
+
+		/* The rest of the batch has been written too early. */
+		if (write->flushing && list_length(write->batch) > 1)
+			refuse_access(write);
 
 		/* Rows sent inside the function's subtransaction would be lost with it. */
 		if (sees_writes ? has_pending && write->nest_level != GetCurrentTransactionNestLevel()

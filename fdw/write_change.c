@@ -8,11 +8,15 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "arrays.h"
@@ -56,6 +60,21 @@ assigned_columns(const SwWrite *write)
 	return linitial(write->plan.core->updateColnosLists);
 }
 
+static bool
+is_users_volatile_function(Oid function, void *context)
+{
+	return function >= FirstNormalObjectId && func_volatile(function) == PROVOLATILE_VOLATILE;
+}
+
+static bool
+calls_users_volatile_function(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return check_functions_in_node(node, is_users_volatile_function, NULL) ||
+		   expression_tree_walker(node, calls_users_volatile_function, NULL);
+}
+
 void
 sw_change_begin(SwWrite *write)
 {
@@ -67,6 +86,10 @@ sw_change_begin(SwWrite *write)
 
 	if (core->operation == CMD_UPDATE)
 		write->columns = sw_change_columns(write, assigned_columns(write));
+
+	/* Such a function could read the table, and must not see the rows after its own as changed. */
+	if (calls_users_volatile_function((Node *) core->returningLists, NULL))
+		write->pace = SW_PACE_EACH_ROW;
 	write->tid_column = ExecFindJunkAttributeInTlist(source->targetlist, "ctid");
 	write->old_row_column = ExecFindJunkAttributeInTlist(source->targetlist, SW_OLD_ROW_COLUMN);
 	write->source_row = ExecInitExtraTupleSlot(self->state, ExecGetResultType(outerPlanState(self)),
@@ -248,6 +271,18 @@ sw_change_send(SwWrite *write, List *rows, List *columns)
 	}
 }
 
+/* A worker does not say who changed a row, so a function that wrote to the table gets the blame. */
+static void
+report_own_change(const SwPendingRow *missed)
+{
+	ereport(ERROR, (errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+					errmsg("tuple to be %s was already modified by an operation triggered by the "
+						   "current command",
+						   missed->row != NULL ? "updated" : "deleted"),
+					errhint("Consider using an AFTER trigger instead of a BEFORE trigger to "
+							"propagate changes to other rows.")));
+}
+
 /* What was written instead of a row that had changed, or NULL if it no longer qualifies. */
 static SwPendingRow *
 change_latest_version(SwWrite *write, const SwPendingRow *missed)
@@ -262,6 +297,8 @@ change_latest_version(SwWrite *write, const SwPendingRow *missed)
 						  missed->row != NULL ? ROW_MARK_NOKEYEXCLUSIVE : ROW_MARK_EXCLUSIVE,
 					  .wait = LockWaitBlock};
 
+	if (write->function_wrote)
+		report_own_change(missed);
 	if (!sw_lock_latest_version(&lock, latest))
 		return NULL;
 	latest->tts_tableOid = RelationGetRelid(write->relation);

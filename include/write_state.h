@@ -59,6 +59,7 @@ typedef struct SwWrite
 	bool source_ended;
 	bool flushing;
 	bool has_sent;
+	bool function_wrote; /* a function that the statement called has written to the table */
 	int nest_level;
 	dlist_node running;
 
