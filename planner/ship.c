@@ -238,6 +238,15 @@ row_comparison_refusal(const RowCompareExpr *comparison, bool stored)
 	return refusal;
 }
 
+/* A worker would look only in the shard of the null key, but a row of nulls hashes elsewhere. */
+static const char *
+null_test_refusal(const NullTest *test)
+{
+	return test->argisrow && test->nulltesttype == IS_NULL && !IsA(test->arg, RowExpr)
+			   ? "it tests a composite value for null"
+			   : NULL;
+}
+
 static const char *
 ordering_refusal(List *clauses)
 {
@@ -294,6 +303,11 @@ range_refusal(const RangeTblEntry *range)
 static const char *
 expression_refusal(Node *node, bool stored)
 {
+	/* The planner folds COLLATE into these. */
+	if ((IsA(node, Const) || IsA(node, Param) || IsA(node, RelabelType)) &&
+		!sw_catalog_on_workers(CollationRelationId, exprCollation(node)))
+		return collation_refusal(exprCollation(node));
+
 	switch (nodeTag(node))
 	{
 		case T_Var:
@@ -322,6 +336,8 @@ expression_refusal(Node *node, bool stored)
 			return text_cast_refusal((CoerceViaIO *) node, stored);
 		case T_CollateExpr:
 			return collation_refusal(((CollateExpr *) node)->collOid);
+		case T_NullTest:
+			return stored ? NULL : null_test_refusal((NullTest *) node);
 		case T_SubscriptingRef:
 			return ((SubscriptingRef *) node)->refassgnexpr != NULL
 					   ? "it assigns to a part of a column"
@@ -345,7 +361,6 @@ expression_refusal(Node *node, bool stored)
 		case T_GroupingFunc:
 		case T_MinMaxExpr:
 		case T_NamedArgExpr:
-		case T_NullTest:
 		case T_SubLink:
 			return NULL;
 		case T_SubPlan:
