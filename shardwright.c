@@ -34,6 +34,7 @@ _PG_init(void)
 	sw_planner_init();
 	sw_scan_init();
 	sw_combine_init();
+	sw_lookahead_init();
 	sw_write_init();
 	sw_commands_init();
 	sw_copy_init();

@@ -72,6 +72,7 @@ sw_array_bind(SwArray *array, SwParams *params, int index)
 
 	overwrite_int32(&array->data, LENGTH_OFFSET, array->count);
 	params->types[index] = type < FirstGenbkiObjectId ? get_array_type(type) : InvalidOid;
+	params->local_types[index] = get_array_type(type);
 	params->values[index] = array->data.data;
 	params->lengths[index] = array->data.len;
 	params->formats[index] = 1;

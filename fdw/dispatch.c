@@ -24,16 +24,6 @@
 /* A plan made for a long list's actual values can hash them, and a generic plan cannot. */
 #define LONG_ARRAY_BYTES 1024
 
-static bool
-find_plan_params(Node *node, Bitmapset **ids)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
-		*ids = bms_add_member(*ids, ((Param *) node)->paramid);
-	return expression_tree_walker(node, find_plan_params, ids);
-}
-
 static void
 init_values(SwDispatch *dispatch)
 {
@@ -58,7 +48,7 @@ init_values(SwDispatch *dispatch)
 			continue;
 		value->state = ExecInitExpr(value->expr, dispatch->owner);
 		if (has_plan_params)
-			(void) find_plan_params((Node *) value->expr, &ids);
+			(void) sw_remote_query_find_params((Node *) value->expr, &ids);
 		value->varies = ids != NULL;
 		dispatch->param_ids = bms_join(dispatch->param_ids, ids);
 	}
@@ -67,8 +57,8 @@ init_values(SwDispatch *dispatch)
 			bms_add_members(dispatch->param_ids, ((Plan *) lfirst(cell))->extParam);
 }
 
-static bool
-get_value(int position, Datum *datum, bool *isnull, void *arg)
+bool
+sw_dispatch_value(int position, Datum *datum, bool *isnull, void *arg)
 {
 	SwDispatch *dispatch = arg;
 	SwValue *value = &dispatch->values[position];
@@ -113,8 +103,8 @@ fixed_shard_of_spread(const SwDispatch *dispatch)
 	return list_nth_int(dispatch->query.fixed_shards, position);
 }
 
-static void
-choose_tasks(SwDispatch *dispatch)
+void
+sw_dispatch_choose_tasks(SwDispatch *dispatch)
 {
 	const SwTable *table = dispatch->spread;
 	Bitmapset *shards;
@@ -124,7 +114,8 @@ choose_tasks(SwDispatch *dispatch)
 	dispatch->shards = 0;
 	if (dispatch->query.fixed_shards != NIL)
 		add_shard(dispatch, fixed_shard_of_spread(dispatch));
-	else if (!sw_prune_evaluate(dispatch->query.pruning, table, get_value, dispatch, &shards))
+	else if (!sw_prune_evaluate(dispatch->query.pruning, table, sw_dispatch_value, dispatch,
+								&shards))
 	{
 		for (int shard = 0; shard < table->shard_count; shard++)
 			add_shard(dispatch, shard);
@@ -222,7 +213,7 @@ sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags)
 
 	MemoryContext caller = MemoryContextSwitchTo(dispatch->memory);
 
-	choose_tasks(dispatch);
+	sw_dispatch_choose_tasks(dispatch);
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < dispatch->task_count; i++)
 		sw_snapshot_expect(
@@ -230,15 +221,15 @@ sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags)
 			!(dispatch->query.flags & SW_QUERY_ALONE) || (eflags & EXEC_FLAG_REWIND) != 0);
 }
 
-static char *
-make_sql(const SwDispatch *dispatch, const SwTask *task)
+char *
+sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template, const SwTask *task)
 {
 	const SwRemoteQuery *query = &dispatch->query;
 	StringInfoData sql;
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	foreach(cell, query->sql.gaps)
+	foreach(cell, template->gaps)
 	{
 		const SwTable *table = dispatch->tables[lfirst_int(cell)];
 		int shard =
@@ -248,10 +239,10 @@ make_sql(const SwDispatch *dispatch, const SwTask *task)
 									   : &table->shards[shard].remote;
 
 		appendStringInfoString(&sql,
-							   strVal(list_nth(query->sql.pieces, foreach_current_index(cell))));
+							   strVal(list_nth(template->pieces, foreach_current_index(cell))));
 		appendStringInfoString(&sql, sw_catalog_quoted_name(task->node_id, name));
 	}
-	appendStringInfoString(&sql, strVal(llast(query->sql.pieces)));
+	appendStringInfoString(&sql, strVal(llast(template->pieces)));
 	return sql.data;
 }
 
@@ -276,7 +267,7 @@ make_params(SwDispatch *dispatch, SwCommand *command)
 
 		if (column >= 0)
 			sw_array_bind(&fed[column], &command->params, i);
-		else if (get_value(i, &datum, &isnull, dispatch))
+		else if (sw_dispatch_value(i, &datum, &isnull, dispatch))
 			sw_params_set(&command->params, i, type, datum, isnull);
 		else
 			return false;
@@ -310,7 +301,7 @@ sw_dispatch_start(SwDispatch *dispatch)
 
 	dispatch->running = true;
 	if (dispatch->tasks == NULL || dispatch->param_ids != NULL)
-		choose_tasks(dispatch);
+		sw_dispatch_choose_tasks(dispatch);
 
 	SwCommand command = {.flags = command_flags(dispatch)};
 
@@ -323,7 +314,7 @@ sw_dispatch_start(SwDispatch *dispatch)
 	{
 		SwTask *task = &dispatch->tasks[i];
 
-		command.sql = make_sql(dispatch, task);
+		command.sql = sw_dispatch_sql(dispatch, &dispatch->query.sql, task);
 		task->traffic = sw_traffic_start(&dispatch->traffic, dispatch->owner, task->node_id);
 		dispatch->requests[i] = sw_remote_start(task->node_id, dispatch->snapshot,
 												intent_of(&dispatch->query), &command);
@@ -377,12 +368,12 @@ sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain)
 	/* Past the run, a value that varies can no longer be worked out. */
 	dispatch->running = false;
 	if (dispatch->tasks == NULL)
-		choose_tasks(dispatch);
+		sw_dispatch_choose_tasks(dispatch);
 	explained.task_count = dispatch->task_count;
 	for (int i = 0; i < dispatch->task_count; i++)
 		explained.shard_count += dispatch->tasks[i].shard_count;
 	explained.node_id = dispatch->tasks[0].node_id;
-	explained.sql = make_sql(dispatch, &dispatch->tasks[0]);
+	explained.sql = sw_dispatch_sql(dispatch, &dispatch->query.sql, &dispatch->tasks[0]);
 	explained.values = dispatch->query.values;
 	explained.params = make_params(dispatch, &command) ? &command.params : NULL;
 	sw_explain(&explained, explain);

@@ -14,6 +14,7 @@
 
 #include "join_feed.h"
 #include "lock.h"
+#include "lookup.h"
 #include "replicate.h"
 #include "scan.h"
 #include "ship.h"
@@ -25,6 +26,7 @@ typedef struct RemoteScan
 	SwDispatch dispatch;
 	SwStream stream;
 	ExprState *recheck;
+	SwLookups *lookups;	   /* NULL unless a lookahead fetches its rows */
 	Tuplestorestate *kept; /* this run's rows so far, or NULL */
 	TupleTableSlot *kept_slot;
 	List *relations; /* held open, so that DDL in this session knows that they are in use */
@@ -67,6 +69,9 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	foreach(cell, scan->dispatch.query.sql.relids)
 		scan->relations = lappend(scan->relations, table_open(lfirst_oid(cell), NoLock));
 	sw_stream_init(&scan->stream, &scan->dispatch, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
+	if (scan->dispatch.query.lookup_slot >= 0)
+		scan->lookups =
+			sw_lookup_begin(&scan->stream, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
 	if (estate->es_epq_active != NULL)
 		scan->recheck = ExecInitQual(scan->dispatch.query.recheck, &node->ss.ps);
 	if (node->ss.ss_currentRelation != NULL)
@@ -84,6 +89,8 @@ next_row(ScanState *node)
 	RemoteScan *scan = (RemoteScan *) node;
 	TupleTableSlot *slot = node->ss_ScanTupleSlot;
 
+	if (scan->lookups != NULL && sw_lookup_has_answer(scan->lookups))
+		return sw_lookup_next(scan->lookups, slot);
 	if (scan->kept != NULL && !tuplestore_ateof(scan->kept) &&
 		tuplestore_gettupleslot(scan->kept, true, false, scan->kept_slot))
 	{
@@ -154,9 +161,11 @@ restart_scan(CustomScanState *node)
 		ExecScanReScan(&node->ss);
 	if (!same_rows || (has_run && scan->kept == NULL))
 		sw_join_feed_restart(node);
+	if (scan->lookups != NULL)
+		sw_lookup_restart(scan->lookups);
 	if (same_rows && scan->kept != NULL)
 		tuplestore_rescan(scan->kept);
-	else if (has_run)
+	else if (has_run || scan->lookups != NULL)
 	{
 		stop_keeping(scan);
 		sw_dispatch_stop(&scan->dispatch);

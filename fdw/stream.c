@@ -23,8 +23,24 @@ sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source)
 void
 sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc shape)
 {
+	ListCell *cell;
+
 	stream->dispatch = dispatch;
 	sw_decoder_init(&stream->decoder, shape, dispatch->query.columns);
+	if (dispatch->query.merge_keys == NIL)
+		return;
+	stream->keys = palloc0(list_length(dispatch->query.merge_keys) * sizeof(SortSupportData));
+	foreach(cell, dispatch->query.merge_keys)
+	{
+		const SwMergeKey *key = lfirst(cell);
+		SortSupport support = &stream->keys[foreach_current_index(cell)];
+
+		support->ssup_cxt = CurrentMemoryContext;
+		support->ssup_collation = key->collation;
+		support->ssup_nulls_first = key->nulls_first;
+		support->ssup_attno = key->column;
+		PrepareSortSupportFromOrderingOp(key->sort_operator, support);
+	}
 }
 
 static bool
@@ -59,14 +75,9 @@ read_head(SwStream *stream, int task)
 	return found;
 }
 
-/* The heap puts its greatest element first, so the order is reversed. */
-static int
-compare_heads(Datum left_task, Datum right_task, void *arg)
+int
+sw_stream_compare(const SwStream *stream, TupleTableSlot *left, TupleTableSlot *right)
 {
-	const SwStream *stream = arg;
-	const TupleTableSlot *left = stream->heads[DatumGetInt32(right_task)].slot;
-	const TupleTableSlot *right = stream->heads[DatumGetInt32(left_task)].slot;
-
 	for (int i = 0; i < list_length(stream->dispatch->query.merge_keys); i++)
 	{
 		int column = stream->keys[i].ssup_attno - 1;
@@ -80,6 +91,16 @@ compare_heads(Datum left_task, Datum right_task, void *arg)
 	return 0;
 }
 
+/* The heap puts its greatest element first, so the order is reversed. */
+static int
+compare_heads(Datum left, Datum right, void *arg)
+{
+	const SwStream *stream = arg;
+
+	return sw_stream_compare(stream, stream->heads[DatumGetInt32(right)].slot,
+							 stream->heads[DatumGetInt32(left)].slot);
+}
+
 static void
 prepare_merging(SwStream *stream, TupleDesc shape)
 {
@@ -87,20 +108,7 @@ prepare_merging(SwStream *stream, TupleDesc shape)
 	EState *estate = dispatch->owner->state;
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	int nodes = list_length(dispatch->spread->node_ids);
-	ListCell *cell;
 
-	stream->keys = palloc0(list_length(dispatch->query.merge_keys) * sizeof(SortSupportData));
-	foreach(cell, dispatch->query.merge_keys)
-	{
-		const SwMergeKey *key = lfirst(cell);
-		SortSupport support = &stream->keys[foreach_current_index(cell)];
-
-		support->ssup_cxt = CurrentMemoryContext;
-		support->ssup_collation = key->collation;
-		support->ssup_nulls_first = key->nulls_first;
-		support->ssup_attno = key->column;
-		PrepareSortSupportFromOrderingOp(key->sort_operator, support);
-	}
 	stream->heads = palloc(nodes * sizeof(SwHead));
 	for (int i = 0; i < nodes; i++)
 	{

@@ -22,6 +22,12 @@ extern SwTemplate sw_deparse(Query *query);
 /* The same, through a cache. */
 extern SwTemplate sw_deparse_cached(Query *query);
 
+extern Query *sw_deparse_make_select(void);
+extern TargetEntry *sw_deparse_add_output(Query *query, Expr *expr, bool junk);
+
+/* Names the subquery's outputs, and adds it to the range table but not to FROM. */
+extern RangeTblRef *sw_deparse_add_subquery(Query *query, Query *subquery);
+
 /* Has the worker tell the coordinator when it has taken the query's snapshot. */
 extern void sw_deparse_add_signal(Query *query);
 

@@ -60,6 +60,13 @@ extern uint64 sw_dispatch_finish(SwDispatch *dispatch, int task);
 /* Ends the run, read or not. Another may follow. */
 extern void sw_dispatch_stop(SwDispatch *dispatch);
 
+/* The steps of a start, for a caller that sends the query in another form. The first is a
+ * SwPruneValue. */
+extern bool sw_dispatch_value(int position, Datum *datum, bool *isnull, void *dispatch);
+extern void sw_dispatch_choose_tasks(SwDispatch *dispatch);
+extern char *sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template,
+							 const SwTask *task);
+
 extern void sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain);
 
 #endif

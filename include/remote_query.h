@@ -11,6 +11,7 @@
 
 #define SW_SCAN_NODE_NAME "Shardwright Scan"
 #define SW_WRITE_NODE_NAME "Shardwright Write"
+#define SW_LOOKAHEAD_NODE_NAME "Shardwright Lookahead"
 #define SW_COMBINE_NODE_NAME "Shardwright Combine"
 
 typedef struct SwTemplate
@@ -46,6 +47,13 @@ typedef struct SwRemoteQuery
 	int flags;
 	SwTemplate sql;
 
+	/*
+	 * The same query for many sets of values at once, or no pieces. Each parameter that varies is
+	 * an array, and each row ends with the position of its set, from 1.
+	 */
+	SwTemplate lookup_sql;
+	int lookup_slot; /* the plan parameter in which the scan leaves its SwLookups, or -1 */
+
 	/* Either the shard of each of sql.relids, or NIL and a way to find them: see prune.h. */
 	List *fixed_shards;
 	Node *pruning;
@@ -67,6 +75,10 @@ extern CustomScan *sw_remote_query_plan(const SwRemoteQuery *query);
 extern void sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query);
 extern bool sw_remote_query_is_few(const Node *limit);
 extern bool sw_remote_query_is_plan(const Plan *plan);
+extern void sw_remote_query_set_lookup_slot(CustomScan *plan, int slot);
+
+/* Adds the ids of the plan parameters that an expression reads. */
+extern bool sw_remote_query_find_params(Node *node, Bitmapset **ids);
 extern void sw_remote_query_set_alone(CustomScan *plan);
 
 #endif

@@ -22,8 +22,14 @@ extern bool (*sw_ship_replica_is_stale)(Oid relid);
 /* Does the type, and all that it is made of, have a binary form? */
 extern bool sw_ship_type_is_binary(Oid type);
 
+/* Can values of this expression go to workers as the elements of a binary array? */
+extern bool sw_ship_fits_array(const Node *value);
+
 /* Is it, or does it hold, a reg* type, whose text names an object of the coordinator? */
 extern bool sw_ship_type_names_objects(Oid type);
+
+/* Can values of this expression go to workers as the elements of a binary array? */
+extern bool sw_ship_fits_array(const Node *value);
 
 /* Is it, or does it hold, a domain? */
 extern bool sw_ship_type_holds_domain(Oid type);

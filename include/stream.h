@@ -34,6 +34,9 @@ extern void sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc sha
 /* Starts a run if none has started. The tuple lasts until the next call. False after the last. */
 extern bool sw_stream_next(SwStream *stream, TupleTableSlot *slot);
 
+/* Compares two deformed tuples by the query's merge keys. */
+extern int sw_stream_compare(const SwStream *stream, TupleTableSlot *left, TupleTableSlot *right);
+
 /* Points a virtual slot at another slot's values. */
 extern void sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source);
 

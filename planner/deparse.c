@@ -8,8 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
@@ -226,39 +224,4 @@ sw_deparse(Query *query)
 	}
 	template.pieces = lappend(template.pieces, makeString(pstrdup(rest)));
 	return template;
-}
-
-Expr *
-sw_deparse_output(Expr *expr)
-{
-	if (sw_ship_type_is_binary(exprType((Node *) expr)))
-		return expr;
-
-	CoerceViaIO *cast = makeNode(CoerceViaIO);
-
-	cast->arg = expr;
-	cast->resulttype = TEXTOID;
-	cast->resultcollid = DEFAULT_COLLATION_OID;
-	cast->coerceformat = COERCE_EXPLICIT_CAST;
-	cast->location = -1;
-	return (Expr *) cast;
-}
-
-/* A subquery in WHERE runs before the first row is read, and the planner never runs it early. */
-void
-sw_deparse_add_signal(Query *query)
-{
-	Oid function = sw_catalog_own_function("snapshot_taken");
-	Expr *call =
-		(Expr *) makeFuncExpr(function, BOOLOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	Query *select = makeNode(Query);
-	SubLink *link = makeNode(SubLink);
-
-	select->commandType = CMD_SELECT;
-	select->jointree = makeFromExpr(NIL, NULL);
-	select->targetList = list_make1(makeTargetEntry(call, 1, "snapshot_taken", false));
-	link->subLinkType = EXPR_SUBLINK;
-	link->subselect = (Node *) select;
-	query->jointree->quals = make_and_qual((Node *) link, query->jointree->quals);
-	query->hasSubLinks = true;
 }

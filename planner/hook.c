@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "deparse.h"
 #include "fragment.h"
+#include "lookahead_plan.h"
 #include "modify.h"
 #include "planner.h"
 
@@ -160,6 +161,10 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	statement = plan(query, text, cursor_options, params);
 	statement->dependsOnRole |= depends_on_role;
+
+	/* A cursor can go backwards, or be asked for its current row. */
+	if (!(cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)))
+		sw_lookahead_plan_add(statement);
 	statement->planTree = sw_modify_finish(statement->planTree, statement, prepared);
 	mark_lone_scan(statement);
 	return statement;

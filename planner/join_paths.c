@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -48,11 +46,7 @@ can_feed(const Node *column)
 	if (!IsA(column, Var) || ((const Var *) column)->varattno <= 0)
 		return false;
 
-	Oid type = getBaseType(exprType(column));
-
-	return OidIsValid(get_array_type(type)) && sw_catalog_on_workers(TypeRelationId, type) &&
-		   sw_ship_type_is_binary(type) && !sw_ship_type_names_objects(type) &&
-		   sw_catalog_on_workers(CollationRelationId, exprCollation(column));
+	return sw_ship_fits_array(column);
 }
 
 /* The given columns of a relation as a feed for workers, or NULL if they cannot be or are too

@@ -5,6 +5,7 @@
 
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 
 #include "remote_query.h"
@@ -14,6 +15,8 @@ enum PrivateField
 	FIELD_NUMBERS,
 	FIELD_PIECES,
 	FIELD_GAPS,
+	FIELD_LOOKUP_PIECES,
+	FIELD_LOOKUP_GAPS,
 	FIELD_RELIDS,
 	FIELD_FIXED_SHARDS,
 	FIELD_PRUNING,
@@ -27,7 +30,8 @@ enum Number
 {
 	NUMBER_COMMAND,
 	NUMBER_FLAGS,
-	NUMBER_PARAM_COUNT
+	NUMBER_PARAM_COUNT,
+	NUMBER_LOOKUP_SLOT
 };
 
 static const CustomScanMethods *
@@ -44,7 +48,7 @@ CustomScan *
 sw_remote_query_plan(const SwRemoteQuery *query)
 {
 	CustomScan *plan = makeNode(CustomScan);
-	List *numbers = list_make3_int(query->command, query->flags, query->param_count);
+	List *numbers = list_make4_int(query->command, query->flags, query->param_count, -1);
 	List *merge_keys = NIL;
 	ListCell *cell;
 
@@ -59,6 +63,8 @@ sw_remote_query_plan(const SwRemoteQuery *query)
 	void *fields[FIELD_COUNT] = {[FIELD_NUMBERS] = numbers,
 								 [FIELD_PIECES] = query->sql.pieces,
 								 [FIELD_GAPS] = query->sql.gaps,
+								 [FIELD_LOOKUP_PIECES] = query->lookup_sql.pieces,
+								 [FIELD_LOOKUP_GAPS] = query->lookup_sql.gaps,
 								 [FIELD_RELIDS] = query->sql.relids,
 								 [FIELD_FIXED_SHARDS] = query->fixed_shards,
 								 [FIELD_PRUNING] = query->pruning,
@@ -85,6 +91,9 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 							 .param_count = list_nth_int(numbers, NUMBER_PARAM_COUNT),
 							 .sql.pieces = list_nth(fields, FIELD_PIECES),
 							 .sql.gaps = list_nth(fields, FIELD_GAPS),
+							 .lookup_slot = list_nth_int(numbers, NUMBER_LOOKUP_SLOT),
+							 .lookup_sql.pieces = list_nth(fields, FIELD_LOOKUP_PIECES),
+							 .lookup_sql.gaps = list_nth(fields, FIELD_LOOKUP_GAPS),
 							 .sql.relids = list_nth(fields, FIELD_RELIDS),
 							 .fixed_shards = list_nth(fields, FIELD_FIXED_SHARDS),
 							 .pruning = list_nth(fields, FIELD_PRUNING),
@@ -129,4 +138,21 @@ sw_remote_query_set_alone(CustomScan *plan)
 {
 	lfirst_int(list_nth_cell(list_nth(plan->custom_private, FIELD_NUMBERS), NUMBER_FLAGS)) |=
 		SW_QUERY_ALONE;
+}
+
+void
+sw_remote_query_set_lookup_slot(CustomScan *plan, int slot)
+{
+	lfirst_int(list_nth_cell(list_nth(plan->custom_private, FIELD_NUMBERS), NUMBER_LOOKUP_SLOT)) =
+		slot;
+}
+
+bool
+sw_remote_query_find_params(Node *node, Bitmapset **ids)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		*ids = bms_add_member(*ids, ((Param *) node)->paramid);
+	return expression_tree_walker(node, sw_remote_query_find_params, ids);
 }

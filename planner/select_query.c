@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "deparse.h"
 #include "fragment.h"
+#include "lookahead_plan.h"
 #include "parameterize.h"
 #include "prune.h"
 
@@ -45,11 +46,12 @@ static Node *add_from_item(Level *level, const SwFragment *fragment, List **wher
 static Level
 make_level(PlannerInfo *root, List *feeds, const Level *outer)
 {
-	Query *query = makeNode(Query);
-
-	query->commandType = CMD_SELECT;
-	return (Level){root,  query, palloc0(root->simple_rel_array_size * sizeof(int)),
-				   feeds, NIL,	 outer};
+	return (Level){root,
+				   sw_deparse_make_select(),
+				   palloc0(root->simple_rel_array_size * sizeof(int)),
+				   feeds,
+				   NIL,
+				   outer};
 }
 
 /* The level's own column for one of the planner's, or NULL. */
@@ -105,16 +107,6 @@ conjunction(List *conditions)
 	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
 }
 
-static TargetEntry *
-add_target(Query *query, Expr *expr, bool junk)
-{
-	TargetEntry *entry =
-		makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1), NULL, junk);
-
-	query->targetList = lappend(query->targetList, entry);
-	return entry;
-}
-
 static int
 add_range(Level *level, RangeTblEntry *range)
 {
@@ -138,29 +130,6 @@ add_table(Level *level, Index planner_index)
 	range->tablesample = planned->tablesample;
 	reference->rtindex = level->indexes[planner_index] = add_range(level, range);
 	return (Node *) reference;
-}
-
-static RangeTblRef *
-add_subquery(Level *level, Query *subquery)
-{
-	RangeTblEntry *range = makeNode(RangeTblEntry);
-	RangeTblRef *reference = makeNode(RangeTblRef);
-	ListCell *cell;
-
-	range->rtekind = RTE_SUBQUERY;
-	range->subquery = subquery;
-	range->eref = makeAlias("s", NIL);
-	foreach(cell, subquery->targetList)
-	{
-		TargetEntry *output = lfirst(cell);
-
-		if (output->resjunk)
-			continue;
-		output->resname = psprintf("c%d", output->resno);
-		range->eref->colnames = lappend(range->eref->colnames, makeString(output->resname));
-	}
-	reference->rtindex = add_range(level, range);
-	return reference;
 }
 
 /* The elements of the array that the executor makes of a fed column: see SwRemoteQuery. */
@@ -187,20 +156,18 @@ static Node *
 add_feed(Level *level, const SwFragment *feed)
 {
 	List *columns = feed->feed->pathtarget->exprs;
-	Query *rows = makeNode(Query);
+	Query *rows = sw_deparse_make_select();
 	int position = 0;
 	ListCell *cell;
 
 	for (int i = 0; list_nth(level->feeds, i) != feed; i++)
 		position +=
 			list_length(((SwFragment *) list_nth(level->feeds, i))->feed->pathtarget->exprs);
-	rows->commandType = CMD_SELECT;
-	rows->jointree = makeFromExpr(NIL, NULL);
 	rows->hasTargetSRFs = true;
 	foreach(cell, columns)
-		(void) add_target(rows, make_unnest(lfirst(cell), position++), false);
+		(void) sw_deparse_add_output(rows, make_unnest(lfirst(cell), position++), false);
 
-	RangeTblRef *reference = add_subquery(level, rows);
+	RangeTblRef *reference = sw_deparse_add_subquery(level->query, rows);
 
 	foreach(cell, rows->targetList)
 	{
@@ -292,8 +259,8 @@ add_from_item(Level *level, const SwFragment *fragment, List **where)
 		item = add_feed(level, fragment);
 	else if (fragment->kind == SW_FRAGMENT_SUBQUERY)
 	{
-		item = (Node *) add_subquery(
-			level, sw_select_to_query(fragment->rel->subroot, fragment->subquery));
+		item = (Node *) sw_deparse_add_subquery(
+			level->query, sw_select_to_query(fragment->rel->subroot, fragment->subquery));
 		level->indexes[fragment->rel->relid] = ((RangeTblRef *) item)->rtindex;
 	}
 	else if (fragment->join_type == JOIN_SEMI || fragment->join_type == JOIN_ANTI)
@@ -317,8 +284,8 @@ add_orderings(Level *level, List *orderings)
 	{
 		const SwOrdering *ordering = lfirst(cell);
 		SortGroupClause *clause = copyObject(ordering->clause);
-		TargetEntry *entry =
-			add_target(level->query, (Expr *) translate((Node *) ordering->expr, level), true);
+		TargetEntry *entry = sw_deparse_add_output(
+			level->query, (Expr *) translate((Node *) ordering->expr, level), true);
 
 		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
 		clauses = lappend(clauses, clause);
@@ -378,7 +345,7 @@ sw_select_to_query(PlannerInfo *root, const SwSelect *select)
 
 	set_from_clause(&level, select->from, NIL);
 	foreach(cell, select->outputs)
-		(void) add_target(query, (Expr *) translate(lfirst(cell), &level), false);
+		(void) sw_deparse_add_output(query, (Expr *) translate(lfirst(cell), &level), false);
 	query->hasAggs = select->aggregates;
 	query->groupClause = add_orderings(&level, select->groups);
 	query->havingQual = conjunction(translate_list(select->having, &level));
@@ -438,4 +405,5 @@ sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *
 	remote->sql = sw_deparse_cached(query);
 	remote->param_count = list_length(remote->values);
 	remote->pruning = sw_prune_for_plan(select->from->spread.pruning, &remote->values);
+	sw_lookup_query_add(query, remote);
 }

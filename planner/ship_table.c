@@ -7,7 +7,9 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -16,6 +18,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "catalog.h"
 #include "catalog.h"
 #include "ship.h"
 
@@ -228,4 +231,14 @@ sw_ship_worker_enforces_all(Relation relation)
 			return false;
 	}
 	return true;
+}
+
+bool
+sw_ship_fits_array(const Node *value)
+{
+	Oid type = getBaseType(exprType(value));
+
+	return OidIsValid(get_array_type(type)) && sw_catalog_on_workers(TypeRelationId, type) &&
+		   sw_ship_type_is_binary(type) && !sw_ship_type_names_objects(type) &&
+		   sw_catalog_on_workers(CollationRelationId, exprCollation(value));
 }

@@ -211,3 +211,29 @@ SELECT c % 2, count(*), max(p.at), count(coalesce(p.id, 0)) FROM generate_series
     LEFT JOIN purchase p ON length(p.product) = c GROUP BY 1 ORDER BY 1;
 SELECT p.status, count(*), min(p.id) FROM generate_series(1, 900) c JOIN purchase p ON length(p.product) = c % 4
     GROUP BY 1 HAVING sum(p.id) > 0 ORDER BY 1;
+
+-- Correlated lookups, in batches
+SELECT sum((SELECT max(id) FROM purchase WHERE id < g)), count((SELECT name FROM customer WHERE id = g))
+    FROM generate_series(1, 100) g;
+SELECT g, (SELECT count(*) FROM purchase WHERE customer = nullif(g % 9, 0)),
+    ARRAY(SELECT id FROM purchase WHERE id % 20 = g ORDER BY amount DESC, id LIMIT g % 4)
+    FROM generate_series(1, 20) g ORDER BY 1;
+SELECT p.id FROM purchase p WHERE amount > (SELECT avg(amount) * 1.9 FROM purchase WHERE product = p.product)
+    AND 20 < (SELECT count(*) FROM purchase WHERE status = p.status AND id < p.id) ORDER BY 1;
+SELECT n.body, l.* FROM note n LEFT JOIN LATERAL (SELECT id, at FROM purchase WHERE customer = n.customer
+    ORDER BY at DESC LIMIT 2) l ON true ORDER BY 1, 2;
+SELECT status, (SELECT sum(id) FROM customer WHERE id < count(p.id) / 9)
+    FROM purchase p GROUP BY 1 ORDER BY 1;
+SELECT g, CASE WHEN g <> 0 THEN (SELECT count(*) FROM purchase WHERE id < 10 / g) END FROM generate_series(0, 2) g;
+SELECT g, (SELECT sum(g + 0 * id) + sum((SELECT stock FROM product WHERE code = p.product AND stock < g))
+    FROM purchase p WHERE id < g * 5) FROM generate_series(1, 4) g;
+SET work_mem = '64kB';
+SELECT sum(length(l.product)) FROM generate_series(1, 70) g,
+    LATERAL (SELECT product FROM purchase WHERE id <> g OFFSET 0) l;
+RESET work_mem;
+BEGIN;
+UPDATE note n SET body = (SELECT max(product) FROM purchase WHERE customer = n.customer);
+DELETE FROM purchase WHERE id > 200;
+SELECT body, (SELECT count(*) FROM purchase WHERE id % 50 = n.customer) FROM note n ORDER BY 1, 2;
+SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id;
+ROLLBACK;

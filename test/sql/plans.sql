@@ -40,6 +40,9 @@ CALL sends('SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id', '
 CALL sends('SELECT * FROM note n LEFT JOIN purchase p ON n.customer = p.id', '{2}', '{32}', 'EXISTS.*unnest');
 CALL sends('SELECT c, count(p.id) FROM generate_series(1, 900) c LEFT JOIN purchase p ON length(p.product) = c
     GROUP BY 1', '{2}', '{32}', 'count.*GROUP BY');
+-- Correlated lookups go in batches: 16, 64 and 20 rows, to two workers
+CALL explains('(ANALYZE) SELECT (SELECT max(id) FROM purchase WHERE id < g) FROM generate_series(1, 100) g',
+    'Lookahead.*Task Count: 6\n');
 -- EXPLAIN
 CALL explains('(VERBOSE) SELECT id FROM customer WHERE id > random()',
     'Kept on Coordinator: filter: function random is not immutable');

@@ -1,0 +1,27 @@
+/*
+ * Plans that batch correlated lookups.
+ *
+ * A remote scan below a subplan, or on the inner side of a nested loop, would send its query once
+ * for each outer row. A Lookahead node reads those rows early, and has the scan ask for all at
+ * once.
+ */
+#ifndef SW_LOOKAHEAD_PLAN_H
+#define SW_LOOKAHEAD_PLAN_H
+
+#include "nodes/parsenodes.h"
+
+#include "remote_query.h"
+
+/* Gives the remote query its lookup_sql, if it can have one. "query" is what its sql was made from.
+ */
+extern void sw_lookup_query_add(Query *query, SwRemoteQuery *remote);
+
+/*
+ * Puts Lookahead nodes in a finished plan. Each has its input as outer child and scan tuple, and
+ * for each lookup an element of custom_exprs, the values of some plan parameters for one row, and
+ * an element of custom_private: a list of those parameters' ids and a list of the scans' lookup
+ * slots.
+ */
+extern void sw_lookahead_plan_add(PlannedStmt *statement);
+
+#endif
