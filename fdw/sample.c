@@ -145,9 +145,10 @@ measure(const SwTable *table)
 {
 	SwRequest **requests = ask_workers(
 		table,
-		"SELECT reltuples::float8, coalesce(heap / current_setting('block_size')::int, 0), "
+		"SELECT reltuples::float8, coalesce(heap / pg_catalog.current_setting('block_size')::int, 0), "
 		"coalesce(toast, 0) FROM pg_catalog.pg_class parent, LATERAL ("
-		"SELECT sum(pg_relation_size(oid)) AS heap, sum(pg_relation_size(reltoastrelid)) AS toast "
+		"SELECT sum(pg_catalog.pg_relation_size(oid)) AS heap, "
+		"sum(pg_catalog.pg_relation_size(reltoastrelid)) AS toast "
 		"FROM pg_catalog.pg_class WHERE oid = ANY (parent.oid || ARRAY("
 		"SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = parent.oid))) shards "
 		"WHERE oid = ",

@@ -31,6 +31,9 @@ extern bool sw_ship_type_names_objects(Oid type);
 /* Can values of this expression go to workers as the elements of a binary array? */
 extern bool sw_ship_fits_array(const Node *value);
 
+/* Would a worker find a user's type under this bare name? */
+extern bool sw_ship_is_type_name(const char *name);
+
 /* Is it, or does it hold, a domain? */
 extern bool sw_ship_type_holds_domain(Oid type);
 

@@ -193,6 +193,47 @@ join_lines(const char *sql)
 	return line;
 }
 
+/* With one argument and no exact match, as in count(x), a worker would take the call for a cast. */
+static bool
+find_shadowed_calls(Node *node, List **locations)
+{
+	if (node == NULL)
+		return false;
+
+	FuncCall *call = (FuncCall *) node;
+
+	if (IsA(node, FuncCall) && list_length(call->funcname) == 1 && list_length(call->args) == 1 &&
+		sw_ship_is_type_name(strVal(linitial(call->funcname))))
+		*locations = lappend_int(*locations, call->location);
+	return raw_expression_tree_walker(node, find_shadowed_calls, locations);
+}
+
+/* Qualifies the shadowed calls in *sql, which are all to built-in functions, and parses it. */
+static Node *
+parse_safely(char **sql)
+{
+	Node *statement = linitial_node(RawStmt, raw_parser(*sql, RAW_PARSE_DEFAULT))->stmt;
+	List *locations = NIL;
+	StringInfoData safe;
+	ListCell *cell;
+	int copied = 0;
+
+	(void) find_shadowed_calls(statement, &locations);
+	if (locations == NIL)
+		return statement;
+	list_sort(locations, list_int_cmp);
+	initStringInfo(&safe);
+	foreach(cell, locations)
+	{
+		appendBinaryStringInfo(&safe, *sql + copied, lfirst_int(cell) - copied);
+		appendStringInfoString(&safe, "pg_catalog.");
+		copied = lfirst_int(cell);
+	}
+	appendStringInfoString(&safe, *sql + copied);
+	*sql = safe.data;
+	return linitial_node(RawStmt, raw_parser(*sql, RAW_PARSE_DEFAULT))->stmt;
+}
+
 SwTemplate
 sw_deparse(Query *query)
 {
@@ -206,7 +247,7 @@ sw_deparse(Query *query)
 
 	char *sql = join_lines(pg_get_querydef(copy, false));
 
-	(void) find_names(linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt, &names);
+	(void) find_names(parse_safely(&sql), &names);
 	sw_ship_print_end(&print);
 
 	const char *rest = sql;

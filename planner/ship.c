@@ -10,6 +10,7 @@
 #include "access/transam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -141,6 +142,9 @@ function_refusal(Oid function_id, List *args, bool stored)
 		problem = "refers to an object of the coordinator";
 	else if (!stored && !heap_attisnull(row, Anum_pg_proc_proacl, NULL))
 		problem = "has privileges of its own";
+	else if (!stored && function->pronamespace != PG_CATALOG_NAMESPACE && list_length(args) == 1 &&
+			 sw_ship_is_type_name(NameStr(function->proname)))
+		problem = "has the name of a type";
 
 	const char *refusal =
 		problem ? psprintf("function %s %s", NameStr(function->proname), problem) : NULL;

@@ -6,8 +6,9 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/pg_constraint.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
@@ -18,7 +19,6 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "catalog.h"
 #include "catalog.h"
 #include "ship.h"
 
@@ -114,6 +114,15 @@ bool
 sw_ship_type_names_objects(Oid type)
 {
 	return any_part(type, names_object);
+}
+
+bool
+sw_ship_is_type_name(const char *name)
+{
+	Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
+							   ObjectIdGetDatum(get_namespace_oid("public", true)));
+
+	return OidIsValid(type) && sw_catalog_on_workers(TypeRelationId, type);
 }
 
 static bool
