@@ -77,7 +77,7 @@ begin_interview(const ForeignServer *server)
 	options = list_concat(options, GetUserMapping(InvalidOid, server->serverid)->options);
 	error_context_stack = &context;
 
-	Interview interview = {server, sw_probe_open(options)};
+	Interview interview = {server, sw_probe_open(options, 0)};
 
 	error_context_stack = context.previous;
 	return interview;

@@ -80,6 +80,7 @@ sw_membership_join(const ForeignServer *server)
 	StringInfo sql = &((SwScript *) linitial(scripts))->sql;
 	ListCell *cell;
 
+	sw_remote_mark_transit(node_id);
 	appendStringInfo(sql, "%sINSERT INTO shardwright.membership VALUES (%s, %d);\n", worker_setup,
 					 quote_literal_cstr(sw_catalog_cluster_id()), node_id);
 	appendStringInfo(sql, "%s;\n", sw_remote_worker_sql());
@@ -98,6 +99,7 @@ clear_worker(const SwNode *node, const List *references)
 	SwScript *script = linitial(scripts);
 	ListCell *cell;
 
+	sw_remote_mark_transit(node->id);
 	foreach(cell, references)
 		sw_diff_drop(scripts, sw_catalog_table(lfirst_oid(cell)));
 	sw_objects_drop_all(scripts);

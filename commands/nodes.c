@@ -201,7 +201,8 @@ create_database(char *host, const char *name)
 	SwProbe *probe = sw_probe_open(
 		list_make4(make_option("host", host), make_option("port", psprintf("%d", PostPortNumber)),
 				   make_option("dbname", get_database_name(MyDatabaseId)),
-				   make_option("user", GetUserNameFromId(GetUserId(), false))));
+				   make_option("user", GetUserNameFromId(GetUserId(), false))),
+		0);
 	char **command =
 		linitial(sw_probe_query(probe, psprintf(command_query, quote_literal_cstr(name))));
 

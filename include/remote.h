@@ -98,6 +98,9 @@ extern void sw_remote_init(void);
  */
 extern const char *sw_remote_worker_sql(void);
 
+/* The transaction adds or removes the node, so recovery may not find it in the catalog. */
+extern void sw_remote_mark_transit(int node_id);
+
 /* Without a snapshot, the command sees what the transaction's isolation level gives it there. */
 extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent,
 								  const SwCommand *command);
@@ -140,12 +143,12 @@ extern void sw_remote_run_scripts(const List *node_ids, const List *scripts);
 /*
  * A connection outside the transaction and the pool, to a server that need not be a node yet.
  * The options are DefElems with libpq's keywords. It closes with the current memory context.
- * A query gives a List of rows, each an array of strings. Errors are raised.
+ * A query gives a List of rows, each an array of strings. Errors are raised. Connecting and each
+ * query fail after timeout_ms, unless that is 0.
  */
 typedef struct SwProbe SwProbe;
 
-extern SwProbe *sw_probe_open(const List *options);
-/* To a node. Connecting and each query fail after timeout_ms, unless that is 0. */
+extern SwProbe *sw_probe_open(const List *options, int timeout_ms);
 extern SwProbe *sw_probe_open_node(int node_id, int timeout_ms);
 extern List *sw_probe_query(SwProbe *probe, const char *sql);
 extern void sw_probe_close(SwProbe *probe);

@@ -64,8 +64,9 @@ recover(void)
 	StartTransactionCommand();
 
 	bool idle = sw_directory_sessions() == NIL;
-	bool nothing_to_do =
-		sw_catalog_nodes() == NIL || ((const SwNode *) linitial(sw_catalog_nodes()))->inherited;
+	bool nothing_to_do = sw_catalog_nodes() == NIL
+							 ? !sw_catalog_installed() || sw_transit_list() == NIL
+							 : ((const SwNode *) linitial(sw_catalog_nodes()))->inherited;
 	bool clean = nothing_to_do || sw_recovery_run();
 
 	CommitTransactionCommand();

@@ -145,6 +145,7 @@ prepare_all(const List *connections)
 		participant->connection = lfirst(cell);
 		sw_decision_name(participant->gid, prefix, participant->connection->pool->node_id);
 		snprintf(sql, sizeof(sql), "PREPARE TRANSACTION '%s'", participant->gid);
+		sw_transit_record(participant->connection->pool, participant->gid);
 		participant_count++;
 		sw_transaction_send_end(participant->connection, sql);
 	}
@@ -291,7 +292,10 @@ collect_answers(SwConnection **waiting)
 		if (connection->step_count > 0)
 			waiting[count++] = connection;
 		else if (connection->error == NULL)
+		{
+			sw_transit_confirm(connection->pool->node_id, participants[i].gid);
 			participants[i].connection = NULL;
+		}
 	}
 	return count;
 }

@@ -89,6 +89,12 @@ sw_decision_parse(const char *gid, const char *prefix, SwTransactionName *name)
 	return strcmp(again, gid) == 0;
 }
 
+int
+sw_decision_node(const char *gid)
+{
+	return (int) strtol(strrchr(gid, '_') + 1, NULL, 10);
+}
+
 void
 sw_decision_record(SwNodeSet nodes)
 {

@@ -57,9 +57,9 @@ open_at(SwAddress *address, int timeout_ms)
 }
 
 SwProbe *
-sw_probe_open(const List *options)
+sw_probe_open(const List *options, int timeout_ms)
 {
-	return open_at(sw_address_make(options), 0);
+	return open_at(sw_address_make(options), timeout_ms);
 }
 
 SwProbe *

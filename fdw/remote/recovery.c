@@ -121,9 +121,39 @@ sw_recovery_settle(SwPool *pool, TimestampTz deadline)
 	return error;
 }
 
-/* One node's trouble must not keep the others waiting, nor fill the log. */
+static void
+resolve_transit(const char *gid)
+{
+	SwTransactionName name;
+
+	(void) sw_decision_parse(gid, sw_decision_prefix(), &name);
+
+	SwVerdict verdict = sw_decision_verdict(name);
+	List *options = sw_transit_options(gid);
+
+	if (verdict == SW_VERDICT_PENDING || options == NIL)
+		return;
+
+	SwProbe *probe = sw_probe_open(options, NODE_TIMEOUT_MS);
+	char *literal = quote_literal_cstr(gid);
+	bool is_prepared =
+		sw_probe_query(probe, psprintf("SELECT FROM pg_prepared_xacts WHERE gid = %s", literal)) !=
+		NIL;
+
+	if (is_prepared)
+		(void) sw_probe_query(probe, psprintf("%s PREPARED %s",
+											  verdict == SW_VERDICT_COMMIT ? "COMMIT" : "ROLLBACK",
+											  literal));
+	sw_probe_close(probe);
+	sw_transit_forget(gid, is_prepared || verdict == SW_VERDICT_COMMIT);
+}
+
+/*
+ * Does a node's work, or with a name that of a worker in transit. One node's trouble must not keep
+ * the others waiting, nor fill the log.
+ */
 static bool
-recover_node(int node_id, List **pending)
+recover_node(int node_id, const char *transit, List **pending)
 {
 	static SwNodeSet reported = 0;
 	MemoryContext memory = CurrentMemoryContext;
@@ -134,8 +164,12 @@ recover_node(int node_id, List **pending)
 	MemoryContextSwitchTo(memory);
 	PG_TRY();
 	{
-		ErrorData *error = resolve(sw_pool_of(node_id), sw_deadline_in(NODE_TIMEOUT_MS), pending);
+		ErrorData *error = NULL;
 
+		if (transit != NULL)
+			resolve_transit(transit);
+		else
+			error = resolve(sw_pool_of(node_id), sw_deadline_in(NODE_TIMEOUT_MS), pending);
 		if (error != NULL)
 			sw_error_raise_and_free(error);
 		ReleaseCurrentSubTransaction();
@@ -162,7 +196,6 @@ bool
 sw_recovery_run(void)
 {
 	Snapshot decisions = RegisterSnapshot(GetTransactionSnapshot());
-	SwNodeSet recovered = 0;
 	SwNodeSet failed = 0;
 	List *pending = NIL;
 	ListCell *cell;
@@ -173,13 +206,20 @@ sw_recovery_run(void)
 		int node_id = ((const SwNode *) lfirst(cell))->id;
 
 		sw_background_make_way();
-		if (recover_node(node_id, &pending))
-			recovered |= sw_node_bit(node_id);
-		else
+		if (!recover_node(node_id, NULL, &pending))
+			failed |= sw_node_bit(node_id);
+	}
+	foreach(cell, sw_transit_list())
+	{
+		int node_id = sw_decision_node(lfirst(cell));
+
+		sw_background_make_way();
+		if (!recover_node(node_id, lfirst(cell), &pending) ||
+			sw_transit_options(lfirst(cell)) != NIL)
 			failed |= sw_node_bit(node_id);
 	}
 	sw_point_pass(SW_POINT_RECOVERY_BEFORE_TRIM);
-	sw_decision_trim(decisions, recovered & ~failed, pending);
+	sw_decision_trim(decisions, ~failed, pending);
 	UnregisterSnapshot(decisions);
 	return failed == 0 && pending == NIL;
 }
