@@ -47,6 +47,18 @@ sw_guard_dump(const LockStmt *statement)
 	}
 }
 
+/* It would carry over neither the workers, which must have our version, nor the replicas' triggers.
+ */
+void
+sw_guard_upgrade(const Node *statement)
+{
+	if (IsA(statement, CreateFdwStmt) &&
+		strcmp(((const CreateFdwStmt *) statement)->fdwname, SW_WRAPPER_NAME) == 0)
+		sw_refuse("pg_upgrade cannot upgrade a database that has extension \"" SW_EXTENSION_NAME
+				  "\"",
+				  "Move that database with pg_dump and COPY, or drop the extension from it.");
+}
+
 /* To a snapshot older than the table's conversion, the shards and replicas look empty. */
 static void
 check_snapshot(Oid relid, Snapshot snapshot)

@@ -5,6 +5,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "commands.h"
@@ -147,6 +148,9 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	SwUtility utility = {planned, text,		   read_only_tree, context,
 						 params,  environment, destination,	   completion};
 	Node *statement = planned->utilityStmt;
+
+	if (IsBinaryUpgrade)
+		sw_guard_upgrade(statement);
 
 	/* These may run in a failed transaction, or must not take a snapshot. */
 	if (IsA(statement, TransactionStmt) || IsA(statement, VariableSetStmt) ||

@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -59,6 +60,12 @@ truncate_shards(List *partitions, DropBehavior behavior, bool restart_sequences)
 static bool
 analyze_shard(Relation partition, AcquireSampleRowsFunc *sample, BlockNumber *pages)
 {
+	/*
+	 * PostgreSQL has not yet become a table's owner, so it wants the partition's own statistics,
+	 * which no policy would guard. That happens if the table was distributed while ANALYZE waited.
+	 */
+	if (!InSecurityRestrictedOperation())
+		return false;
 	if (shard_of(partition)->index == 0)
 		sw_sample_prepare(table_of(partition), sample, pages);
 	else

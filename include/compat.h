@@ -28,6 +28,18 @@
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define sw_may_vacuum(relid, role)                                                                 \
+	(object_ownercheck(DatabaseRelationId, MyDatabaseId, role) ||                                  \
+	 pg_class_aclcheck(relid, role, ACL_MAINTAIN) == ACLCHECK_OK)
+#elif PG_VERSION_NUM >= 160000
+#define sw_may_vacuum(relid, role)                                                                 \
+	(object_ownercheck(DatabaseRelationId, MyDatabaseId, role) || sw_owns_relation(relid, role))
+#else
+#define sw_may_vacuum(relid, role)                                                                 \
+	(pg_database_ownercheck(MyDatabaseId, role) || sw_owns_relation(relid, role))
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define sw_constraint_is_enforced(form) ((form)->conenforced)
 #else
