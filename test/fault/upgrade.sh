@@ -5,6 +5,8 @@ source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster -w 1
 sql "CREATE TABLE spread AS SELECT 1 AS k; SELECT create_distributed_table('spread', 'k')"
+# From 18 on, LOAD looks for a private build only if the name has no directory.
+sql "UPDATE pg_proc SET probin = 'shardwright' WHERE probin LIKE '%/shardwright'"
 old=$SW_CLUSTER/coordinator work=$SW_CLUSTER/upgrade port=$PGPORT
 server=$(cut -d ' ' -f 1 "$old/postmaster.opts")
 cluster stop coordinator
