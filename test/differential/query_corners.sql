@@ -15,3 +15,9 @@ INSERT INTO two SELECT a, k, c, s FROM loc;
 SELECT c, (SELECT count(*) FROM one WHERE loc.c < one.s COLLATE "C") FROM loc ORDER BY 1;
 SELECT c, (SELECT count(*) FROM one WHERE lower(loc.c) < one.s COLLATE "C") FROM loc ORDER BY 1;
 SELECT c, (SELECT count(*) FROM one WHERE loc.c < one.s) FROM loc ORDER BY 1;
+
+-- A side that is sent to the workers, in a transaction that has written.
+BEGIN;
+UPDATE one SET a = a + 1;
+SELECT one.k, loc.s FROM one LEFT JOIN loc ON loc.a = one.a ORDER BY 1, 2;
+ROLLBACK;
