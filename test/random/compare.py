@@ -115,7 +115,7 @@ class Comparison:
             self.clean_up()
             return "error " + error.group(1), [error.group()]
         if expected == actual or not case.ordered and sorted(expected) == sorted(actual):
-            return "same", []
+            return "same", [f"{len(expected)} lines"]
         missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
         lines = [f"- {row}" for row in missing.elements()][:5] + [f"+ {row}" for row in extra.elements()][:5]
         return "wrong", lines or ["the order differs"]
@@ -173,4 +173,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ConnectionError as lost:
+        sys.exit(str(lost))

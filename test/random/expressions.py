@@ -96,7 +96,9 @@ class Expressions:
             return self.leaf(scope, kind)
         if kind == "bool":
             return Value(f"({self.condition(scope, depth - 1)})", kind)
-        if scope.subqueries and self.has_room() and self.dice.chance(0.2):
+        if scope.subqueries and self.has_room() and self.dice.chance(0.3):
+            if kind == "int" and self.dice.chance(0.2):
+                return Value(f"cardinality(ARRAY({self.subquery(scope, [self.dice.pick(KINDS)])}))", kind)
             return Value(f"({self.subquery(scope, [kind], single=True)})", kind)
         same = "{" + kind + "}"
         general = [f"coalesce({same}, {same})", f"CASE WHEN {{bool}} THEN {same} ELSE {same} END",

@@ -2,6 +2,7 @@
 
 Whatever picks among rows (LIMIT, DISTINCT ON, row_number) sorts by every column that it shows.
 """
+import re
 from typing import NamedTuple
 
 from expressions import KINDS, Expressions, Scope, Value
@@ -10,6 +11,7 @@ from tables import COLOCATED, COLUMNS, TABLES
 MOST_TABLES = 5
 JOINS = ((5, "JOIN"), (3, "LEFT JOIN"), (1, "RIGHT JOIN"), (1.5, "FULL JOIN"), (0.3, "CROSS JOIN"))
 SET_OPERATIONS = ["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
+LOCKS = ["UPDATE", "SHARE", "NO KEY UPDATE", "KEY SHARE"]
 SWITCHES = ["enable_hashjoin", "enable_mergejoin", "enable_nestloop", "enable_hashagg", "enable_sort",
             "enable_material", "enable_memoize"]
 
@@ -31,6 +33,10 @@ def renamed(columns, alias):
 
 def listed(values):
     return ", ".join(value.sql for value in values)
+
+
+def named(values):
+    return ", ".join(f"{value.sql} AS c{number}" for number, value in enumerate(values, 1))
 
 
 def columns_of(table, alias):
@@ -65,7 +71,9 @@ class Statements(Expressions):
             (2 * bool(beside and self.has_room()), "lateral"), (0.3, "values"), (0.3, "function"))
         if form == "table":
             table = self.table()
-            return f"{table.name} {alias}", columns_of(table, alias)
+            sample = self.dice.weighted((50, ""), (1, " TABLESAMPLE BERNOULLI (100)"), (0.2, " TABLESAMPLE SYSTEM (0)"))
+            whole = [Value(f"({alias}.*)::text", "text")] if self.dice.chance(0.1) else []
+            return f"{table.name} {alias}{sample}", columns_of(table, alias) + whole
         if form == "cte":
             self.room -= 1
             name, columns = self.dice.pick(self.ctes)
@@ -151,14 +159,22 @@ class Statements(Expressions):
         tail = f" FROM {source}{self.where(scope, correlation)}"
         if single and self.dice.chance(0.7):
             return Query(f"SELECT {self.aggregate(columns, kinds[0]).sql} AS c1{tail}", [Value("", kinds[0])])
+        lockable = re.match(r"[a-z]\w* (t\d+)\b", source) if not re.search("^wt|RIGHT|FULL", source) else None
         if self.dice.chance(0.35):
+            lockable = None
             shown, clause = self.grouping(scope, kinds)
             tail += clause
         else:
             shown = [self.value(scope, kind) for kind in kinds or [None] * self.dice.between(1, 4)]
         if kinds is None and self.dice.chance(0.12):
             shown.append(self.window(shown))
-        targets = ", ".join(f"{value.sql} AS c{number}" for number, value in enumerate(shown, 1))
+        elif kinds is None and self.dice.chance(0.02):
+            shown.append(Value(f"generate_series(1, {self.leaf(Scope(shown), 'int').sql}::int % 3)", "int"))
+        elif lockable and self.dice.chance(0.08):
+            query = self.limited(Query(f"SELECT {named(shown)}{tail}", shown), single)
+            lock = f"FOR {self.dice.pick(LOCKS)} OF {lockable.group(1)}"
+            return Query(f"SELECT * FROM ({query.sql} {lock}) {self.alias()}", shown)
+        targets = named(shown)
         if self.dice.chance(0.04):
             order = ", ".join(f"c{number}{self.direction()}" for number in range(1, len(shown) + 1))
             sql = f"SELECT * FROM (SELECT DISTINCT ON (c1) {targets}{tail} ORDER BY {order}) {self.alias()}"
@@ -245,6 +261,23 @@ class Statements(Expressions):
         types, literals = zip(*self.parameters)
         return f"PREPARE p ({', '.join(types)}) AS {sql};\nEXECUTE p ({', '.join(literals)});\nDEALLOCATE p;"
 
+    def begin(self):
+        """Reads take other routes in a transaction that has a snapshot, or that has written."""
+        sql = self.dice.weighted((3, "BEGIN;"), (1, "BEGIN ISOLATION LEVEL REPEATABLE READ;"))
+        return sql + " UPDATE int1 SET a = a + 1, s = v;" * self.dice.chance(0.6)
+
+    def read(self):
+        query = self.query([])
+        if not self.dice.chance(0.25):
+            return Case(self.prepared(query.sql), query.ordered)
+        sql = self.prepared(query.sql)
+        if not self.parameters and " FOR " not in sql and self.dice.chance(0.4):
+            scroll = self.dice.chance(0.5)
+            sql = f"DECLARE c {'SCROLL ' * scroll}CURSOR FOR {sql}\n"
+            steps = ["FETCH 2 FROM c;", "DELETE FROM int1 WHERE a > 1;", "DELETE FROM ref WHERE a > 1;"]
+            sql += " ".join(self.dice.some(steps, 0, 3)) + " FETCH ALL FROM c;" + " FETCH BACKWARD ALL FROM c;" * scroll
+        return Case(f"{self.begin()} {sql} ROLLBACK;", query.ordered)
+
     def case(self):
         if self.dice.chance(0.25):
             self.parameters = []
@@ -255,9 +288,9 @@ class Statements(Expressions):
         after = "".join(f" RESET {name};" for name in switches)
         command = self.dice.weighted((85, "select"), (5, "insert"), (6, "update"), (4, "delete"))
         if command == "select":
-            query = self.query([])
-            return Case(before + self.prepared(query.sql) + after, query.ordered)
+            case = self.read()
+            return case._replace(sql=before + case.sql + after)
         table = self.table()
         sql = self.insert(table) if command == "insert" else self.change(table, command == "update")
         sql += " RETURNING 'returned', t.*" * self.dice.chance(0.4)
-        return Case(f"{before}BEGIN; {self.prepared(sql)}\nTABLE {table.name}; ROLLBACK;{after}", False)
+        return Case(f"{before}{self.begin()} {self.prepared(sql)}\nTABLE {table.name}; ROLLBACK;{after}", False)
