@@ -34,7 +34,8 @@ typedef struct SwPool
 {
 	int node_id;
 	SwAddress *address;
-	uint64 address_version;
+	uint64 option_changes; /* as of the address */
+	uint64 generation;	   /* likewise, of the catalog */
 	dlist_head connections;
 	struct SwConnection *main; /* has this transaction's remote transaction, if there is one */
 	uint64 last_write;		   /* its number, by sw_route_writes() */
@@ -107,6 +108,7 @@ typedef struct SwConnection
 
 	/* Of the newest request. */
 	int last_level;
+	const SwSnapshot *last_snapshot; /* may have been freed */
 	bool last_runs_alone;
 	bool last_cancellable;
 	bool last_abandoned;
@@ -162,7 +164,8 @@ struct SwRequest
 typedef struct SwRoute
 {
 	SwConnection *connection;
-	int level;		  /* the request dies when this local nesting level aborts */
+	int level; /* the request dies when this local nesting level aborts */
+	const SwSnapshot *snapshot;
 	bool transaction; /* needs a remote transaction */
 	bool guarded;
 	uint64 anchor; /* whose snapshot the command runs under, or 0 */
@@ -256,6 +259,7 @@ extern SwRequest *sw_request_ask(SwConnection *connection, const char *sql, Time
 extern void sw_transaction_init(void);
 extern void sw_transaction_use(SwPool *pool);
 extern List *sw_transaction_pools(void);
+extern void sw_transaction_doom(const SwSnapshot *snapshot);
 extern void sw_transaction_check(SwConnection *connection);
 extern void sw_transaction_make_way(const SwRoute *route);
 extern void sw_transaction_send_prelude(const SwRoute *route);
@@ -270,6 +274,7 @@ extern void sw_commit_abort(void);
 /* activity.c */
 extern void sw_activity_init(void);
 extern void sw_activity_reset(void);
+extern void sw_activity_note_notify(void);
 extern bool sw_activity_statement_is_transaction(void);
 extern bool sw_activity_local_commit_matters(void);
 

@@ -28,7 +28,7 @@ static ProcessUtility_hook_type next_utility;
 
 static int statements_started;
 static CommandId remote_command_ids; /* all below this were used only for writes on workers */
-static bool notified;
+static bool notified;				 /* the commit fails if the queue of notifications is full */
 
 static bool
 writes_only_remotely(const PlannedStmt *statement)
@@ -99,6 +99,12 @@ sw_activity_reset(void)
 	notified = false;
 }
 
+void
+sw_activity_note_notify(void)
+{
+	notified = true;
+}
+
 static bool
 sync_follows(void)
 {
@@ -118,7 +124,7 @@ sw_activity_statement_is_transaction(void)
 {
 	/* Only the client can make the unnamed portal. Any statement inside its own adds to the count.
 	 */
-	if (statements_started != 1 || IsTransactionBlock() || ActivePortal == NULL ||
+	if (statements_started != 1 || notified || IsTransactionBlock() || ActivePortal == NULL ||
 		ActivePortal->name[0] != '\0' || ActivePortal->status != PORTAL_ACTIVE ||
 		list_length(ActivePortal->stmts) != 1 || whereToSendOutput != DestRemote ||
 		(MyXactFlags & XACT_FLAGS_PIPELINING) || GetCurrentCommandId(false) != FirstCommandId ||

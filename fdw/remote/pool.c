@@ -31,7 +31,6 @@ MemoryContext sw_remote_memory;
 
 static List *pools = NIL;
 static uint64 option_changes = 0;
-static uint64 option_changes_seen = 0;
 
 static void
 on_options_change(Datum arg, int cache_id, uint32 hash)
@@ -98,9 +97,10 @@ SwPool *
 sw_pool_of(int node_id)
 {
 	SwPool *pool = find_pool(node_id);
-	uint64 version = option_changes + sw_catalog_generation();
+	uint64 changes = option_changes;
+	uint64 generation = sw_catalog_generation();
 
-	if (likely(pool->address_version == version))
+	if (likely(pool->option_changes == changes && pool->generation == generation))
 		return pool;
 
 	/* A standby cannot see the primary's commits pass through the gate. */
@@ -109,7 +109,8 @@ sw_pool_of(int node_id)
 						errmsg("cannot reach workers from a standby of the coordinator"),
 						errhint("Connect to the primary coordinator.")));
 	refresh_address(pool);
-	pool->address_version = version;
+	pool->option_changes = changes;
+	pool->generation = generation;
 	return pool;
 }
 
@@ -264,6 +265,13 @@ sw_pool_trim(SwPool *pool)
 	}
 }
 
+static void
+close_pool(SwPool *pool)
+{
+	while (!dlist_is_empty(&pool->connections))
+		destroy(dlist_head_element(SwConnection, in_pool, &pool->connections));
+}
+
 /* Only between transactions. */
 void
 sw_pool_close_all(void)
@@ -271,20 +279,18 @@ sw_pool_close_all(void)
 	ListCell *cell;
 
 	foreach(cell, pools)
-	{
-		SwPool *pool = lfirst(cell);
-
-		while (!dlist_is_empty(&pool->connections))
-			destroy(dlist_head_element(SwConnection, in_pool, &pool->connections));
-	}
+		close_pool(lfirst(cell));
 }
 
 /* Nothing else would close the connections to a node that has been removed. */
 void
 sw_pool_close_if_options_changed(void)
 {
-	if (likely(option_changes == option_changes_seen))
-		return;
-	option_changes_seen = option_changes;
-	sw_pool_close_all();
+	ListCell *cell;
+
+	foreach(cell, pools)
+	{
+		if (unlikely(((SwPool *) lfirst(cell))->option_changes != option_changes))
+			close_pool(lfirst(cell));
+	}
 }

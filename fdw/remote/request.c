@@ -138,7 +138,11 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 	connection->last_level = route->level;
 	connection->last_cancellable = harmless;
 	connection->last_abandoned = false;
-	sw_pipeline_flush(connection, SW_NO_DEADLINE);
+	connection->last_snapshot = route->snapshot;
+
+	/* A caller that holds off cancellation watches for it itself, as it waits for the answer. */
+	if (QueryCancelHoldoffCount == 0)
+		sw_pipeline_flush(connection, SW_NO_DEADLINE);
 }
 
 /* Runs a script on a free connection, outside the transaction. The request has its answer or error.

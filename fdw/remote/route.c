@@ -77,6 +77,7 @@ sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwIntent intent, int f
 	return (SwRoute){.connection = pool->main != NULL ? pool->main : sw_pool_take(pool),
 					 .level = reads && snapshot != NULL ? snapshot->level
 														: GetCurrentTransactionNestLevel(),
+					 .snapshot = snapshot,
 					 .transaction = transaction,
 					 .guarded = transaction && may_be_abandoned};
 }
@@ -131,7 +132,7 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 {
 	SwPool *pool = sw_pool_of(node_id);
 	bool alone = may_commit_alone(intent, command->flags);
-	SwRoute route = {.level = snapshot != NULL ? snapshot->level : 1};
+	SwRoute route = {.snapshot = snapshot, .level = snapshot != NULL ? snapshot->level : 1};
 
 	if (IsolationUsesXactSnapshot())
 		sw_isolation_use_worker(pool);

@@ -16,6 +16,7 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "tcop/pquery.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -281,8 +282,11 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int part,
 {
 	if (next_access != NULL)
 		next_access(access, class_id, object_id, part, arg);
-	if (access == OAT_FUNCTION_EXECUTE && object_id >= FirstNormalObjectId &&
-		func_volatile(object_id) == PROVOLATILE_STABLE)
+	if (access != OAT_FUNCTION_EXECUTE)
+		return;
+	if (object_id == F_PG_NOTIFY)
+		sw_activity_note_notify();
+	else if (object_id >= FirstNormalObjectId && func_volatile(object_id) == PROVOLATILE_STABLE)
 		stable_calls_prepared++;
 }
 
@@ -362,11 +366,15 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECU
 		(next_run != NULL ? next_run : standard_ExecutorRun)(query, direction,
 															 count SW_EXECUTOR_RUN_ARGUMENTS);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
 		running = frame.outer;
+		if (snapshot != NULL)
+			sw_transaction_doom(snapshot);
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	running = frame.outer;
 }
 
 static void

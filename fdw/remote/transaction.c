@@ -42,6 +42,25 @@ sw_transaction_pools(void)
 	return used_pools;
 }
 
+/* The statement has failed, so the coming abort must stop its requests, whatever their level. */
+void
+sw_transaction_doom(const SwSnapshot *snapshot)
+{
+	ListCell *cell;
+	dlist_iter iter;
+
+	foreach(cell, used_pools)
+	{
+		dlist_foreach(iter, &((SwPool *) lfirst(cell))->connections)
+		{
+			SwConnection *connection = dlist_container(SwConnection, in_pool, iter.cur);
+
+			if (connection->last_snapshot == snapshot && connection->last_cancellable)
+				connection->last_level = GetCurrentTransactionNestLevel();
+		}
+	}
+}
+
 /* Raises the error that the remote transaction has failed with, if any. */
 void
 sw_transaction_check(SwConnection *connection)

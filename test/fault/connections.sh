@@ -58,6 +58,23 @@ assert_sql 60000000 "BEGIN; DECLARE c CURSOR FOR SELECT repeat('x', 500) || v FR
 assert_error 0A000 "BEGIN; DECLARE c CURSOR FOR SELECT v FROM t WHERE k = 1 FOR UPDATE;
 	INSERT INTO t VALUES (1); FETCH ALL FROM c"
 
+# A cursor that times out inside a savepoint stops its worker, and the transaction goes on.
+active="SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%GROUP BY%' AND usename <> 'postgres'"
+assert_equal $'57014\n0\n1' "$(psql -XqAt 2>/dev/null <<END
+BEGIN;
+DECLARE c CURSOR FOR SELECT a.k, count(*) FROM probe a, probe b, generate_series(1, 30000) x,
+    generate_series(1, 30000) y WHERE x + y <> a.n + b.n GROUP BY a.k;
+SAVEPOINT s;
+SET LOCAL statement_timeout = 300;
+FETCH c;
+\\echo :SQLSTATE
+ROLLBACK TO s;
+\\! psql -XAt -U postgres -p $port -c "$active"
+SELECT v FROM t WHERE k = 1;
+COMMIT;
+END
+)"
+
 # An exported snapshot says nothing of the workers.
 cat >"$scratch/import.sql" <<'END'
 BEGIN ISOLATION LEVEL REPEATABLE READ;

@@ -37,6 +37,7 @@ assert_trips 4 "BEGIN; $insert INSERT INTO t (k) VALUES ($b); COMMIT;"
 assert_trips 3 "BEGIN; $insert INSERT INTO here VALUES (1); COMMIT;"
 assert_trips 3 "BEGIN; $insert SELECT lo_create(0); COMMIT;"
 assert_trips 3 "BEGIN; $insert NOTIFY somebody; COMMIT;"
+assert_trips 3 "BEGIN; $insert SELECT pg_notify('somebody', ''); COMMIT;"
 assert_trips 0 "INSERT INTO here VALUES (1);"
 
 # A sequence takes a transaction id now and then, which does not make the coordinator a writer.
