@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster
+start_cluster -c autovacuum=off
 sql <<'END' >/dev/null
 CREATE TABLE t (k int, v int, s text);
 INSERT INTO t SELECT i, i FROM generate_series(1, 50000) i;
@@ -42,9 +42,10 @@ DO $$ BEGIN FOR i IN 1..1100 LOOP
     EXECUTE format('SELECT %s k FROM probe',
         replace(replace(i::bit(11)::text, '0', 'k + '), '1', 'n + '));
 END LOOP; END $$;
-INSERT INTO probe VALUES (1) RETURNING n;
+INSERT INTO probe VALUES (1);
 ALTER TABLE t ADD extra int;
-INSERT INTO probe VALUES (1) RETURNING n;
+INSERT INTO probe VALUES (2);
+SELECT n FROM probe ORDER BY k;
 END
 )"
 

@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster
+start_cluster -c autovacuum=off
 sql <<'END' >/dev/null
 CREATE TABLE account (k int PRIMARY KEY, balance int NOT NULL);
 INSERT INTO account SELECT i, 100 FROM generate_series(1, 40) i;
