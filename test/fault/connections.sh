@@ -5,7 +5,7 @@ source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster -c autovacuum=off
 sql <<'END' >/dev/null
-CREATE TABLE t (k int, v int, s text);
+CREATE TABLE t (k int PRIMARY KEY, v int, s text);
 INSERT INTO t SELECT i, i FROM generate_series(1, 50000) i;
 SELECT create_distributed_table('t', 'k', shard_count => 2);
 END
@@ -37,27 +37,29 @@ CREATE FUNCTION public.count_prepared() RETURNS trigger LANGUAGE plpgsql AS
 CREATE TRIGGER count_prepared BEFORE INSERT ON $shard FOR EACH ROW
     EXECUTE FUNCTION public.count_prepared();
 END
-assert_equal $'1024\n1' "$(sql <<'END'
-DO $$ BEGIN FOR i IN 1..1100 LOOP
-    EXECUTE format('SELECT %s k FROM probe',
-        replace(replace(i::bit(11)::text, '0', 'k + '), '1', 'n + '));
-END LOOP; END $$;
+assert_equal $'1024\n1' "$(sql <<'SQL'
+DO $$BEGIN
+    FOR i IN 1..1100 LOOP
+        EXECUTE format('SELECT %s k FROM probe',
+            replace(replace(i::bit(11)::text, '0', 'k + '), '1', 'n + '));
+    END LOOP;
+END$$;
 INSERT INTO probe VALUES (1);
 ALTER TABLE t ADD extra int;
 INSERT INTO probe VALUES (2);
 SELECT n FROM probe ORDER BY k;
-END
+SQL
 )"
 
 # Far more than the sockets hold goes out while far more comes back.
 assert_sql 60000000 "BEGIN; DECLARE c CURSOR FOR SELECT repeat('x', 500) || v FROM t; MOVE 1 IN c;
 	CREATE FUNCTION load() RETURNS SETOF text LANGUAGE sql AS \$\$INSERT INTO t (k, s)
-		SELECT i, repeat(md5(i::text), 3125) FROM generate_series(1, 600) i RETURNING s\$\$;
+		SELECT i, repeat(md5(i::text), 3125) FROM generate_series(-600, -1) i RETURNING s\$\$;
 	SELECT sum(length(s)) FROM load() s; ROLLBACK"
 
-# A cursor that locks rows takes its snapshot at the first FETCH, too late to hide these writes.
+# A cursor whose worker locks its row takes its snapshot at the first FETCH, too late to hide these writes.
 assert_error 0A000 "BEGIN; DECLARE c CURSOR FOR SELECT v FROM t WHERE k = 1 FOR UPDATE;
-	INSERT INTO t VALUES (1); FETCH ALL FROM c"
+	UPDATE t SET v = 0 WHERE k = 1; FETCH ALL FROM c"
 
 # A cursor that times out inside a savepoint stops its worker, and the transaction goes on.
 active="SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%GROUP BY%' AND usename <> 'postgres'"
