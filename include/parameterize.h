@@ -19,6 +19,9 @@ extern const char *sw_parameterize_refusal(Node *node);
 /* Has it one value throughout a scan, which the coordinator can work out without a row? */
 extern bool sw_parameterize_is_value(Node *node);
 
+/* Is it a condition of that kind, whose outcome is not known yet? */
+extern bool sw_parameterize_is_guard(Node *condition);
+
 /* The position of an equal expression in *values, which gains it if there is none. */
 extern int sw_parameterize_position(List **values, Node *value);
 

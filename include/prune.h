@@ -42,4 +42,7 @@ extern bool sw_prune_evaluate(Node *pruning, const SwTable *table, SwPruneValue 
 /* The shard of a pruning by one value. */
 extern int sw_prune_shard_of(const FuncExpr *pruning, const SwTable *table, Datum value);
 
+/* Shards are chosen before any guard is tested, so only such a condition may follow one. */
+extern bool sw_prune_cannot_fail(Node *condition);
+
 #endif

@@ -59,6 +59,21 @@ sort_conditions(PlannerInfo *root, SwFragment *fragment)
 		rel->tuples * clauselist_selectivity(root, shipped, (int) rel->relid, JOIN_INNER, NULL));
 }
 
+/* The planner has moved any condition without columns to a gate above the scan. */
+static List *
+pruning_conditions(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	List *conditions = extract_actual_clauses(rel->baserestrictinfo, false);
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		if (root->hasPseudoConstantQuals && !sw_prune_cannot_fail(lfirst(cell)))
+			conditions = foreach_delete_current(conditions, cell);
+	}
+	return conditions;
+}
+
 static SwFragment *
 make_table_fragment(PlannerInfo *root, RelOptInfo *rel, const SwTable *table)
 {
@@ -73,8 +88,8 @@ make_table_fragment(PlannerInfo *root, RelOptInfo *rel, const SwTable *table)
 
 	fragment->sent_rows = fragment->rows;
 	fragment->spread.table = table;
-	fragment->spread.pruning = sw_prune_by_conditions(
-		table, rel->relid, extract_actual_clauses(rel->baserestrictinfo, false));
+	fragment->spread.pruning =
+		sw_prune_by_conditions(table, rel->relid, pruning_conditions(root, rel));
 	if (table->key != InvalidAttrNumber)
 	{
 		fragment->spread.keys = list_make1(makeVar((int) rel->relid, table->key, table->key_type,

@@ -32,7 +32,7 @@ typedef enum Place
 	PLACE_OTHER,
 	PLACE_FILTER,	  /* in WHERE or ON, under nothing but AND, OR and NOT */
 	PLACE_ASSIGNMENT, /* in SET, under nothing but operators and casts */
-	PLACE_BRANCH	  /* where CASE or COALESCE may keep it from being evaluated */
+	PLACE_BRANCH	  /* where CASE, COALESCE, AND or OR may keep it from being evaluated */
 } Place;
 
 typedef struct Context
@@ -105,6 +105,12 @@ sw_parameterize_is_value(Node *node)
 		return true;
 	return !IsA(node, List) && !IsA(node, NamedArgExpr) && !needs_row(node, &open_cases) &&
 		   !expression_returns_set(node) && !contain_volatile_functions(node);
+}
+
+bool
+sw_parameterize_is_guard(Node *condition)
+{
+	return !IsA(condition, Const) && sw_parameterize_is_value(condition);
 }
 
 static bool
@@ -326,12 +332,29 @@ mutate_operator(Node *node, Context *context)
 	return NULL;
 }
 
+/* As in "$1 = '' OR day = $1::date", an operand without columns can spare those after it. */
+static Node *
+mutate_connective(const BoolExpr *connective, Context *context)
+{
+	Place place = context->place;
+	List *args = NIL;
+	ListCell *cell;
+
+	foreach(cell, connective->args)
+	{
+		args = lappend(args, mutate_at(lfirst(cell), place, context));
+		if (sw_parameterize_is_guard(lfirst(cell)))
+			place = PLACE_BRANCH;
+	}
+	return (Node *) makeBoolExpr(connective->boolop, args, connective->location);
+}
+
 static Place
 place_below(Node *node, Place place)
 {
 	if (place == PLACE_BRANCH || IsA(node, CaseExpr) || IsA(node, CoalesceExpr))
 		return PLACE_BRANCH;
-	if (IsA(node, List) || IsA(node, BoolExpr) || (place == PLACE_ASSIGNMENT && is_cast(node)))
+	if (IsA(node, List) || (place == PLACE_ASSIGNMENT && is_cast(node)))
 		return place;
 	return PLACE_OTHER;
 }
@@ -339,6 +362,9 @@ place_below(Node *node, Place place)
 static Node *
 mutate_children(Node *node, Context *context)
 {
+	if (IsA(node, BoolExpr))
+		return mutate_connective((BoolExpr *) node, context);
+
 	Node *copy = mutate_clause(node, context);
 
 	if (copy == NULL)

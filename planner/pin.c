@@ -166,8 +166,14 @@ read_condition(Search *search, Node *condition, List *filtered)
 
 	if (is_andclause(condition))
 	{
+		bool guarded = false;
+
 		foreach(cell, ((BoolExpr *) condition)->args)
-			read_condition(search, lfirst(cell), filtered);
+		{
+			if (!guarded || sw_prune_cannot_fail(lfirst(cell)))
+				read_condition(search, lfirst(cell), filtered);
+			guarded = guarded || sw_parameterize_is_guard(lfirst(cell));
+		}
 	}
 	else if (is_equality(search, condition))
 		read_equality(search, (OpExpr *) condition, filtered);

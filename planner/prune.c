@@ -157,16 +157,38 @@ prune_by_condition(const SwTable *table, Index varno, Node *condition)
 	return (Node *) make_orclause(branches);
 }
 
+static bool
+computes(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Var) && !IsA(node, Const) && !IsA(node, Param) && !IsA(node, RelabelType) &&
+		!IsA(node, ArrayExpr) && !IsA(node, List))
+		return true;
+	return expression_tree_walker(node, computes, NULL);
+}
+
+bool
+sw_prune_cannot_fail(Node *condition)
+{
+	return !expression_tree_walker(condition, computes, NULL);
+}
+
 Node *
 sw_prune_by_conditions(const SwTable *table, Index varno, List *conditions)
 {
 	Node *pruning = NULL;
+	bool guarded = false;
 	ListCell *cell;
 
 	if (table->shard_count == 1)
 		return (Node *) makeInteger(0);
 	foreach(cell, conditions)
-		pruning = sw_prune_intersect(pruning, prune_by_condition(table, varno, lfirst(cell)));
+	{
+		if (!guarded || sw_prune_cannot_fail(lfirst(cell)))
+			pruning = sw_prune_intersect(pruning, prune_by_condition(table, varno, lfirst(cell)));
+		guarded = guarded || sw_parameterize_is_guard(lfirst(cell));
+	}
 	return pruning;
 }
 
