@@ -121,12 +121,16 @@ start_executor(QueryDesc *query, int flags)
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 }
 
-/* The text may not even parse, so go by its words. */
+/*
+ * The text may not even parse, so go by its words. Others than superusers could put those in a
+ * comment, to keep any statement out of the log.
+ */
 static bool
 sets_mapping_password(const char *text)
 {
 	return text != NULL && strcasestr(text, "mapping") && strcasestr(text, "server") &&
-		   strcasestr(text, "options") && strcasestr(text, "password");
+		   strcasestr(text, "options") && strcasestr(text, "password") &&
+		   strcmp(GetConfigOption("is_superuser", false, false), "on") == 0;
 }
 
 static void

@@ -207,6 +207,8 @@ create_database(char *host, const char *name)
 		linitial(sw_probe_query(probe, psprintf(command_query, quote_literal_cstr(name))));
 
 	sw_probe_query(probe, command[0]);
+	sw_probe_query(probe,
+				   psprintf("REVOKE ALL ON DATABASE %s FROM PUBLIC", quote_identifier(name)));
 	sw_probe_close(probe);
 }
 

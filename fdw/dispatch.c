@@ -359,19 +359,28 @@ sw_dispatch_stop(SwDispatch *dispatch)
 	MemoryContextReset(dispatch->memory);
 }
 
+int
+sw_dispatch_count_shards(SwDispatch *dispatch)
+{
+	int count = 0;
+
+	/* Past the run, a value that varies can no longer be worked out. */
+	dispatch->running = false;
+	if (dispatch->tasks == NULL)
+		sw_dispatch_choose_tasks(dispatch);
+	for (int i = 0; i < dispatch->task_count; i++)
+		count += dispatch->tasks[i].shard_count;
+	return count;
+}
+
 void
 sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain)
 {
 	SwCommand command = {0};
 	SwExplained explained = {.remarks = dispatch->query.remarks, .traffic = dispatch->traffic};
 
-	/* Past the run, a value that varies can no longer be worked out. */
-	dispatch->running = false;
-	if (dispatch->tasks == NULL)
-		sw_dispatch_choose_tasks(dispatch);
+	explained.shard_count = sw_dispatch_count_shards(dispatch);
 	explained.task_count = dispatch->task_count;
-	for (int i = 0; i < dispatch->task_count; i++)
-		explained.shard_count += dispatch->tasks[i].shard_count;
 	explained.node_id = dispatch->tasks[0].node_id;
 	explained.sql = sw_dispatch_sql(dispatch, &dispatch->query.sql, &dispatch->tasks[0]);
 	explained.values = dispatch->query.values;

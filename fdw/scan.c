@@ -200,6 +200,21 @@ static const CustomExecMethods exec_methods = {.CustomName = SW_SCAN_NODE_NAME,
 											   .ReScanCustomScan = restart_scan,
 											   .ExplainCustomScan = explain_scan};
 
+int
+sw_scan_count_shards(PlanState *node, int *node_id, int *shard)
+{
+	RemoteScan *scan = (RemoteScan *) node;
+
+	if (!sw_remote_query_is_plan(node->plan) || scan->node.ss.ss_currentRelation == NULL)
+		return 0;
+
+	int count = sw_dispatch_count_shards(&scan->dispatch);
+
+	*node_id = scan->dispatch.tasks[0].node_id;
+	*shard = scan->dispatch.tasks[0].shard;
+	return count;
+}
+
 static Node *
 create_scan(CustomScan *plan)
 {

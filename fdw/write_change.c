@@ -13,8 +13,8 @@
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
 #include "nodes/nodeFuncs.h"
+#include "port/pg_bitutils.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -22,6 +22,7 @@
 #include "arrays.h"
 #include "compat.h"
 #include "lock.h"
+#include "scan.h"
 #include "ship.h"
 #include "turn.h"
 #include "write_state.h"
@@ -361,8 +362,12 @@ void
 sw_change_explain(SwWrite *write, SwExplained *explained)
 {
 	SwParcel parcel = {.node_id = explained->node_id, .shard = 0};
+	int scanned = sw_scan_count_shards(outerPlanState(write), &parcel.node_id, &parcel.shard);
 
+	if (scanned > 0)
+		explained->shard_count = scanned;
 	explained->task_count = explained->shard_count;
+	explained->node_id = parcel.node_id;
 	explained->sql = make_sql(write, &parcel, write->columns);
 	explained->remarks =
 		list_make1(makeString("new rows: a worker cannot run the statement alone"));

@@ -67,6 +67,7 @@ extern void sw_dispatch_choose_tasks(SwDispatch *dispatch);
 extern char *sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template,
 							 const SwTask *task);
 
+extern int sw_dispatch_count_shards(SwDispatch *dispatch); /* for EXPLAIN: chooses the tasks */
 extern void sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain);
 
 #endif

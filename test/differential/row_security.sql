@@ -80,6 +80,15 @@ SELECT count(*) FROM notes WHERE note::int = 7;
 SELECT count(*) FROM (SELECT FROM notes GROUP BY tenant, note
     HAVING note::int = 7 OR (current_user = 'nobody' AND count(*) > 0)) s;
 
+SELECT count(*) FROM (SELECT tenant, note, count(*) FROM notes GROUP BY 1, 2) s WHERE note::int = 7;
+SELECT count(*) FROM (SELECT DISTINCT tenant, note FROM notes) s JOIN docs USING (tenant) WHERE note::int = 7;
+SELECT count(*) FROM generate_series(1, 6) g JOIN notes ON tenant = g AND note::int > g;
+SELECT g, (SELECT count(*) FROM notes WHERE tenant = g AND note::int > g) FROM generate_series(5, 7) g;
+SELECT count(*) FROM notes n WHERE (SELECT count(*) FROM docs WHERE id < n.note::int) > 0;
+SELECT count(*) FROM notes TABLESAMPLE BERNOULLI (100) WHERE note::int = 7;
+SELECT * FROM notes WHERE tenant = 1 AND note::int = 7 ORDER BY id FOR UPDATE;
+SELECT * FROM notes WHERE tenant = 1 AND id = 1 FOR UPDATE;
+
 -- Writes.
 INSERT INTO docs VALUES (1, 10, 'ann', '10', 1) RETURNING *;
 INSERT INTO docs VALUES (2, 10, 'ann', '10', 1);

@@ -14,3 +14,4 @@ assert_sql 1 "SELECT count(*) FROM pg_database WHERE datname LIKE 'sw\_shards\_%
 assert_sql "$PGPORT" 'SELECT node_port FROM citus_get_active_worker_nodes()'
 sql 'INSERT INTO t VALUES (101)'
 assert_sql 5151 'SELECT sum(k) FROM t'
+assert_sql f "SELECT has_database_privilege('public', oid, 'CONNECT') FROM pg_database WHERE datname LIKE 'sw_shards%'"

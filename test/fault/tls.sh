@@ -88,3 +88,7 @@ sql_on worker2 "ALTER ROLE shards PASSWORD 'changed'"
 shown=$(sql 'SET ROLE app; EXPLAIN VERBOSE SELECT * FROM t; SELECT * FROM t' 2>&1 || true)
 assert_contains 'password authentication failed' "$shown"
 [[ $shown$(cluster log) != *"${password##* }"* ]] || fail 'the password was shown'
+
+# What hides it from the log is no way for others to hide their statements.
+PGOPTIONS='-c role=app' sql "SELECT 'unhidden' /* mapping server options password */"
+assert_contains unhidden "$(cluster log)"

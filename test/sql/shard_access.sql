@@ -38,7 +38,7 @@ CALL expect('42501', format('SELECT note FROM %s', :'shard'));
 CALL expect('42501', format('SELECT s FROM %s s', :'shard'));
 
 SET ROLE keeper;
-GRANT SELECT, DELETE ON notes TO reader;
+GRANT SELECT, UPDATE, DELETE ON notes TO reader;
 CREATE POLICY own ON notes USING (author = current_user);
 ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
 EXECUTE authors;
@@ -56,11 +56,11 @@ RESET ROLE;
 ANALYZE;
 SELECT count(*) FROM pg_stats WHERE schemaname = 'shardwright_shards';
 
-CREATE FUNCTION plan_lines(query text, pattern text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE FUNCTION plan_lines(query text, pattern text, run boolean = true) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
     line text;
 BEGIN
-    FOR line IN EXECUTE 'EXPLAIN (ANALYZE, VERBOSE) ' || query LOOP
+    FOR line IN EXECUTE format('EXPLAIN (ANALYZE %s, VERBOSE) %s', run::text, query) LOOP
         IF line ~ pattern THEN
             RETURN NEXT substring(line FROM pattern);
         END IF;
@@ -72,6 +72,8 @@ $$;
 ALTER POLICY own ON notes USING (k = current_setting('app.tenant')::int);
 SET app.tenant = 2;
 SET ROLE reader;
+SELECT plan_lines('UPDATE notes SET note = note', 'Task Count: \d+', false);
+SELECT plan_lines('DELETE FROM notes', 'Task Count: \d+', false);
 SELECT plan_lines('SELECT * FROM notes', '(?:Task|Shard) Count: \d+');
 SELECT plan_lines('SELECT count(*) FROM notes a JOIN notes b USING (k)', '(?:Task|Shard) Count: \d+');
 
