@@ -16,6 +16,7 @@
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -34,6 +35,28 @@ ignores_unmatched_rows(const Aggref *aggregate)
 	return contain_var_clause(arg) && !contain_nonstrict_functions(arg);
 }
 
+/* These overflow only past 131,072 digits, and show no value even then. */
+static bool
+function_can_fail(Oid function, void *context)
+{
+	return !get_func_leakproof(function) && function != F_NUMERIC_ADD &&
+		   function != F_NUMERIC_SUB && function != F_NUMERIC_MUL && function != F_NUMERIC_INT4 &&
+		   function != F_NUMERIC_INT8;
+}
+
+/* Arguments are computed for rows that the join drops too. One server never sees those. */
+static bool
+can_fail(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, ArrayExpr) || IsA(node, SubscriptingRef) || IsA(node, MinMaxExpr))
+		return contain_var_clause(node);
+	return (!IsA(node, Aggref) && contain_var_clause(node) &&
+			check_functions_in_node(node, function_can_fail, NULL)) ||
+		   expression_tree_walker(node, can_fail, NULL);
+}
+
 static bool
 aggregates_fit(const SwGrouping *grouping, const SwJoinCase *join)
 {
@@ -44,7 +67,7 @@ aggregates_fit(const SwGrouping *grouping, const SwJoinCase *join)
 		Aggref *aggregate = lfirst(cell);
 
 		if (IsA(aggregate, Aggref) &&
-			(aggregate->aggdistinct != NIL ||
+			(aggregate->aggdistinct != NIL || can_fail((Node *) aggregate, NULL) ||
 			 bms_overlap(pull_varnos(grouping->root, (Node *) aggregate), join->outer->relids) ||
 			 (join->type == JOIN_LEFT && !ignores_unmatched_rows(aggregate))))
 			return false;

@@ -137,6 +137,20 @@ SET ROLE stranger;
 SELECT * FROM pay WHERE k = 1;
 UPDATE pay SET pay = 1 WHERE k = 1;
 
+-- The rows that a barrier view's join drops reach no aggregate.
+SET ROLE keeper;
+CREATE TABLE readings AS SELECT k, k % 4 AS sensor, CASE k % 4 WHEN 0 THEN 'secret' ELSE '1' END AS v
+    FROM generate_series(1, 4000) k;
+CREATE TABLE open_sensors AS SELECT 1 + k % 3 AS sensor, k::text AS label FROM generate_series(1, 3) k;
+SELECT create_distributed_table('readings', 'k'); -- @dist
+ANALYZE readings, open_sensors;
+CREATE FUNCTION is_same(int, int) RETURNS boolean LANGUAGE plpgsql STABLE AS 'BEGIN RETURN $1 = $2; END';
+CREATE VIEW totals WITH (security_barrier) AS
+    SELECT sum(v::int) FROM readings r JOIN open_sensors s ON is_same(s.sensor, r.sensor);
+GRANT SELECT ON totals TO clerk;
+SET ROLE clerk;
+SELECT * FROM totals;
+
 -- Users change within a transaction, which still sees and commits all of its writes.
 SET ROLE keeper;
 CREATE FUNCTION raise_pay(int) RETURNS int LANGUAGE sql SECURITY DEFINER
