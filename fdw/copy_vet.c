@@ -15,6 +15,8 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/array.h"
+#include "utils/xml.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -136,6 +138,8 @@ option_refusal(CopyFromState input)
 	/* Binary strings are in the client's encoding. */
 	if (input->opts.binary && pg_get_client_encoding() != GetDatabaseEncoding())
 		return "the client's encoding";
+	if (!Array_nulls || xmloption != XMLOPTION_CONTENT)
+		return "array_nulls or xmloption";
 	if (input->whereClause != NULL)
 		return "its WHERE condition";
 	if (sw_compat_copy_ignores_errors(input))

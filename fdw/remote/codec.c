@@ -12,6 +12,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
@@ -206,6 +207,26 @@ decode_integer(const SwCodec *codec, const char *data, int length)
 	return Int16GetDatum((int16) pg_ntoh16(bytes.two));
 }
 
+/* What a worker prints as NULL is one, whatever the session's array_nulls. */
+static Datum
+decode_text(SwCodec *codec, const char *data)
+{
+	bool array_nulls = Array_nulls;
+	volatile Datum value = 0;
+
+	Array_nulls = true;
+	PG_TRY();
+	{
+		value = InputFunctionCall(decoder(codec), unconstify(char *, data), codec->io_param, -1);
+	}
+	PG_FINALLY();
+	{
+		Array_nulls = array_nulls;
+	}
+	PG_END_TRY();
+	return value;
+}
+
 Datum
 sw_codec_decode(SwCodec *codec, const char *data, int length)
 {
@@ -215,15 +236,12 @@ sw_codec_decode(SwCodec *codec, const char *data, int length)
 	/* Parsing stored xml again would hold it to the session's xmloption. */
 	if (codec->form == SW_WIRE_BYTES || codec->type == XMLOID)
 		return PointerGetDatum(cstring_to_text_with_len(data, length));
-
-	FmgrInfo *function = decoder(codec);
-
 	if (codec->form == SW_WIRE_TEXT)
-		return InputFunctionCall(function, unconstify(char *, data), codec->io_param, -1);
+		return decode_text(codec, data);
 
 	StringInfoData message = {
 		.data = unconstify(char *, data), .len = length, .maxlen = length + 1};
-	Datum value = call_in_database_encoding(function, PointerGetDatum(&message),
+	Datum value = call_in_database_encoding(decoder(codec), PointerGetDatum(&message),
 											ObjectIdGetDatum(codec->io_param), Int32GetDatum(-1));
 
 	if (unlikely(message.cursor != length))

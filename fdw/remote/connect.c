@@ -35,6 +35,7 @@
 #define SESSION_OPTIONS                                                                            \
 	"-c standard_conforming_strings=on -c default_transaction_isolation=read\\ committed "         \
 	"-c statement_timeout=0 -c idle_in_transaction_session_timeout=0 -c jit=off "                  \
+	"-c array_nulls=on -c xmloption=content "                                                      \
 	"-c transform_null_equals=off -c client_min_messages=error "                                   \
 	"-c cursor_tuple_fraction=1 -c client_connection_check_interval=500"
 

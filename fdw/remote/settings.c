@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 #include "pgtime.h"
 #include "storage/proc.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
 #include "utils/float.h"
@@ -18,20 +17,10 @@
 
 #include "connection.h"
 
-static const char *const mirrored[] = {"TimeZone",
-									   "DateStyle",
-									   "IntervalStyle",
-									   "extra_float_digits",
-									   "bytea_output",
-									   "array_nulls",
-									   "xmloption",
-									   "xmlbinary",
-									   "lock_timeout",
-									   "lc_monetary",
-									   "lc_numeric",
-									   "lc_time",
-									   "timezone_abbreviations",
-									   "quote_all_identifiers"};
+static const char *const mirrored[] = {
+	"TimeZone",		"DateStyle", "IntervalStyle",		   "extra_float_digits",
+	"bytea_output", "xmlbinary", "lock_timeout",		   "lc_monetary",
+	"lc_numeric",	"lc_time",	 "timezone_abbreviations", "quote_all_identifiers"};
 
 static uint64 version = 1;
 static char *statement = NULL; /* sets this version's values; NULL until it is needed */
@@ -62,9 +51,8 @@ check_text(char **known, const char *current)
 static void
 check_all(void)
 {
-	const int numbers[] = {
-		DateStyle,	 DateOrder, IntervalStyle, extra_float_digits, bytea_output,
-		Array_nulls, xmloption, xmlbinary,	   LockTimeout,		   quote_all_identifiers};
+	const int numbers[] = {DateStyle,	 DateOrder, IntervalStyle, extra_float_digits,
+						   bytea_output, xmlbinary, LockTimeout,   quote_all_identifiers};
 	static int known_numbers[lengthof(numbers)];
 	static char *known_texts[5];
 

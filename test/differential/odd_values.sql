@@ -21,10 +21,25 @@ SET plan_cache_mode = force_generic_plan;
 EXECUTE find('');
 EXECUTE find('cat');
 
+-- This setting is about the client's text, not about what nodes send each other.
+CREATE TABLE lists (k int, words text[], queries tsquery[]);
+CREATE TABLE tags (k int, words text[]);
+SELECT create_distributed_table('lists', 'k'), create_distributed_table('tags', 'k'); -- @dist
+SET array_nulls = off;
+INSERT INTO lists SELECT g, ARRAY['a', NULL], ARRAY[NULL::tsquery] FROM generate_series(1, 5) g;
+COPY tags FROM stdin;
+1	{NULL}
+\.
+SELECT DISTINCT here(words[2]) IS NULL, here(queries[1]) IS NULL FROM lists;
+SELECT count(*) FROM lists WHERE words = ARRAY['a', NULL] AND (ARRAY[NULL, 'b'])[k] IS NULL;
+SELECT words FROM tags;
+RESET array_nulls;
+
 -- Without libxml, both sides fail alike.
 CREATE TABLE documents (k int, body xml);
 SELECT create_distributed_table('documents', 'k'); -- @dist
 INSERT INTO documents VALUES (1, '<?xml version="1.0" encoding="latin1"?><a>é</a>'), (2, 'no root');
 UPDATE documents SET body = here(body);
 SET xmloption = document;
+UPDATE documents SET body = here(body);
 SELECT body, here(body)::text FROM documents ORDER BY k;
