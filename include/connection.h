@@ -124,6 +124,7 @@ typedef struct SwConnection
 	uint64 savepoint_to_release; /* or 0 */
 
 	uint64 settings_version;
+	bool warm;
 	bool settings_uncommitted;
 
 	HTAB *statements;
@@ -252,6 +253,7 @@ extern void sw_rows_discard_spills(void);
 /* request.c */
 extern SwRequest *sw_request_create(SwPool *pool, int flags);
 extern void sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *command);
+extern void sw_request_await_answer(SwRequest *request); /* its first row, its end or an error */
 extern void sw_request_check(SwRequest *request);
 extern SwRequest *sw_request_ask(SwConnection *connection, const char *sql, TimestampTz deadline);
 

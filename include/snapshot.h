@@ -23,9 +23,11 @@ struct SwSnapshot
 	List *nodes_read; /* ids of those expected with SW_INTENT_READ */
 	bool later;		  /* its commands cannot all be sent at once */
 	bool cursor;
-	bool calls_stable; /* a user's function that may run queries under its snapshot */
-	bool reads_to_end; /* no read will be abandoned unless the statement fails */
-	List *volley;	   /* the commands held back until sw_snapshot_sent */
+	bool calls_stable;	/* a user's function that may run queries under its snapshot */
+	bool reads_to_end;	/* no read will be abandoned unless the statement fails */
+	List *volley;		/* the commands held back until sw_snapshot_sent */
+	uint32 volley_hash; /* of a read that was sent as a volley, or 0 */
+	TimestampTz volley_sent;
 };
 
 /* snapshot.c */
@@ -72,6 +74,7 @@ extern void sw_isolation_reset(void);
 /* volley.c */
 extern void sw_volley_add(SwSnapshot *snapshot, SwRequest *request, SwIntent intent,
 						  const SwCommand *command);
+extern void sw_volley_end(const SwSnapshot *snapshot);
 
 /* route.c */
 extern uint64 sw_route_writes(void); /* how many this backend has started */

@@ -199,12 +199,18 @@ release_row(SwRequest *request)
 		sw_rows_next(request);
 }
 
+void
+sw_request_await_answer(SwRequest *request)
+{
+	while (!is_readable(request))
+		make_progress(request->connection);
+}
+
 const SwRow *
 sw_request_next(SwRequest *request)
 {
 	release_row(request);
-	while (!is_readable(request))
-		make_progress(request->connection);
+	sw_request_await_answer(request);
 
 	/* An error comes after the rows that preceded it, which may be all that the reader wants. */
 	if (!sw_rows_available(request))

@@ -22,6 +22,13 @@ static const char *const mirrored[] = {
 	"bytea_output", "xmlbinary", "lock_timeout",		   "lc_monetary",
 	"lc_numeric",	"lc_time",	 "timezone_abbreviations", "quote_all_identifiers"};
 
+/*
+ * A scan of many shards allocates enough that glibc hands the memory back to the kernel after each
+ * statement, and faults it in again for the next. It stops once it has seen a large block freed.
+ */
+#define FREE_A_LARGE_BLOCK                                                                         \
+	"SELECT pg_catalog.octet_length(pg_catalog.repeat(pg_catalog.repeat(' ', 1024), 1024))"
+
 static uint64 version = 1;
 static char *statement = NULL; /* sets this version's values; NULL until it is needed */
 
@@ -94,6 +101,9 @@ sw_settings_send(SwConnection *connection)
 {
 	if (statement == NULL)
 		statement = build_statement();
+	if (!connection->warm)
+		sw_pipeline_control(connection, FREE_A_LARGE_BLOCK);
+	connection->warm = true;
 	sw_pipeline_control(connection, statement);
 	connection->settings_version = version;
 	connection->settings_uncommitted = true;

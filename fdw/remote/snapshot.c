@@ -65,6 +65,7 @@ retire(void *arg)
 {
 	SwSnapshot *snapshot = arg;
 
+	sw_volley_end(snapshot);
 	if (snapshot->live)
 		dlist_delete(&snapshot->in_live);
 	snapshot->live = false;

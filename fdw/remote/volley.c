@@ -5,8 +5,14 @@
  * They go inside the gate, which is held until each worker has signalled that its command has a
  * snapshot. The signal comes ahead of the rows, so it costs no round trip. If a commit gave up
  * waiting for us, the commands are taken back and sent again; nobody has seen their rows yet.
+ *
+ * For a short read the signal is a good part of the work. So one that was quick the last time goes
+ * without, and its answer serves instead.
  */
 #include "postgres.h"
+
+#include "common/hashfn.h"
+#include "utils/timestamp.h"
 
 #include "gate.h"
 #include "point.h"
@@ -14,6 +20,12 @@
 
 /* OFFSET is evaluated once, before anything else, whatever the plan. */
 #define SIGNALLING_QUERY "SELECT * FROM (%s) q OFFSET (SELECT 0 WHERE shardwright.snapshot_taken())"
+
+#define QUICK_MS 5
+#define QUICK_SLOTS 256
+
+/* Hashes of the reads that were quick. */
+static uint32 quick_reads[QUICK_SLOTS];
 
 typedef struct Shot
 {
@@ -56,9 +68,7 @@ sw_volley_add(SwSnapshot *snapshot, SwRequest *request, SwIntent intent, const S
 	Shot *shot = palloc(sizeof(Shot));
 
 	*shot = (Shot){.request = request, .intent = intent, .command = *command};
-	shot->command.sql = (command->flags & SW_COMMAND_SIGNALS)
-							? pstrdup(command->sql)
-							: psprintf(SIGNALLING_QUERY, command->sql);
+	shot->command.sql = pstrdup(command->sql);
 	copy_params(&shot->command.params);
 	request->held = true;
 	snapshot->volley = lappend(snapshot->volley, shot);
@@ -98,8 +108,18 @@ await_signal(SwRequest *request)
 	}
 }
 
+static void
+send_shot(Shot *shot, bool quick)
+{
+	SwCommand command = shot->command;
+
+	if (!quick && !(command.flags & SW_COMMAND_SIGNALS))
+		command.sql = psprintf(SIGNALLING_QUERY, command.sql);
+	sw_request_send(shot->request, &shot->route, &command);
+}
+
 static bool
-attempt(const SwSnapshot *snapshot, const List *shots, int number)
+attempt(const SwSnapshot *snapshot, const List *shots, int number, bool quick)
 {
 	ListCell *cell;
 
@@ -109,7 +129,7 @@ attempt(const SwSnapshot *snapshot, const List *shots, int number)
 		Shot *shot = lfirst(cell);
 
 		sw_route_settle(shot->request->pool);
-		sw_request_send(shot->request, &shot->route, &shot->command);
+		send_shot(shot, quick);
 		if (foreach_current_index(cell) == 0)
 			sw_point_pass(SW_POINT_BETWEEN_SNAPSHOTS);
 	}
@@ -117,10 +137,13 @@ attempt(const SwSnapshot *snapshot, const List *shots, int number)
 	{
 		SwRequest *request = ((Shot *) lfirst(cell))->request;
 
-		await_signal(request);
+		if (quick)
+			sw_request_await_answer(request);
+		else
+			await_signal(request);
 
 		/* It would be no use waiting for the others. */
-		if (request->error != NULL && !request->signalled)
+		if (request->error != NULL && !request->signalled && !sw_rows_available(request))
 			sw_request_check(request);
 	}
 	return sw_gate_leave();
@@ -155,6 +178,30 @@ keep_write(const Shot *shot)
 	connection->intent = Max(connection->intent, shot->intent);
 }
 
+/* Starts to time the read, and returns whether it was quick before. */
+static bool
+start_timing(SwSnapshot *snapshot, const Shot *shot)
+{
+	const char *sql = shot->command.sql;
+
+	if (shot->intent != SW_INTENT_READ)
+		return false;
+	snapshot->volley_hash = Max(hash_bytes((const unsigned char *) sql, (int) strlen(sql)), 1);
+	snapshot->volley_sent = GetCurrentTimestamp();
+	return quick_reads[snapshot->volley_hash % QUICK_SLOTS] == snapshot->volley_hash;
+}
+
+void
+sw_volley_end(const SwSnapshot *snapshot)
+{
+	if (snapshot->volley_hash == 0)
+		return;
+
+	bool slow = TimestampDifferenceExceeds(snapshot->volley_sent, GetCurrentTimestamp(), QUICK_MS);
+
+	quick_reads[snapshot->volley_hash % QUICK_SLOTS] = slow ? 0 : snapshot->volley_hash;
+}
+
 void
 sw_snapshot_sent(SwSnapshot *snapshot)
 {
@@ -173,7 +220,10 @@ sw_snapshot_sent(SwSnapshot *snapshot)
 		sw_route_send(shot->request, snapshot, shot->intent, &shot->command);
 		return;
 	}
-	for (int number = 0; !attempt(snapshot, shots, number); number++)
+
+	bool quick = start_timing(snapshot, linitial(shots));
+
+	for (int number = 0; !attempt(snapshot, shots, number, quick && number == 0); number++)
 	{
 		foreach(cell, shots)
 			take_back(lfirst(cell));
