@@ -36,6 +36,8 @@ typedef struct SwFragment
 	RelOptInfo *rel;
 	SwSpread spread;
 
+	/* A subquery is sent as the planner has taken it apart, or else as it was written. */
+	PlannerInfo *subroot;
 	const struct SwSelect *subquery;
 
 	Path *feed;	 /* makes the rows of a feed */
@@ -106,6 +108,7 @@ extern void sw_offer_add_last_join(const SwJoinCase *join);
 extern List *sw_offer_last_joins(const RelOptInfo *rel);
 
 /* fragment.c */
+extern void sw_fragment_init(void);
 extern void sw_fragment_set_callbacks(FdwRoutine *routine);
 extern SwFragment *sw_fragment_make(PlannerInfo *root, RelOptInfo *rel); /* of a base relation */
 extern void sw_fragment_remark(SwFragment *fragment, const char *what, const char *why);
@@ -137,6 +140,13 @@ extern void sw_aggregate_add_paths(PlannerInfo *root, SwSelect *select, RelOptIn
 /* aggregate_join.c */
 extern void sw_aggregate_join_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 										List *having);
+
+/* shardwise.c: fences in the subqueries that each worker can run as written. May return a new
+ * query. */
+extern Query *sw_shardwise_prepare(Query *query);
+
+/* How the rows of a subquery that has been fenced in are spread, as a relation at the index. */
+extern bool sw_shardwise_spread(Query *subquery, Index varno, SwSpread *spread);
 
 /* insert_select.c */
 extern void sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final);

@@ -10,6 +10,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
@@ -19,6 +20,8 @@
 #include "parameterize.h"
 #include "prune.h"
 #include "ship.h"
+
+static set_rel_pathlist_hook_type next_hook = NULL;
 
 void
 sw_fragment_remark(SwFragment *fragment, const char *what, const char *why)
@@ -132,6 +135,7 @@ make_subquery_fragment(PlannerInfo *root, RelOptInfo *rel)
 
 	fragment->kind = SW_FRAGMENT_SUBQUERY;
 	fragment->rel = rel;
+	fragment->subroot = rel->subroot;
 	fragment->subquery = select;
 	sort_conditions(root, fragment);
 	fragment->sent_rows = fragment->rows;
@@ -145,6 +149,32 @@ make_subquery_fragment(PlannerInfo *root, RelOptInfo *rel)
 	return fragment;
 }
 
+static SwFragment *
+make_written_subquery_fragment(PlannerInfo *root, RelOptInfo *rel, Query *subquery)
+{
+	SwFragment *fragment = palloc0(sizeof(SwFragment));
+	ListCell *cell;
+
+	if (!sw_shardwise_spread(subquery, rel->relid, &fragment->spread))
+		return NULL;
+	fragment->kind = SW_FRAGMENT_SUBQUERY;
+	fragment->rel = rel;
+	sort_conditions(root, fragment);
+	fragment->sent_rows = fragment->rows;
+	fragment->cost = rel->tuples * cpu_operator_cost;
+
+	SwTable as_table = *fragment->spread.table;
+
+	foreach(cell, fragment->spread.keys)
+	{
+		as_table.key = lfirst_node(Var, cell)->varattno;
+		fragment->spread.pruning =
+			sw_prune_intersect(fragment->spread.pruning,
+							   sw_prune_by_conditions(&as_table, rel->relid, fragment->conditions));
+	}
+	return fragment;
+}
+
 SwFragment *
 sw_fragment_make(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -153,7 +183,9 @@ sw_fragment_make(PlannerInfo *root, RelOptInfo *rel)
 	if (range->inh)
 		return NULL;
 	if (range->rtekind == RTE_SUBQUERY && rel->subroot != NULL && !range->security_barrier)
-		return make_subquery_fragment(root, rel);
+		return range->subquery->limitOffset != NULL
+				   ? make_written_subquery_fragment(root, rel, range->subquery)
+				   : make_subquery_fragment(root, rel);
 
 	/* A reference table is planned as the local table that it is, and also has its replicas. */
 	const SwTable *table = range->rtekind == RTE_RELATION ? sw_catalog_table(range->relid) : NULL;
@@ -226,4 +258,30 @@ sw_fragment_set_callbacks(FdwRoutine *routine)
 {
 	routine->GetForeignRelSize = estimate_table;
 	routine->GetForeignPaths = add_table_path;
+}
+
+/* The planner's own paths for a subquery that is sent as written would do its work here. */
+static void
+add_subquery_path(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *range)
+{
+	if (next_hook != NULL)
+		next_hook(root, rel, index, range);
+	if (range->rtekind != RTE_SUBQUERY || range->subquery == NULL ||
+		range->subquery->limitOffset == NULL)
+		return;
+
+	List *selects = sw_offer_selects(root, rel);
+
+	if (selects == NIL ||
+		sw_select_add_outputs(linitial(selects), (Node *) rel->reltarget->exprs) != NULL)
+		return;
+	rel->pathlist = rel->partial_pathlist = NIL;
+	add_scan_path(root, rel, linitial(selects), NIL);
+}
+
+void
+sw_fragment_init(void)
+{
+	next_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_subquery_path;
 }

@@ -159,7 +159,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	bool depends_on_role = query->hasRowSecurity || query->commandType == CMD_INSERT;
 	List *prepared = query->resultRelation > 0 ? sw_modify_prepare(query) : NIL;
 
-	statement = plan(query, text, cursor_options, params);
+	statement = plan(sw_shardwise_prepare(query), text, cursor_options, params);
 	statement->dependsOnRole |= depends_on_role;
 
 	/* A cursor can go backwards, or be asked for its current row. */
@@ -177,6 +177,7 @@ sw_planner_init(void)
 	planner_hook = plan_statement;
 	sw_deparse_init();
 	sw_collapse_init();
+	sw_fragment_init();
 	sw_join_init();
 	sw_upper_init();
 }

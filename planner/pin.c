@@ -27,17 +27,11 @@ typedef struct Scope
 	const struct Scope *outer;
 } Scope;
 
-typedef struct Column
-{
-	const RangeTblEntry *range; /* NULL for no column */
-	AttrNumber attnum;
-} Column;
-
 /* Pins the target to a value, or to whatever the source is pinned to. */
 typedef struct Rule
 {
-	Column target;
-	Column source;
+	SwColumn target;
+	SwColumn source;
 	Node *pruning;
 } Rule;
 
@@ -50,7 +44,7 @@ typedef struct Search
 
 static bool visit(Node *node, Search *search);
 
-static Column
+static SwColumn
 column_of(Node *node, const Scope *scope)
 {
 	for (;;)
@@ -58,7 +52,7 @@ column_of(Node *node, const Scope *scope)
 		Var *var = (Var *) sw_prune_strip_relabelling(node);
 
 		if (var == NULL || !IsA(var, Var) || var->varattno <= 0)
-			return (Column){0};
+			return (SwColumn){0};
 		for (Index level = 0; level < var->varlevelsup; level++)
 			scope = scope->outer;
 
@@ -67,13 +61,21 @@ column_of(Node *node, const Scope *scope)
 			range->rtekind == RTE_JOIN ? range->joinaliasvars : sw_compat_group_exprs(range);
 
 		if (aliased == NIL)
-			return (Column){range, var->varattno};
+			return (SwColumn){range, var->varattno};
 		node = list_nth(aliased, var->varattno - 1);
 	}
 }
 
+SwColumn
+sw_pin_column_of(Query *query, Node *expr)
+{
+	Scope scope = {query, NULL};
+
+	return column_of(expr, &scope);
+}
+
 static void
-add_rule(Search *search, Column target, Column source, Node *pruning)
+add_rule(Search *search, SwColumn target, SwColumn source, Node *pruning)
 {
 	if (target.range == NULL || (source.range == NULL && pruning == NULL) ||
 		list_length(search->rules) >= MAX_RULES)
@@ -85,22 +87,57 @@ add_rule(Search *search, Column target, Column source, Node *pruning)
 	search->rules = lappend(search->rules, rule);
 }
 
-/* Can rows be dropped by this output column before the subquery's other work, rather than after? */
 static bool
-filters_through(const Query *query, const TargetEntry *output)
+is_among(const TargetEntry *output, List *clauses)
 {
-	if (query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs ||
-		query->hasDistinctOn || query->groupingSets != NIL)
-		return false;
-	if (!query->hasAggs && query->groupClause == NIL && query->havingQual == NULL)
-		return true;
 	return output->ressortgroupref != 0 &&
-		   get_sortgroupref_clause_noerr(output->ressortgroupref, query->groupClause) != NULL;
+		   get_sortgroupref_clause_noerr(output->ressortgroupref, clauses) != NULL;
+}
+
+/* The same column can be an output twice, and only one of the two be named by a clause. */
+static bool
+is_grouped_by(const Query *query, const TargetEntry *output, List *clauses)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		if (is_among(lfirst(cell), clauses) &&
+			equal(lfirst_node(TargetEntry, cell)->expr, output->expr))
+			return true;
+	}
+	return false;
+}
+
+bool
+sw_pin_picks_rows(const Query *query)
+{
+	return query->limitCount != NULL || query->limitOffset != NULL || query->hasDistinctOn ||
+		   query->hasWindowFuncs;
+}
+
+bool
+sw_pin_filters_through(const Query *query, const TargetEntry *output)
+{
+	const Const *offset = (Const *) query->limitOffset;
+	ListCell *cell;
+
+	if (query->limitCount != NULL || query->groupingSets != NIL ||
+		(offset != NULL && (!IsA(offset, Const) || offset->constvalue != Int64GetDatum(0))) ||
+		(query->distinctClause != NIL && !is_grouped_by(query, output, query->distinctClause)))
+		return false;
+	foreach(cell, query->windowClause)
+	{
+		if (!is_grouped_by(query, output, lfirst_node(WindowClause, cell)->partitionClause))
+			return false;
+	}
+	return (!query->hasAggs && query->groupClause == NIL && query->havingQual == NULL) ||
+		   is_grouped_by(query, output, query->groupClause);
 }
 
 /* Ties an output of a subquery to a column outside that it is, or is compared with. */
 static void
-link_output(Search *search, Query *subquery, const TargetEntry *output, Column outside,
+link_output(Search *search, Query *subquery, const TargetEntry *output, SwColumn outside,
 			bool pins_outside)
 {
 	if (subquery->setOperations != NULL || subquery->commandType != CMD_SELECT ||
@@ -108,11 +145,11 @@ link_output(Search *search, Query *subquery, const TargetEntry *output, Column o
 		return;
 
 	Scope scope = {subquery, search->scope};
-	Column inside = column_of((Node *) output->expr, &scope);
+	SwColumn inside = column_of((Node *) output->expr, &scope);
 
 	if (pins_outside)
 		add_rule(search, outside, inside, NULL);
-	if (list_member_ptr(subquery->rtable, inside.range) && filters_through(subquery, output))
+	if (list_member_ptr(subquery->rtable, inside.range) && sw_pin_filters_through(subquery, output))
 		add_rule(search, inside, outside, NULL);
 }
 
@@ -131,7 +168,7 @@ read_equality(Search *search, const OpExpr *test, List *filtered)
 {
 	for (int side = 0; side < 2; side++)
 	{
-		Column target = column_of(list_nth(test->args, side), search->scope);
+		SwColumn target = column_of(list_nth(test->args, side), search->scope);
 		Node *other = list_nth(test->args, 1 - side);
 
 		if (!list_member_ptr(filtered, target.range))
@@ -150,7 +187,7 @@ read_in_subquery(Search *search, const SubLink *link, List *filtered)
 		return;
 
 	List *args = ((OpExpr *) link->testexpr)->args;
-	Column outside = column_of(linitial(args), search->scope);
+	SwColumn outside = column_of(linitial(args), search->scope);
 	Query *subquery = (Query *) link->subselect;
 
 	if (IsA(sw_prune_strip_relabelling(lsecond(args)), Param))
@@ -220,7 +257,7 @@ read_subquery_range(Search *search, const RangeTblEntry *range)
 		TargetEntry *output = lfirst(cell);
 
 		if (!output->resjunk)
-			link_output(search, range->subquery, output, (Column){range, output->resno}, true);
+			link_output(search, range->subquery, output, (SwColumn){range, output->resno}, true);
 	}
 }
 
@@ -248,7 +285,7 @@ visit(Node *node, Search *search)
 }
 
 static const Rule *
-find_pin(List *pins, Column column)
+find_pin(List *pins, SwColumn column)
 {
 	ListCell *cell;
 
@@ -324,7 +361,7 @@ sw_pin_to_values(Query *query, List *tables)
 			pins = apply_rules(find_rules(query, model), NIL, true);
 		}
 
-		const Rule *pin = find_pin(pins, (Column){range, table->key});
+		const Rule *pin = find_pin(pins, (SwColumn){range, table->key});
 
 		if (pin == NULL)
 			return NIL;
@@ -334,10 +371,9 @@ sw_pin_to_values(Query *query, List *tables)
 }
 
 bool
-sw_pin_to_anchor(Query *query, List *tables, const RangeTblEntry *anchor)
+sw_pin_to_anchor(Query *query, List *tables, SwColumn anchor, const SwTable *model)
 {
-	const SwTable *model = sw_catalog_table(anchor->relid);
-	Rule seed = {.target = {anchor, model->key}};
+	Rule seed = {.target = anchor};
 	List *pins = apply_rules(find_rules(query, model), list_make1(&seed), false);
 	ListCell *cell;
 
@@ -348,7 +384,7 @@ sw_pin_to_anchor(Query *query, List *tables, const RangeTblEntry *anchor)
 
 		if (table == NULL || (table->kind == SW_TABLE_DISTRIBUTED &&
 							  (table->colocation_id != model->colocation_id ||
-							   find_pin(pins, (Column){range, table->key}) == NULL)))
+							   find_pin(pins, (SwColumn){range, table->key}) == NULL)))
 			return false;
 	}
 	return true;

@@ -337,7 +337,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	SwRemoteQuery remote = {.command = CMD_SELECT,
 							.remarks =
 								list_union(select->from->remarks, filter_remarks(select->from))};
-	CustomScan *scan = IS_SIMPLE_REL(rel) && !select->aggregates
+	CustomScan *scan = IS_SIMPLE_REL(rel) && rel->rtekind == RTE_RELATION && !select->aggregates
 						   ? plan_table_scan(root, rel, select, clauses, &remote)
 						   : plan_output_scan(root, select, &remote);
 

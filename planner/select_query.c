@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
@@ -129,6 +130,32 @@ add_table(Level *level, Index planner_index)
 	range->eref = planned->eref;
 	range->tablesample = planned->tablesample;
 	reference->rtindex = level->indexes[planner_index] = add_range(level, range);
+	return (Node *) reference;
+}
+
+static Node *
+add_subquery(Level *level, const SwFragment *fragment)
+{
+	RelOptInfo *rel = fragment->rel;
+	Query *subquery;
+
+	if (fragment->subquery != NULL)
+		subquery = sw_select_to_query(fragment->subroot, fragment->subquery);
+	else
+	{
+		subquery = copyObject(planner_rt_fetch(rel->relid, level->root)->subquery);
+		subquery->limitOffset = NULL;
+	}
+
+	/*
+	 * The tables of a subquery reach the plan's range table, to be locked and have their privileges
+	 * checked, through its scan node. It will have none, so it must count as never planned.
+	 */
+	rel->subroot = NULL;
+
+	RangeTblRef *reference = sw_deparse_add_subquery(level->query, subquery);
+
+	level->indexes[rel->relid] = reference->rtindex;
 	return (Node *) reference;
 }
 
@@ -258,11 +285,7 @@ add_from_item(Level *level, const SwFragment *fragment, List **where)
 	else if (fragment->kind == SW_FRAGMENT_FEED)
 		item = add_feed(level, fragment);
 	else if (fragment->kind == SW_FRAGMENT_SUBQUERY)
-	{
-		item = (Node *) sw_deparse_add_subquery(
-			level->query, sw_select_to_query(fragment->rel->subroot, fragment->subquery));
-		level->indexes[fragment->rel->relid] = ((RangeTblRef *) item)->rtindex;
-	}
+		item = add_subquery(level, fragment);
 	else if (fragment->join_type == JOIN_SEMI || fragment->join_type == JOIN_ANTI)
 	{
 		item = add_from_item(level, fragment->outer, where);
@@ -405,5 +428,12 @@ sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *
 	remote->sql = sw_deparse_cached(query);
 	remote->param_count = list_length(remote->values);
 	remote->pruning = sw_prune_for_plan(select->from->spread.pruning, &remote->values);
+
+	/* Those from a subquery that is sent as written have yet to be simplified. */
+	foreach(cell, remote->values)
+	{
+		if (!IsA(lfirst(cell), Param))
+			lfirst(cell) = eval_const_expressions(root, lfirst(cell));
+	}
 	sw_lookup_query_add(query, remote);
 }

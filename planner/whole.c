@@ -85,8 +85,7 @@ survey_query(Node *node, Survey *survey)
 			lappend_oid(survey->statement->relationOids, range->relid);
 	}
 	survey_row_marks(query, survey);
-	survey->picks_rows |= query->limitCount != NULL || query->limitOffset != NULL ||
-						  query->hasDistinctOn || query->hasWindowFuncs;
+	survey->picks_rows |= sw_pin_picks_rows(query);
 	return query_tree_walker(query, survey_query, survey, QTW_IGNORE_JOINALIASES);
 }
 
@@ -208,9 +207,11 @@ route_to_each_worker(Query *query, List *tables, SwRemoteQuery *remote)
 {
 	RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
 
-	if (!sw_pin_to_anchor(query, tables, target))
+	const SwTable *table = sw_catalog_table(target->relid);
+
+	if (!sw_pin_to_anchor(query, tables, (SwColumn){target, table->key}, table))
 		return false;
-	remote->pruning = sw_prune_by_conditions(sw_catalog_table(target->relid), query->resultRelation,
+	remote->pruning = sw_prune_by_conditions(table, query->resultRelation,
 											 make_ands_implicit((Expr *) query->jointree->quals));
 	if (sw_prune_singles(remote->pruning) == NIL)
 		remote->flags |= SW_QUERY_SIGNALS;

@@ -237,3 +237,31 @@ DELETE FROM purchase WHERE id > 200;
 SELECT body, (SELECT count(*) FROM purchase WHERE id % 50 = n.customer) FROM note n ORDER BY 1, 2;
 SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id;
 ROLLBACK;
+
+-- Windows, DISTINCT ON, set operations and subqueries that stay within a key, and some that do not
+SELECT id, sum(amount) OVER (PARTITION BY customer ORDER BY id) FROM purchase ORDER BY 2 DESC NULLS LAST, at LIMIT 3;
+SELECT count(*), max(id) FROM (SELECT id, row_number() OVER (PARTITION BY customer, status ORDER BY id) AS n
+    FROM purchase) s WHERE n <= 2;
+SELECT * FROM (SELECT customer, id, rank() OVER w, count(*) OVER () FROM purchase
+    WINDOW w AS (PARTITION BY customer ORDER BY id)) s WHERE customer = 2 ORDER BY 2;
+SELECT * FROM (SELECT customer, id, lag(id) OVER (PARTITION BY customer ORDER BY id) FROM purchase) s
+    WHERE customer IN (1, 2) AND is_odd(id) ORDER BY 2;
+SELECT DISTINCT ON (customer) id FROM purchase ORDER BY customer DESC, at DESC LIMIT 3 OFFSET 1;
+SELECT DISTINCT ON (status) id FROM purchase ORDER BY status, at DESC;
+SELECT customer FROM purchase EXCEPT SELECT id FROM customer ORDER BY 1;
+SELECT count(*) FROM (SELECT customer, 1 FROM purchase INTERSECT ALL SELECT id, 1 FROM customer) s;
+SELECT count(*) FROM (SELECT customer, id FROM purchase UNION SELECT region, id FROM customer) s;
+SELECT name, (SELECT max(at) FROM purchase WHERE customer = c.id AND at < now()) FROM customer c ORDER BY 2, id LIMIT 2;
+SELECT r.id, (SELECT count(*) FROM customer WHERE id = r.id) FROM region r ORDER BY 1;
+SELECT p.customer, count(*) OVER (PARTITION BY p.customer) FROM customer c LEFT JOIN purchase p ON p.customer = c.id
+    ORDER BY 1 DESC LIMIT 1;
+SELECT c.name, l.id FROM customer c JOIN (SELECT DISTINCT ON (customer) customer, id FROM purchase
+    ORDER BY customer, id DESC) l ON l.customer = c.id ORDER BY 2 LIMIT 2;
+
+-- The tables of a subquery that workers run are checked like any others
+CREATE ROLE outsider;
+SET ROLE outsider;
+SELECT max(n) FROM (SELECT count(*) AS n FROM purchase GROUP BY customer) s;
+SELECT rank() OVER (PARTITION BY customer) FROM purchase;
+SELECT id FROM customer UNION SELECT customer FROM purchase;
+RESET ROLE;

@@ -35,6 +35,11 @@ CALL sends('SELECT id FROM customer c WHERE NOT EXISTS (SELECT FROM purchase WHE
 CALL sends('SELECT max(n) FROM (SELECT count(*) AS n FROM purchase GROUP BY customer) s', '{2}', '{32}', 'max.*GROUP BY');
 CALL sends('DELETE FROM purchase p USING customer c WHERE c.id = p.customer', '{2}', '{32}', '^DELETE');
 CALL sends('INSERT INTO purchase (customer) SELECT id FROM customer', '{2}', '{32}', '^INSERT.*FROM');
+CALL sends('SELECT count(*) FROM (SELECT customer, rank() OVER (PARTITION BY customer ORDER BY at) FROM purchase) s
+    WHERE rank = 1', '{2}', '{32}', 'count.*OVER');
+CALL sends('SELECT DISTINCT ON (customer) id FROM purchase ORDER BY customer, at LIMIT 3', '{2}', '{32}', 'DISTINCT ON.*LIMIT');
+CALL sends('SELECT id FROM customer EXCEPT SELECT customer FROM purchase', '{2}', '{32}', 'EXCEPT');
+CALL sends('SELECT (SELECT max(at) FROM purchase WHERE customer = c.id) FROM customer c', '{2}', '{32}', 'max.*customer t');
 -- A small side goes to the workers, or its keys do
 CALL sends('SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id', '{2}', '{32}', 'count.*unnest');
 CALL sends('SELECT * FROM note n LEFT JOIN purchase p ON n.customer = p.id', '{2}', '{32}', 'EXISTS.*unnest');
