@@ -95,6 +95,13 @@ is_colocated(const SwFragment *join)
 	return false;
 }
 
+/* Planned for one shard, it may hold rows that any other worker would produce as well. */
+static bool
+needs_its_shard(const SwFragment *side)
+{
+	return side->spread.table->shard_count > 1 && sw_prune_singles(side->spread.pruning) != NIL;
+}
+
 static const char *
 spread_two_distributed(SwFragment *join)
 {
@@ -103,6 +110,9 @@ spread_two_distributed(SwFragment *join)
 
 	if (!is_colocated(join))
 		return "its tables are not co-located and joined on their keys";
+	if (join->join_type == JOIN_FULL &&
+		(needs_its_shard(join->outer) || needs_its_shard(join->inner)))
+		return "each worker would return the same unmatched rows";
 
 	*spread = join->outer->spread;
 	if (join->join_type != JOIN_SEMI && join->join_type != JOIN_ANTI)

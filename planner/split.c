@@ -222,19 +222,45 @@ add_extra_group(SwSplit *split, Expr *expr, SortGroupClause *clause)
 	split->extra_groups = lappend(split->extra_groups, group);
 }
 
+/* An argument might fail on the rows that FILTER turns away. */
+static Expr *
+only_when(Expr *filter, Expr *arg)
+{
+	CaseWhen *branch = makeNode(CaseWhen);
+	CaseExpr *choice = makeNode(CaseExpr);
+
+	branch->expr = filter;
+	branch->result = arg;
+	choice->casetype = exprType((Node *) arg);
+	choice->casecollid = exprCollation((Node *) arg);
+	choice->args = list_make1(branch);
+	choice->defresult =
+		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) arg), choice->casecollid);
+	return (Expr *) choice;
+}
+
 /* Workers drop their own duplicates by grouping, and the coordinator runs the aggregate itself. */
 static Expr *
-split_distinct(SwSplit *split, const Aggref *aggregate)
+split_distinct(SwSplit *split, const Aggref *original)
 {
+	Aggref *aggregate = copyObject(unconstify(Aggref *, original));
 	ListCell *cell;
 
 	if (aggregate->aggfilter != NULL)
+	{
 		add_extra_group(split, aggregate->aggfilter, sw_select_grouping_clause(BOOLOID));
+		foreach(cell, aggregate->args)
+		{
+			TargetEntry *arg = lfirst(cell);
+
+			arg->expr = only_when(aggregate->aggfilter, arg->expr);
+		}
+	}
 	foreach(cell, aggregate->aggdistinct)
 		add_extra_group(split, (Expr *) get_sortgroupclause_expr(lfirst(cell), aggregate->args),
 						lfirst(cell));
 	split->needs_sort = true;
-	return on_coordinator(split, copyObject(unconstify(Aggref *, aggregate)));
+	return on_coordinator(split, aggregate);
 }
 
 Expr *

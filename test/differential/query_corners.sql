@@ -21,3 +21,27 @@ BEGIN;
 UPDATE one SET a = a + 1;
 SELECT one.k, loc.s FROM one LEFT JOIN loc ON loc.a = one.a ORDER BY 1, 2;
 ROLLBACK;
+
+-- One shard's aggregate, or its join with a replica, must not come from every worker.
+SELECT s.n, two.k, one.k
+FROM (SELECT count(*) AS n FROM one WHERE k = 1) s LEFT JOIN two ON two.k = 1 FULL JOIN one ON one.k = two.k
+ORDER BY 1, 2, 3;
+SELECT count(*)
+FROM ref LEFT JOIN one ON one.k = 1 AND one.a = ref.a LEFT JOIN two ON two.k = 1 AND two.a = ref.a
+	FULL JOIN one other ON other.k = two.k;
+
+-- FILTER guards the argument.
+SELECT count(DISTINCT 10 / (a - 2)) FILTER (WHERE a <> 2), array_agg(DISTINCT c) FILTER (WHERE a > 1),
+	string_agg(DISTINCT s, ',') FILTER (WHERE k > 0), array_agg(DISTINCT (k, a)) FILTER (WHERE k = 1)
+FROM one;
+
+-- Aggregates below a join: the local side is too large to be sent.
+CREATE TABLE many AS SELECT g AS k, g % 3 AS a FROM generate_series(1, 30000) g;
+CREATE TABLE facts AS SELECT g AS k, g % 5 AS a FROM generate_series(1, 30000) g;
+SELECT create_distributed_table('facts', 'k', shard_count := 4); -- @dist
+ANALYZE many, facts;
+SET work_mem = '64kB';
+SELECT many.a, sum(facts.k / facts.a) FROM many JOIN facts ON facts.a = many.k GROUP BY 1 ORDER BY 1;
+SELECT many.a, count(facts.k = ANY ('{}')) FROM many LEFT JOIN facts ON facts.a = many.k GROUP BY 1 ORDER BY 1;
+SELECT many.a, count(facts.k) FILTER (WHERE 1 / facts.a = 1) FROM many JOIN facts ON facts.a = many.k GROUP BY 1 ORDER BY 1;
+RESET work_mem;
