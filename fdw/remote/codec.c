@@ -211,13 +211,14 @@ decode_integer(const SwCodec *codec, const char *data, int length)
 static Datum
 decode_text(SwCodec *codec, const char *data)
 {
+	FmgrInfo *input = decoder(codec); /* sets io_param */
 	bool array_nulls = Array_nulls;
 	volatile Datum value = 0;
 
 	Array_nulls = true;
 	PG_TRY();
 	{
-		value = InputFunctionCall(decoder(codec), unconstify(char *, data), codec->io_param, -1);
+		value = InputFunctionCall(input, unconstify(char *, data), codec->io_param, -1);
 	}
 	PG_FINALLY();
 	{
@@ -241,7 +242,8 @@ sw_codec_decode(SwCodec *codec, const char *data, int length)
 
 	StringInfoData message = {
 		.data = unconstify(char *, data), .len = length, .maxlen = length + 1};
-	Datum value = call_in_database_encoding(decoder(codec), PointerGetDatum(&message),
+	FmgrInfo *receive = decoder(codec); /* sets io_param */
+	Datum value = call_in_database_encoding(receive, PointerGetDatum(&message),
 											ObjectIdGetDatum(codec->io_param), Int32GetDatum(-1));
 
 	if (unlikely(message.cursor != length))
