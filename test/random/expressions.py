@@ -96,6 +96,8 @@ class Expressions:
             return self.leaf(scope, kind)
         if kind == "bool":
             return Value(f"({self.condition(scope, depth - 1)})", kind)
+        if kind == "int" and self.dice.chance(0.1) and (divisor := self.column(scope.own, kind)):
+            return Value(f"CASE WHEN {divisor.sql} <> 0 THEN 12 % {divisor.sql} END", kind)
         if scope.subqueries and self.has_room() and self.dice.chance(0.3):
             if kind == "int" and self.dice.chance(0.2):
                 return Value(f"cardinality(ARRAY({self.subquery(scope, [self.dice.pick(KINDS)])}))", kind)

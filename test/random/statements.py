@@ -111,6 +111,9 @@ class Statements(Expressions):
         if join != "FULL JOIN" and self.dice.chance(0.1):
             return self.condition(scope)
         condition = self.equality(left, right)
+        keys = [column for column in right if column.is_key and column.kind == "int"]
+        if self.tenant and keys and join != "FULL JOIN" and self.dice.chance(0.5):
+            condition = f"{keys[0].sql} = {self.tenant}" + f" AND {condition}" * self.dice.chance(0.3)
         if self.dice.chance(0.25):
             condition += f" AND {self.equality(left, right) if self.dice.chance(0.3) else self.condition(scope, 1)}"
         return condition
@@ -119,7 +122,7 @@ class Statements(Expressions):
         conditions = []
         if scope.outer and self.dice.chance(correlation):
             conditions.append(self.equality(scope.outer, scope.own))
-        if self.tenant:
+        if self.tenant and not self.dice.chance(0.3):
             conditions += [f"{column.sql} = {self.tenant}" for column in scope.own
                            if column.is_key and column.kind == "int" and not self.dice.chance(0.25)]
         if self.dice.chance(0.55):
