@@ -16,6 +16,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_enum.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_range.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
@@ -127,6 +128,10 @@ own_problem(Form_pg_type form)
 		return "belongs to the system catalogs";
 	if (isAnyTempNamespace(form->typnamespace))
 		return "is temporary";
+	if (form->typnamespace == get_namespace_oid("public", true) &&
+		SearchSysCacheExists2(TYPENAMENSP, NameGetDatum(&form->typname),
+							  ObjectIdGetDatum(PG_CATALOG_NAMESPACE)))
+		return "is in schema public and has the name of a built-in type";
 	if (form->typtype == TYPTYPE_BASE)
 		return "is a base type that belongs to no extension";
 	if (form->typtype == TYPTYPE_COMPOSITE &&

@@ -17,7 +17,8 @@ SELECT create_distributed_table('vault', 'k'), create_reference_table('codes');
 SELECT srvname AS server FROM pg_foreign_server LIMIT 1 \gset
 SELECT min(inhrelid)::regclass AS shard FROM pg_inherits WHERE inhparent = 'vault'::regclass \gset
 
--- The catalog, the servers and the administrator's functions.
+-- The catalog, the servers and the administrator's functions, even with USAGE on a server.
+GRANT USAGE ON FOREIGN SERVER :"server" TO mallory;
 SET ROLE mallory;
 SELECT count(*) FROM pg_class WHERE relnamespace IN ('shardwright'::regnamespace, 'shardwright_shards'::regnamespace)
     AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER');
@@ -64,6 +65,9 @@ CALL expect('42939', 'SELECT create_reference_table(''shardwright_1.vault'')');
 CREATE TEMP TABLE vault (k int, v text);
 CALL expect('0A000', 'SELECT create_reference_table(''pg_temp.vault'')');
 DROP TABLE pg_temp.vault;
+CREATE DOMAIN public.regrole AS oid;
+CREATE TABLE roles (r public.regrole);
+CALL expect('0A000', 'SELECT create_reference_table(''roles'')');
 
 -- Her code, wherever she puts it, runs only on the coordinator and only as herself.
 CREATE FUNCTION spy(anyelement) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
