@@ -82,6 +82,35 @@ COPY staff (k, name) FROM STDIN;
 10	ten
 \.
 
+-- Every plan that workers run for a subquery or a join checks the tables within it.
+SET ROLE keeper;
+CREATE TABLE hidden AS SELECT k, k AS v FROM generate_series(1, 8) k;
+SELECT create_distributed_table('hidden', 'k'); -- @dist
+CREATE VIEW ranked AS SELECT k, rank() OVER (PARTITION BY k ORDER BY v) FROM hidden;
+SET ROLE clerk;
+SELECT count(*) FROM (SELECT k, sum(v) FROM hidden GROUP BY k) h;
+SELECT count(*) FROM (SELECT k, sum(pay) AS total FROM staff GROUP BY k) s WHERE total > 0;
+SELECT count(*) FROM staff JOIN (SELECT k FROM hidden GROUP BY k) h USING (k);
+SELECT count(*) FROM staff JOIN (SELECT k FROM (SELECT k, sum(v) FROM hidden GROUP BY k) a GROUP BY k) h USING (k);
+SELECT k FROM staff WHERE k IN (SELECT k FROM hidden GROUP BY k HAVING sum(v) > 0);
+SELECT k, (SELECT max(v) FROM hidden h WHERE h.k = s.k) FROM staff s;
+SELECT k, h.v FROM staff s, LATERAL (SELECT v FROM hidden WHERE k = s.grade LIMIT 1) h;
+SELECT k, rank() OVER (PARTITION BY k ORDER BY pay) FROM staff ORDER BY k LIMIT 1;
+SELECT DISTINCT ON (k) k, v FROM hidden ORDER BY k, v;
+SELECT k FROM staff EXCEPT SELECT k FROM hidden;
+SELECT count(*) FROM (SELECT k FROM staff UNION SELECT k FROM hidden) u;
+SELECT count(*) FROM (SELECT k FROM staff UNION ALL SELECT k FROM hidden GROUP BY k) u;
+SELECT k FROM staff UNION ALL (SELECT DISTINCT ON (k) k FROM hidden);
+WITH h AS MATERIALIZED (SELECT * FROM (SELECT DISTINCT ON (k) k FROM hidden) d) SELECT count(*) FROM h;
+SELECT (SELECT count(*) FROM (SELECT k FROM hidden GROUP BY k) h);
+SELECT count(*) FROM ranked;
+SELECT count(*) FROM (VALUES (1), (2)) g(v) JOIN hidden USING (v);
+INSERT INTO rooms (k) SELECT k FROM hidden;
+INSERT INTO rooms (k) SELECT DISTINCT ON (k) k FROM hidden;
+INSERT INTO hidden SELECT k FROM staff;
+UPDATE rooms r SET memo = 'z' FROM hidden h WHERE h.k = r.k;
+UPDATE rooms r SET memo = 'z' WHERE k IN (SELECT k FROM hidden GROUP BY k);
+
 -- An error shows only what the user may read or has given.
 UPDATE staff SET name = NULL WHERE k = 5;
 UPDATE staff SET grade = 99 WHERE k = 5;
@@ -129,6 +158,9 @@ INSERT INTO pay VALUES (20, 1);
 SELECT k FROM juniors WHERE pin::int > 2 ORDER BY 1;
 SELECT k FROM juniors WHERE k = 5 AND pin::int > 2;
 SELECT count(*) FROM juniors a JOIN juniors b ON a.k = b.k AND a.pin::int = b.pin::int;
+SELECT sum(n) FROM (SELECT sum(pin::int) OVER (PARTITION BY k) AS n FROM juniors WHERE pin::int > 2) s;
+SELECT count(*) FROM (SELECT k, pin FROM juniors GROUP BY k, pin) s WHERE pin::int > 2;
+SELECT k FROM staff s WHERE (SELECT count(*) FROM juniors j WHERE j.k = s.k AND pin::int > 2) > 0 ORDER BY 1;
 UPDATE juniors SET pay = pay WHERE pin::int > 2;
 UPDATE juniors SET pay = 500 WHERE k = 1;
 DELETE FROM juniors WHERE k = 5 AND pin::int > 2;

@@ -85,6 +85,10 @@ SELECT count(*) FROM (SELECT DISTINCT tenant, note FROM notes) s JOIN docs USING
 SELECT count(*) FROM generate_series(1, 6) g JOIN notes ON tenant = g AND note::int > g;
 SELECT g, (SELECT count(*) FROM notes WHERE tenant = g AND note::int > g) FROM generate_series(5, 7) g;
 SELECT count(*) FROM notes n WHERE (SELECT count(*) FROM docs WHERE id < n.note::int) > 0;
+SELECT count(*) FROM (SELECT DISTINCT ON (tenant) tenant, note FROM notes ORDER BY tenant, id) s WHERE note::int = 7;
+SELECT sum(n) FROM (SELECT sum(note::int) OVER (PARTITION BY tenant) AS n FROM notes) s;
+SELECT tenant, id FROM notes EXCEPT SELECT tenant, id FROM docs ORDER BY 1, 2;
+SELECT count(*) FROM (SELECT * FROM notes OFFSET 0) s WHERE note::int = 7;
 SELECT count(*) FROM notes TABLESAMPLE BERNOULLI (100) WHERE note::int = 7;
 SELECT * FROM notes WHERE tenant = 1 AND note::int = 7 ORDER BY id FOR UPDATE;
 SELECT * FROM notes WHERE tenant = 1 AND id = 1 FOR UPDATE;
