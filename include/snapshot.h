@@ -23,11 +23,11 @@ struct SwSnapshot
 	List *nodes_read; /* ids of those expected with SW_INTENT_READ */
 	bool later;		  /* its commands cannot all be sent at once */
 	bool cursor;
-	bool calls_stable;	/* a user's function that may run queries under its snapshot */
 	bool reads_to_end;	/* no read will be abandoned unless the statement fails */
 	List *volley;		/* the commands held back until sw_snapshot_sent */
 	uint32 volley_hash; /* of a read that was sent as a volley, or 0 */
 	TimestampTz volley_sent;
+	List *stable_calls; /* users' functions that may run queries under its snapshot */
 };
 
 /* snapshot.c */
@@ -36,6 +36,13 @@ extern void sw_snapshot_before_write(int node_id);
 extern bool sw_snapshot_token_is_live(SwToken token);
 extern void sw_snapshot_end_level(int level, bool committed);
 extern void sw_snapshot_overwrite(Snapshot snapshot, Snapshot later);
+
+/* stable.c */
+extern void sw_stable_init(void);
+extern uint64 sw_stable_call_count(void);
+extern List *sw_stable_calls_since(uint64 count);
+extern bool sw_stable_reach_workers(const List *functions);
+extern void sw_stable_learn(const List *functions);
 
 /* view.c */
 typedef struct SwViewRequest

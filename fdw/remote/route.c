@@ -28,6 +28,7 @@ sw_remote_init(void)
 	sw_transaction_init();
 	sw_activity_init();
 	sw_snapshot_init();
+	sw_stable_init();
 }
 
 /* A notice is the one thing that a server sends at once, in the middle of a statement. */

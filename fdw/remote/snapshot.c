@@ -11,13 +11,9 @@
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
-#include "catalog/objectaccess.h"
-#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "tcop/pquery.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -36,11 +32,9 @@ typedef struct Frame
 static ExecutorStart_hook_type next_start;
 static ExecutorRun_hook_type next_run;
 static ExecutorEnd_hook_type next_end;
-static object_access_hook_type next_access;
 
 static dlist_head live = DLIST_STATIC_INIT(live);
 static const Frame *running = NULL;
-static uint64 stable_calls_prepared = 0;
 
 /* Copies of a snapshot keep this field, which only dirty snapshots use and new ones have at 0. */
 #define TOKEN_OF(snapshot) ((snapshot)->speculativeToken)
@@ -271,7 +265,7 @@ sw_snapshot_before_write(int node_id)
 	{
 		const SwSnapshot *snapshot = find(frame->query->estate);
 
-		if (snapshot != NULL && snapshot->calls_stable &&
+		if (snapshot != NULL && snapshot->stable_calls != NIL &&
 			(frame->query->operation == CMD_SELECT ||
 			 frame->query->snapshot->curcid < GetCurrentCommandId(false)))
 			share_views(frame, list_make1_int(node_id));
@@ -279,24 +273,16 @@ sw_snapshot_before_write(int node_id)
 }
 
 static void
-on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int part, void *arg)
-{
-	if (next_access != NULL)
-		next_access(access, class_id, object_id, part, arg);
-	if (access != OAT_FUNCTION_EXECUTE)
-		return;
-	if (object_id == F_PG_NOTIFY)
-		sw_activity_note_notify();
-	else if (object_id >= FirstNormalObjectId && func_volatile(object_id) == PROVOLATILE_STABLE)
-		stable_calls_prepared++;
-}
-
-static void
 take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 {
+	bool for_functions = sw_stable_reach_workers(snapshot->stable_calls);
+
+	if (snapshot->nodes_read == NIL && !for_functions)
+		return;
+
 	bool local = !is_one_node(query) && query_uses_local_table(query);
 
-	if (!snapshot->later && !local && !snapshot->cursor)
+	if (!snapshot->later && !local && !snapshot->cursor && !for_functions)
 		return;
 	snapshot->token = TOKEN_OF(query->snapshot);
 	if (IsolationUsesXactSnapshot())
@@ -306,8 +292,19 @@ take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 			.token = snapshot->token,
 			.level = snapshot->level,
 			.needed = snapshot->nodes_read,
-			.at_once = snapshot->cursor,
-			.local = local && unused && !IsInParallelMode() ? query->snapshot : NULL});
+			.others_too = for_functions,
+			.at_once = snapshot->cursor || for_functions,
+			.local = (local || for_functions) && unused && !IsInParallelMode() ? query->snapshot
+																			   : NULL});
+}
+
+static void
+note_stable_calls(EState *estate, uint64 calls_before)
+{
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	sw_snapshot_of(estate)->stable_calls = sw_stable_calls_since(calls_before);
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -325,7 +322,7 @@ on_executor_start(QueryDesc *query, int flags)
 	if (IsolationUsesXactSnapshot())
 		sw_isolation_begin_statement(query->snapshot);
 
-	uint64 stable_calls_before = stable_calls_prepared;
+	uint64 stable_calls_before = sw_stable_call_count();
 	bool unused = TOKEN_OF(query->snapshot) == 0;
 	const Frame *sharer = unused ? NULL : find_sharer(query->snapshot);
 
@@ -336,20 +333,21 @@ on_executor_start(QueryDesc *query, int flags)
 		return;
 	if (IsolationIsSerializable() && query_uses_local_table(query))
 		sw_isolation_use_coordinator();
-	if (stable_calls_prepared != stable_calls_before)
-		sw_snapshot_of(query->estate)->calls_stable = true;
+	if (sw_stable_call_count() != stable_calls_before)
+		note_stable_calls(query->estate, stable_calls_before);
 
 	SwSnapshot *snapshot = find(query->estate);
 
 	if (snapshot == NULL)
 		return;
 	snapshot->cursor = is_cursor();
-	if (snapshot->nodes_read == NIL)
-		return;
-	if (sharer != NULL)
-		snapshot->token = share_views(sharer, snapshot->nodes_read);
-	else
+	if (sharer == NULL)
 		take_views(snapshot, query, unused);
+	else if (snapshot->nodes_read != NIL)
+	{
+		snapshot->token = share_views(sharer, snapshot->nodes_read);
+		sw_stable_learn(sw_snapshot_of(sharer->query->estate)->stable_calls);
+	}
 }
 
 static void
@@ -394,6 +392,4 @@ sw_snapshot_init(void)
 	ExecutorRun_hook = on_executor_run;
 	next_end = ExecutorEnd_hook;
 	ExecutorEnd_hook = on_executor_end;
-	next_access = object_access_hook;
-	object_access_hook = on_object_access;
 }

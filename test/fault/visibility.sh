@@ -76,6 +76,17 @@ overtaken 4000 "BEGIN; $touch_both; DECLARE c CURSOR FOR $sum; FETCH c; ROLLBACK
 overtaken 4000 "BEGIN ISOLATION LEVEL REPEATABLE READ; $sum; COMMIT" "$transfer"
 overtaken 200 "SELECT balance_of($a) + balance_of($b)" "$transfer"
 
+# Now that the function is known to reach workers, its queries share its caller's view.
+overtaken 0 "SELECT sum(balance_of(k) - balance) FROM account WHERE k = $a OR k = $b" "$transfer"
+assert_equal 0 "$(sql <<END
+BEGIN;
+DECLARE c CURSOR FOR SELECT balance_of(k) - balance FROM account WHERE k = $b;
+\\! psql -Xqc "$(tr '\n' ' ' <<<"$transfer")"
+FETCH c;
+COMMIT;
+END
+)"
+
 # Two commits on one worker each, in either order: the second is never seen without the first.
 overtaken 2 "SELECT count(*) FROM scratch" "INSERT INTO scratch VALUES ($a); INSERT INTO scratch VALUES ($b)"
 overtaken 4 "SELECT count(*) FROM scratch" "INSERT INTO scratch VALUES ($b); INSERT INTO scratch VALUES ($a)"
@@ -113,6 +124,9 @@ script mixed 2 <<<"SELECT 1 / (($sum) + $whole = 4000)::int;"
 script replica 2 <<END
 SELECT 1 / (sum(a.balance) + 2 * min(f.balance) = 4000 AND min(f.balance) = max(f.balance))::int
     FROM account a, fund f;
+END
+script function 1 <<END
+SELECT 1 / ((SELECT sum(balance_of(i)) FROM generate_series(1, 40) i) + $whole = 4000)::int;
 END
 script written 1 <<END
 BEGIN;
