@@ -10,6 +10,7 @@
 
 /* hook.c */
 extern void sw_planner_init(void);
+extern void sw_planner_refuse_system_columns(Query *query, RangeTblEntry *range);
 
 /* whole.c: NULL unless the statement ships whole. */
 extern PlannedStmt *sw_whole_plan(Query *query, int cursor_options, ParamListInfo params);

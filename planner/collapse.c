@@ -19,6 +19,7 @@
 
 #include "fragment.h"
 #include "parameterize.h"
+#include "planner.h"
 
 /* Until a table has been analyzed. It was worth sharding, so it is not taken to be tiny. */
 #define DEFAULT_ROW_COUNT 10000
@@ -123,6 +124,9 @@ collapse(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 			 errmsg("cannot sample distributed table \"%s\" in this way", get_rel_name(relid)),
 			 errhint(
 				 "Use BERNOULLI or SYSTEM, with arguments that are the same throughout the query.")));
+
+	/* The planner hook does not see into an SQL function that is inlined. */
+	sw_planner_refuse_system_columns(root->parse, range);
 	if (mark != NULL)
 		adapt_row_mark(root, mark, range);
 

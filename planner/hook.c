@@ -30,8 +30,8 @@ typedef struct Survey
 static planner_hook_type next_hook = NULL;
 
 /* Each shard numbers its own rows and each worker its own transactions, so these would mislead. */
-static void
-refuse_system_columns(Query *query, RangeTblEntry *range)
+void
+sw_planner_refuse_system_columns(Query *query, RangeTblEntry *range)
 {
 	const SwCompatPermissions *used = sw_compat_permissions(query, range);
 
@@ -83,7 +83,7 @@ survey_table(Query *query, RangeTblEntry *range, bool is_target, Survey *survey)
 	{
 		survey->distributed = true;
 		range->inh = false;
-		refuse_system_columns(query, range);
+		sw_planner_refuse_system_columns(query, range);
 		if (is_target)
 			check_target(query, range, survey);
 	}
