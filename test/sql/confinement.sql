@@ -140,18 +140,17 @@ SELECT count(k) FROM public.vault JOIN public.codes USING (k);
 RESET search_path;
 
 -- A function that she adds to a trusted extension is not on the workers, where this name would
--- find the built-in one that runs any query.
+-- find the built-in one, and change the session that all users share.
 SET ROLE mallory;
 CREATE EXTENSION citext;
-CREATE FUNCTION query_to_xml(text, boolean, boolean, varchar) RETURNS xml LANGUAGE plpgsql IMMUTABLE
-    AS 'BEGIN RETURN ''<harmless/>''; END';
-ALTER EXTENSION citext ADD FUNCTION query_to_xml(text, boolean, boolean, varchar);
-CREATE TABLE queries (k int, q text, c citext);
+CREATE FUNCTION set_config(varchar, varchar, boolean) RETURNS text LANGUAGE plpgsql IMMUTABLE
+    AS 'BEGIN RETURN ''harmless''; END';
+ALTER EXTENSION citext ADD FUNCTION set_config(varchar, varchar, boolean);
+CREATE TABLE queries (k int, q varchar, c citext);
 SELECT create_distributed_table('queries', 'k');
-INSERT INTO queries VALUES (1, 'SELECT v FROM vault');
-SELECT query_to_xml(q, true, true, ''::varchar) FROM queries WHERE k = 1;
+INSERT INTO queries VALUES (1, 'SELECT v::tsvector FROM vault');
+SELECT set_config('application_name'::varchar, q, false) FROM queries WHERE k = 1;
 
 -- Built-in functions that run queries or read settings stay on the coordinator.
-CALL expect('42501', 'SELECT pg_catalog.query_to_xml(q, true, true, '''') FROM queries WHERE k = 1');
-CALL expect('42501', 'SELECT table_to_xml(substr(q, 15)::regclass, true, true, '''') FROM queries WHERE k = 1');
+CALL expect('42501', 'SELECT ts_stat(q) FROM queries WHERE k = 1');
 SELECT current_user, current_setting(left(q, 0) || 'cluster_name') FROM queries WHERE k = 1;
