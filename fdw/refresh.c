@@ -35,7 +35,8 @@
 #include "remote.h"
 #include "statistics.h"
 
-#define SMALLEST_LOAD 1000
+/* Each shard costs a little to analyze, however few rows it has. */
+#define SMALLEST_LOAD(table) Max(1000, 30 * (table)->shard_count)
 #define LOAD_STATISTICS_TARGET 10
 
 /* A table that keeps changing waits for autovacuum_naptime, unless half of it has changed. */
@@ -147,7 +148,7 @@ sw_refresh_after_write(Oid relid, CmdType command, uint64 rows)
 		return;
 
 	Relation relation = table_open(relid, NoLock);
-	bool doubled = command == CMD_INSERT && rows >= SMALLEST_LOAD &&
+	bool doubled = command == CMD_INSERT && rows >= (uint64) SMALLEST_LOAD(table) &&
 				   (double) rows >= relation->rd_rel->reltuples;
 
 	if (table->kind == SW_TABLE_DISTRIBUTED)
