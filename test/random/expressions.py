@@ -66,6 +66,7 @@ class Expressions:
 
     def __init__(self, dice):
         self.dice = dice
+        self.keyed = False  # nearly everything goes by distribution columns
         self.parameters = None  # a list of (type, literal) if the statement is prepared
 
     def constant(self, kind):
@@ -82,7 +83,7 @@ class Expressions:
     def column(self, columns, kind=None, key_chance=0.4):
         choices = [column for column in columns if kind in (None, column.kind)]
         keys = [column for column in choices if column.is_key]
-        if keys and not self.dice.chance(1 - key_chance):
+        if keys and not self.dice.chance((1 - key_chance) * (0.2 if self.keyed and key_chance > 0.4 else 1)):
             choices = keys
         return self.dice.pick(choices) if choices else None
 
@@ -101,6 +102,9 @@ class Expressions:
         if scope.subqueries and self.has_room() and self.dice.chance(0.3):
             if kind == "int" and self.dice.chance(0.2):
                 return Value(f"cardinality(ARRAY({self.subquery(scope, [self.dice.pick(KINDS)])}))", kind)
+            if kind == "text" and self.dice.chance(0.3):
+                query = self.subquery(scope, [self.dice.pick(KINDS)])
+                return Value(f"ARRAY(SELECT * FROM ({query}) sorted ORDER BY 1)::text", kind)
             return Value(f"({self.subquery(scope, [kind], single=True)})", kind)
         same = "{" + kind + "}"
         general = [f"coalesce({same}, {same})", f"CASE WHEN {{bool}} THEN {same} ELSE {same} END",
@@ -193,7 +197,7 @@ class Expressions:
 
     def window(self, shown):
         """Rows that tie in all that is shown cannot be told apart, so any window over it is safe."""
-        partition = [self.column(shown, key_chance=0.7).sql for _ in range(self.dice.pick([1, 1, 0, 2]))]
+        partition = [self.column(shown, key_chance=0.7).sql for _ in range(self.dice.pick([1, 1, 1, 0, 2]))]
         over = f"PARTITION BY {', '.join(partition)} " if partition else ""
         item = self.column(shown)
         if self.dice.chance(0.5):

@@ -48,6 +48,7 @@ class Statements(Expressions):
         super().__init__(dice)
         self.room = dice.between(1, MOST_TABLES)
         self.tables = COLOCATED if dice.chance(0.4) else TABLES
+        self.keyed = self.tables is COLOCATED and dice.chance(0.6)
         self.tenant = None  # the key that most tables are restricted to
         self.aliases = 0
         self.ctes = []  # the (name, columns) that are in scope
@@ -169,7 +170,9 @@ class Statements(Expressions):
             tail += clause
         else:
             shown = [self.value(scope, kind) for kind in kinds or [None] * self.dice.between(1, 4)]
-        if kinds is None and self.dice.chance(0.12):
+            if self.keyed:
+                shown[0] = self.column(columns, kinds and kinds[0], key_chance=0.7) or shown[0]
+        if kinds is None and self.dice.chance(0.3 if self.keyed else 0.12):
             shown.append(self.window(shown))
         elif kinds is None and self.dice.chance(0.02):
             shown.append(Value(f"generate_series(1, {self.leaf(Scope(shown), 'int').sql}::int % 3)", "int"))
@@ -178,7 +181,7 @@ class Statements(Expressions):
             lock = f"FOR {self.dice.pick(LOCKS)} OF {lockable.group(1)}"
             return Query(f"SELECT * FROM ({query.sql} {lock}) {self.alias()}", shown)
         targets = named(shown)
-        if self.dice.chance(0.04):
+        if self.dice.chance(0.1 if self.keyed else 0.04):
             order = ", ".join(f"c{number}{self.direction()}" for number in range(1, len(shown) + 1))
             sql = f"SELECT * FROM (SELECT DISTINCT ON (c1) {targets}{tail} ORDER BY {order}) {self.alias()}"
         else:
@@ -224,7 +227,7 @@ class Statements(Expressions):
 
     def query(self, outer, kinds=None, correlation=0.0, single=False):
         prefix = f"WITH {self.common_table(outer)} " if self.room > 1 and self.dice.chance(0.12) else ""
-        make = self.set_operation if self.room > 1 and self.dice.chance(0.13) else self.select
+        make = self.set_operation if self.room > 1 and self.dice.chance(0.25 if self.keyed else 0.13) else self.select
         query = make(outer, kinds, correlation, single)
         if prefix:
             self.ctes.pop()
@@ -271,6 +274,10 @@ class Statements(Expressions):
 
     def read(self):
         query = self.query([])
+        if query.ordered and self.dice.chance(0.3):
+            # The standard promises no order here, but PostgreSQL keeps it and users rely on that.
+            shown = self.dice.pick(["*", "array_agg(c1)", "string_agg(c1::text, ',')", "row_number() OVER (), c1"])
+            query = query._replace(sql=f"SELECT {shown} FROM ({query.sql}) sorted")
         if not self.dice.chance(0.25):
             return Case(self.prepared(query.sql), query.ordered)
         sql = self.prepared(query.sql)
