@@ -15,6 +15,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "deparse.h"
 #include "fragment.h"
@@ -221,7 +222,8 @@ sw_shardwise_spread(Query *subquery, Index varno, SwSpread *spread)
 {
 	Shardwise found;
 
-	if (!is_shardwise(subquery, &found))
+	if ((subquery->sortClause != NIL && !subquery->hasDistinctOn) ||
+		!is_shardwise(subquery, &found))
 		return false;
 	*spread = (SwSpread){.table = found.table, .pruning = found.pruning};
 	for (int key = -1; (key = bms_next_member(found.keys, key)) >= 0;)
@@ -249,7 +251,37 @@ fence_in(Query *query)
 		return false;
 	query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
 											Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	if (!query->hasDistinctOn)
+		query->sortClause = NIL;
 	return true;
+}
+
+static bool
+collects_in_order(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, collects_in_order, NULL);
+
+	const Aggref *aggregate = (Aggref *) node;
+
+	return aggregate->aggorder == NIL && aggregate->aggdistinct == NIL &&
+		   (aggregate->aggfnoid >= FirstGenbkiObjectId ||
+			strstr(get_func_name(aggregate->aggfnoid), "agg") != NULL);
+}
+
+/* One server passes on the order of a sorted subquery that stands alone, and users rely on that. */
+static bool
+shows_input_order(Query *query)
+{
+	List *from = query->jointree->fromlist;
+
+	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return false;
+	if (query->hasAggs)
+		return collects_in_order((Node *) query->targetList, NULL);
+	return query->sortClause == NIL || query->hasWindowFuncs || query->hasDistinctOn;
 }
 
 static void
@@ -265,9 +297,15 @@ fence_subqueries(Query *query)
 	{
 		RangeTblEntry *range = lfirst(cell);
 
-		if (range->rtekind == RTE_SUBQUERY &&
-			(range->lateral || range->security_barrier || query->setOperations != NULL ||
-			 !needs_fence(range->subquery) || !fence_in(range->subquery)))
+		if (range->rtekind != RTE_SUBQUERY)
+			continue;
+
+		bool may_fence = !range->lateral && !range->security_barrier &&
+						 query->setOperations == NULL && needs_fence(range->subquery);
+
+		if (may_fence && range->subquery->sortClause != NIL && shows_input_order(query))
+			range->subquery = sw_shardwise_prepare(range->subquery);
+		else if (!may_fence || !fence_in(range->subquery))
 			fence_subqueries(range->subquery);
 	}
 	foreach(cell, query->cteList)
@@ -299,8 +337,6 @@ move_order_outside(Query *inner)
 	outer->hasRowSecurity = inner->hasRowSecurity;
 	outer->stmt_location = inner->stmt_location;
 	outer->stmt_len = inner->stmt_len;
-	if (!inner->hasDistinctOn)
-		inner->sortClause = NIL;
 	inner->limitCount = inner->limitOffset = NULL;
 	inner->limitOption = LIMIT_OPTION_COUNT;
 	return outer;

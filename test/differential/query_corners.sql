@@ -45,3 +45,12 @@ SELECT many.a, sum(facts.k / facts.a) FROM many JOIN facts ON facts.a = many.k G
 SELECT many.a, count(facts.k = ANY ('{}')) FROM many LEFT JOIN facts ON facts.a = many.k GROUP BY 1 ORDER BY 1;
 SELECT many.a, count(facts.k) FILTER (WHERE 1 / facts.a = 1) FROM many JOIN facts ON facts.a = many.k GROUP BY 1 ORDER BY 1;
 RESET work_mem;
+
+-- A sorted subquery that each worker can run keeps its order.
+SELECT * FROM (SELECT k, count(*) OVER (PARTITION BY k) FROM facts ORDER BY a DESC, k) s LIMIT 5;
+SELECT array_agg(k) FROM (SELECT DISTINCT ON (k) k FROM facts WHERE k < 20 ORDER BY k DESC, a) s;
+SELECT array_agg(k) FROM (SELECT DISTINCT ON (k) k FROM facts WHERE k < 20 ORDER BY k OFFSET 0) s;
+SELECT row_number() OVER (), k FROM (SELECT k FROM facts WHERE k < 9 ORDER BY k DESC OFFSET 0) s ORDER BY k;
+CREATE TABLE numbered (n serial, k int);
+INSERT INTO numbered (k) SELECT k FROM facts WHERE k < 9 AND k IN (SELECT k FROM facts) ORDER BY k DESC;
+TABLE numbered;
