@@ -75,6 +75,7 @@ typedef struct SwSelect
 	List *order; /* SwOrderings */
 	Node *limit;
 	bool with_ties;
+	bool settled; /* the workers would do its FROM clause in any case */
 	List *local_conditions;
 	double rows;
 	Cost cost;
@@ -171,6 +172,9 @@ extern const char *sw_select_orderings_refusal(List *orderings);
 extern const char *sw_select_add_outputs(SwSelect *select, Node *expressions);
 extern Path *sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget *target,
 							List *pathkeys);
+
+/* What the path has workers do, if it does nothing else but project; otherwise NULL. */
+extern const SwFragment *sw_select_fragment_of(const Path *path);
 
 /* select_query.c */
 extern Query *sw_select_to_query(PlannerInfo *root, const SwSelect *select);

@@ -208,6 +208,16 @@ sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget *target, List
 	return &path->path;
 }
 
+const SwFragment *
+sw_select_fragment_of(const Path *path)
+{
+	if (IsA(path, ProjectionPath))
+		path = ((const ProjectionPath *) path)->subpath;
+	if (!IsA(path, CustomPath) || ((const CustomPath *) path)->methods != &path_methods)
+		return NULL;
+	return ((const SwSelect *) linitial(((const CustomPath *) path)->custom_private))->from;
+}
+
 static Var *
 make_column(Index varno, const FormData_pg_attribute *column)
 {

@@ -188,7 +188,13 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 	ListCell *cell;
 
 	foreach(cell, selects)
-		add_stage_paths(root, stage, lfirst(cell), output, extra);
+	{
+		SwSelect *select = lfirst(cell);
+
+		select->settled = select->from->feeds == NIL ||
+						  select->from == sw_select_fragment_of(input->cheapest_total_path);
+		add_stage_paths(root, stage, select, output, extra);
+	}
 	if (stage == UPPERREL_GROUP_AGG && root->parse->groupingSets == NIL)
 		sw_aggregate_join_add_paths(root, input, output,
 									(List *) ((GroupPathExtraData *) extra)->havingQual);
@@ -197,12 +203,12 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 /*
  * Work that the workers can do on their own rows goes to them: they share it, and it sends no more
  * rows. The other paths are then dropped, because a rough estimate must not bring a table to the
- * coordinator. Whether to send them rows as well is left to the costs.
+ * coordinator. Whether to send them rows for a join is left to the costs.
  */
 void
 sw_upper_add_path(RelOptInfo *rel, const SwSelect *select, Path *path)
 {
-	if (select->from->feeds == NIL)
+	if (select->settled)
 		rel->pathlist = rel->partial_pathlist = NIL;
 	add_path(rel, path);
 }
