@@ -7,6 +7,7 @@
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "libpq/pqformat.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
@@ -16,6 +17,14 @@
 #include "ship.h"
 
 #define LENGTH_OFFSET 12
+#define ELEMENTS_OFFSET 20
+
+#define ST_SORT sort_hashes
+#define ST_ELEMENT_TYPE uint64
+#define ST_COMPARE(left, right) (*(left) < *(right) ? -1 : *(left) > *(right))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 static bool
 travels_as_text(Oid base_type)
@@ -63,6 +72,29 @@ sw_array_add(SwArray *array, Datum value, bool isnull)
 		return;
 	sw_codec_encode(&array->codec, value, &array->data);
 	overwrite_int32(&array->data, offset, array->data.len - offset - (int) sizeof(int32));
+}
+
+bool
+sw_array_may_repeat(const SwArray *array)
+{
+	uint64 *hashes = palloc_extended(array->count * sizeof(uint64), MCXT_ALLOC_HUGE);
+	StringInfoData elements = array->data;
+	bool repeats = false;
+
+	elements.cursor = ELEMENTS_OFFSET;
+	for (int i = 0; i < array->count; i++)
+	{
+		int length = (int) pq_getmsgint(&elements, sizeof(int32));
+
+		length = Max(length, 0);
+		hashes[i] = hash_bytes_extended((const unsigned char *) pq_getmsgbytes(&elements, length),
+										length, 0);
+	}
+	sort_hashes(hashes, array->count);
+	for (int i = 1; i < array->count; i++)
+		repeats |= hashes[i] == hashes[i - 1];
+	pfree(hashes);
+	return repeats;
 }
 
 void

@@ -257,6 +257,9 @@ make_params(SwDispatch *dispatch, SwCommand *command)
 
 	SwArray *fed = sw_join_feed_read(owner);
 
+	dispatch->sql = sw_join_feed_is_distinct(fed, dispatch->query.distinct_columns)
+						? &dispatch->query.distinct_sql
+						: &dispatch->query.sql;
 	sw_params_init(&command->params, dispatch->query.param_count);
 	for (int i = 0; i < dispatch->query.param_count; i++)
 	{
@@ -314,7 +317,7 @@ sw_dispatch_start(SwDispatch *dispatch)
 	{
 		SwTask *task = &dispatch->tasks[i];
 
-		command.sql = sw_dispatch_sql(dispatch, &dispatch->query.sql, task);
+		command.sql = sw_dispatch_sql(dispatch, dispatch->sql, task);
 		task->traffic = sw_traffic_start(&dispatch->traffic, dispatch->owner, task->node_id);
 		dispatch->requests[i] = sw_remote_start(task->node_id, dispatch->snapshot,
 												intent_of(&dispatch->query), &command);

@@ -106,6 +106,17 @@ sw_join_feed_read(CustomScanState *scan)
 	return arrays;
 }
 
+bool
+sw_join_feed_is_distinct(const SwArray *arrays, const List *columns)
+{
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		if (sw_array_may_repeat(&arrays[list_nth_int(columns, i)]))
+			return false;
+	}
+	return columns != NIL;
+}
+
 int
 sw_join_feed_column_of(const Expr *value)
 {

@@ -16,6 +16,9 @@ typedef struct SwArray
 extern void sw_array_init(SwArray *array, Oid element_type);
 extern void sw_array_add(SwArray *array, Datum value, bool isnull);
 
+/* False only if no two elements have the same bytes. */
+extern bool sw_array_may_repeat(const SwArray *array);
+
 /* Makes the array the parameter at the index. */
 extern void sw_array_bind(SwArray *array, SwParams *params, int index);
 

@@ -46,6 +46,7 @@ typedef struct SwDispatch
 
 	MemoryContext memory; /* of one run: holds what follows */
 	SwShardSet shards;
+	const SwTemplate *sql;
 	int task_count;
 	SwTask *tasks;
 	SwRequest **requests; /* by task; NULL once finished */

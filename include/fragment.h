@@ -40,8 +40,9 @@ typedef struct SwFragment
 	PlannerInfo *subroot;
 	const struct SwSelect *subquery;
 
-	Path *feed;	 /* makes the rows of a feed */
-	List *feeds; /* the feeds at or below this fragment */
+	Path *feed;	   /* makes the rows of a feed */
+	Var *feed_key; /* a column of it that the join tests and that seems to be unique, or NULL */
+	List *feeds;   /* the feeds at or below this fragment */
 
 	JoinType join_type;
 	struct SwFragment *outer;
@@ -165,7 +166,8 @@ extern bool sw_select_collect_inputs(Node *node, SwInputs *inputs);
 extern SwSelect *sw_select_make(SwFragment *from);
 extern List *sw_select_orderings(PlannerInfo *root, List *clauses);
 extern List *sw_select_expressions(List *orderings);
-extern SortGroupClause *sw_select_grouping_clause(Oid type); /* NULL without an equality */
+extern bool sw_select_equal_means_identical(const Var *column); /* unlike 1.0 and 1.00 */
+extern SortGroupClause *sw_select_grouping_clause(Oid type);	/* NULL without an equality */
 extern const char *sw_select_orderings_refusal(List *orderings);
 
 /* Adds the outputs from which the coordinator can compute the expressions. NULL, or a refusal. */
@@ -176,10 +178,7 @@ extern Path *sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget 
 /* What the path has workers do, if it does nothing else but project; otherwise NULL. */
 extern const SwFragment *sw_select_fragment_of(const Path *path);
 
-/* select_query.c */
-extern Query *sw_select_to_query(PlannerInfo *root, const SwSelect *select);
-
-/* Fills in what the query sends, and with which values. */
+/* select_query.c: fills in what the query sends, and with which values. */
 extern void sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote);
 
 #endif

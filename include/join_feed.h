@@ -13,6 +13,9 @@ extern void sw_join_feed_end(CustomScanState *scan);
 /* Runs the children. Returns an array for each of their columns, in order. */
 extern SwArray *sw_join_feed_read(CustomScanState *scan);
 
+/* Are there such columns, and is it certain that none of them holds a value twice? */
+extern bool sw_join_feed_is_distinct(const SwArray *arrays, const List *columns);
+
 /* Which of those arrays a remote query's value stands for, or -1. */
 extern int sw_join_feed_column_of(const Expr *value);
 

@@ -54,6 +54,14 @@ typedef struct SwRemoteQuery
 	SwTemplate lookup_sql;
 	int lookup_slot; /* the plan parameter in which the scan leaves its SwLookups, or -1 */
 
+	/*
+	 * The same query with DISTINCT ON some fed columns, for when they prove to hold no value twice.
+	 * Without that a worker takes any array for one of 200 values, and hashes its own table
+	 * instead.
+	 */
+	SwTemplate distinct_sql;
+	List *distinct_columns;
+
 	/* Either the shard of each of sql.relids, or NIL and a way to find them: see prune.h. */
 	List *fixed_shards;
 	Node *pruning;

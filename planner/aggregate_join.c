@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -16,9 +15,8 @@
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
+#include "utils/fmgroids.h"
 
 #include "grouping.h"
 
@@ -75,19 +73,6 @@ aggregates_fit(const SwGrouping *grouping, const SwJoinCase *join)
 	return true;
 }
 
-/* 1.0 and 1.00 are equal, but an expression could tell them apart. */
-static bool
-equal_means_identical(const Var *column)
-{
-	const TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_BTREE_OPFAMILY);
-	Oid test = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
-								 BTEQUALIMAGE_PROC);
-
-	return OidIsValid(test) && (type->btree_opintype != BPCHAROID || column->vartypmod >= 0) &&
-		   DatumGetBool(OidFunctionCall1Coll(test, column->varcollid,
-											 ObjectIdGetDatum(type->btree_opintype)));
-}
-
 /* Groups the select by those of the columns that are its own. False if one cannot be grouped by. */
 static bool
 group_by_own_columns(SwSelect *select, List *columns)
@@ -102,7 +87,7 @@ group_by_own_columns(SwSelect *select, List *columns)
 		if (!bms_is_member(column->varno, select->from->rel->relids))
 			continue;
 		*group = (SwOrdering){(Expr *) column, sw_select_grouping_clause(column->vartype)};
-		if (group->clause == NULL || !equal_means_identical(column))
+		if (group->clause == NULL || !sw_select_equal_means_identical(column))
 			return false;
 		select->groups = lappend(select->groups, group);
 	}

@@ -14,7 +14,7 @@
 #include "optimizer/paths.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 
 #include "fragment.h"
 #include "prune.h"
@@ -22,6 +22,9 @@
 
 /* An array holds a length with each element. */
 #define ELEMENT_OVERHEAD 4
+
+/* A column may be unique if the estimate of its distinct values is this share of the rows. */
+#define UNIQUE_SHARE 0.8
 
 static set_join_pathlist_hook_type next_hook = NULL;
 
@@ -49,11 +52,58 @@ can_feed(const Node *column)
 	return sw_ship_fits_array(column);
 }
 
+/* The join's equalities with a plain column of the source, which *keys receives. */
+static List *
+matching_conditions(const SwJoinCase *join, const RelOptInfo *source, const RelOptInfo *thinned,
+					List **keys)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, join->restrictions)
+	{
+		RestrictInfo *condition = lfirst(cell);
+
+		if (!OidIsValid(condition->hashjoinoperator) ||
+			(IS_OUTER_JOIN(join->type) && RINFO_IS_PUSHED_DOWN(condition, join->rel->relids)))
+			continue;
+
+		bool left = bms_is_subset(condition->left_relids, source->relids);
+		Node *key = sw_prune_strip_relabelling(left ? get_leftop(condition->clause)
+													: get_rightop(condition->clause));
+
+		if (can_feed(key) && bms_is_member(((Var *) key)->varno, source->relids) &&
+			bms_is_subset(left ? condition->right_relids : condition->left_relids, thinned->relids))
+		{
+			conditions = lappend(conditions, condition);
+			*keys = lappend(*keys, key);
+		}
+	}
+	return conditions;
+}
+
+static Var *
+find_unique_key(PlannerInfo *root, List *keys, double rows)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (sw_select_equal_means_identical(lfirst(cell)) &&
+			estimate_num_groups(root, list_make1(lfirst(cell)), rows, NULL, NULL) >=
+				rows * UNIQUE_SHARE)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
 /* The given columns of a relation as a feed for workers, or NULL if they cannot be or are too
  * large. */
 static SwFragment *
-make_feed(PlannerInfo *root, RelOptInfo *rel, List *columns, const SwFragment *partner)
+make_feed(const SwJoinCase *join, RelOptInfo *rel, List *columns, const SwFragment *partner)
 {
+	PlannerInfo *root = join->root;
+	List *keys = NIL;
 	Path *source = rel->cheapest_total_path;
 	PathTarget *target = create_empty_pathtarget();
 	ListCell *cell;
@@ -76,6 +126,8 @@ make_feed(PlannerInfo *root, RelOptInfo *rel, List *columns, const SwFragment *p
 	feed->kind = SW_FRAGMENT_FEED;
 	feed->rel = rel;
 	feed->feed = (Path *) create_projection_path(root, rel, source, target);
+	(void) matching_conditions(join, rel, partner->rel, &keys);
+	feed->feed_key = find_unique_key(root, keys, source->rows);
 	feed->feeds = list_make1(feed);
 	feed->rows = source->rows;
 	feed->feed_cost = source->total_cost + source->rows * SW_ROW_TRANSFER_COST / 2 *
@@ -128,10 +180,9 @@ add_remote_joins(const SwJoinCase *join, List *outers, List *inners)
 		}
 
 		/* An inner join is also tried with its sides swapped. */
-		SwFragment *feed =
-			side->spread.table != NULL && join->restrictions != NIL
-				? make_feed(join->root, join->inner, join->inner->reltarget->exprs, side)
-				: NULL;
+		SwFragment *feed = side->spread.table != NULL && join->restrictions != NIL
+							   ? make_feed(join, join->inner, join->inner->reltarget->exprs, side)
+							   : NULL;
 
 		if (feed != NULL)
 			(void) add_remote_join(join, side, feed);
@@ -161,36 +212,6 @@ is_repeatable(PlannerInfo *root, const RelOptInfo *rel)
 	return true;
 }
 
-/* The join's equalities with a plain column of the source, which *keys receives. */
-static List *
-matching_conditions(const SwJoinCase *join, const RelOptInfo *source, const RelOptInfo *thinned,
-					List **keys)
-{
-	List *conditions = NIL;
-	ListCell *cell;
-
-	foreach(cell, join->restrictions)
-	{
-		RestrictInfo *condition = lfirst(cell);
-
-		if (!OidIsValid(condition->hashjoinoperator) ||
-			(IS_OUTER_JOIN(join->type) && RINFO_IS_PUSHED_DOWN(condition, join->rel->relids)))
-			continue;
-
-		bool left = bms_is_subset(condition->left_relids, source->relids);
-		Node *key = sw_prune_strip_relabelling(left ? get_leftop(condition->clause)
-													: get_rightop(condition->clause));
-
-		if (can_feed(key) && bms_is_member(((Var *) key)->varno, source->relids) &&
-			bms_is_subset(left ? condition->right_relids : condition->left_relids, thinned->relids))
-		{
-			conditions = lappend(conditions, condition);
-			*keys = lappend(*keys, key);
-		}
-	}
-	return conditions;
-}
-
 /* A stand-in for one side of the join, with only the rows that match a key of the other; or NULL.
  */
 static RelOptInfo *
@@ -198,7 +219,7 @@ thin_out(const SwJoinCase *join, SwFragment *fragment, RelOptInfo *source)
 {
 	List *keys = NIL;
 	List *conditions = matching_conditions(join, source, fragment->rel, &keys);
-	SwFragment *feed = make_feed(join->root, source, keys, fragment);
+	SwFragment *feed = make_feed(join, source, keys, fragment);
 
 	if (feed == NULL || join->rel->rows * 2 > fragment->sent_rows ||
 		!is_repeatable(join->root, source))

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/heap.h"
@@ -21,6 +22,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "fragment.h"
@@ -93,6 +95,18 @@ sw_select_expressions(List *orderings)
 	foreach(cell, orderings)
 		expressions = lappend(expressions, ((const SwOrdering *) lfirst(cell))->expr);
 	return expressions;
+}
+
+bool
+sw_select_equal_means_identical(const Var *column)
+{
+	const TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_BTREE_OPFAMILY);
+	Oid test = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
+								 BTEQUALIMAGE_PROC);
+
+	return OidIsValid(test) && (type->btree_opintype != BPCHAROID || column->vartypmod >= 0) &&
+		   DatumGetBool(OidFunctionCall1Coll(test, column->varcollid,
+											 ObjectIdGetDatum(type->btree_opintype)));
 }
 
 SortGroupClause *

@@ -38,19 +38,22 @@ typedef struct Level
 	Query *query;
 	int *indexes;	   /* by the planner's range table index: the index here, or 0 */
 	List *feeds;	   /* of the whole SELECT */
+	List **distinct;   /* if not NULL, feeds get DISTINCT ON their keys, and this their positions */
 	List *fed_columns; /* FedColumns */
 	const struct Level *outer;
 } Level;
 
+static Query *make_query(PlannerInfo *root, const SwSelect *select, List **distinct);
 static Node *add_from_item(Level *level, const SwFragment *fragment, List **where);
 
 static Level
-make_level(PlannerInfo *root, List *feeds, const Level *outer)
+make_level(PlannerInfo *root, List *feeds, List **distinct, const Level *outer)
 {
 	return (Level){root,
 				   sw_deparse_make_select(),
 				   palloc0(root->simple_rel_array_size * sizeof(int)),
 				   feeds,
+				   distinct,
 				   NIL,
 				   outer};
 }
@@ -140,7 +143,7 @@ add_subquery(Level *level, const SwFragment *fragment)
 	Query *subquery;
 
 	if (fragment->subquery != NULL)
-		subquery = sw_select_to_query(fragment->subroot, fragment->subquery);
+		subquery = make_query(fragment->subroot, fragment->subquery, NULL);
 	else
 	{
 		subquery = copyObject(planner_rt_fetch(rel->relid, level->root)->subquery);
@@ -192,7 +195,22 @@ add_feed(Level *level, const SwFragment *feed)
 			list_length(((SwFragment *) list_nth(level->feeds, i))->feed->pathtarget->exprs);
 	rows->hasTargetSRFs = true;
 	foreach(cell, columns)
-		(void) sw_deparse_add_output(rows, make_unnest(lfirst(cell), position++), false);
+	{
+		TargetEntry *output =
+			sw_deparse_add_output(rows, make_unnest(lfirst(cell), position), false);
+
+		if (level->distinct != NULL && feed->feed_key != NULL &&
+			sw_spread_has_key(list_make1(feed->feed_key), lfirst(cell)))
+		{
+			SortGroupClause *clause = sw_select_grouping_clause(exprType((Node *) output->expr));
+
+			clause->tleSortGroupRef = output->ressortgroupref = 1;
+			rows->distinctClause = list_make1(clause);
+			rows->hasDistinctOn = list_length(columns) > 1;
+			*level->distinct = lappend_int(*level->distinct, position);
+		}
+		position++;
+	}
 
 	RangeTblRef *reference = sw_deparse_add_subquery(level->query, rows);
 
@@ -263,7 +281,7 @@ set_from_clause(Level *level, const SwFragment *fragment, List *more_conditions)
 static Expr *
 make_existence_test(Level *level, const SwFragment *fragment)
 {
-	Level inner = make_level(level->root, level->feeds, level);
+	Level inner = make_level(level->root, level->feeds, level->distinct, level);
 	SubLink *link = makeNode(SubLink);
 
 	set_from_clause(&inner, fragment->inner, fragment->join_conditions);
@@ -359,10 +377,10 @@ is_special_column(Node *output)
 	return IsA(output, Var) && ((Var *) output)->varattno <= 0;
 }
 
-Query *
-sw_select_to_query(PlannerInfo *root, const SwSelect *select)
+static Query *
+make_query(PlannerInfo *root, const SwSelect *select, List **distinct)
 {
-	Level level = make_level(root, select->from->feeds, NULL);
+	Level level = make_level(root, select->from->feeds, distinct, NULL);
 	Query *query = level.query;
 	ListCell *cell;
 
@@ -392,10 +410,11 @@ has_sample(Query *query)
 	return false;
 }
 
-void
-sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote)
+static Query *
+make_shipped_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote,
+				   List **distinct)
 {
-	Query *query = sw_select_to_query(root, select);
+	Query *query = make_query(root, select, distinct);
 	List *outputs = NIL;
 	const char *refusal;
 	ListCell *cell;
@@ -423,6 +442,22 @@ sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *
 	}
 	if (remote->flags & SW_QUERY_SIGNALS)
 		sw_deparse_add_signal(query);
+	return query;
+}
+
+void
+sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote)
+{
+	Query *query = make_shipped_query(root, select, remote, NULL);
+	ListCell *cell;
+
+	if (select->from->feeds != NIL)
+	{
+		SwRemoteQuery again = {.command = remote->command, .flags = remote->flags};
+
+		remote->distinct_sql =
+			sw_deparse_cached(make_shipped_query(root, select, &again, &remote->distinct_columns));
+	}
 	if (has_sample(query))
 		remote->flags |= SW_QUERY_SAMPLES;
 	remote->sql = sw_deparse_cached(query);

@@ -265,3 +265,8 @@ SELECT max(n) FROM (SELECT count(*) AS n FROM purchase GROUP BY customer) s;
 SELECT rank() OVER (PARTITION BY customer) FROM purchase;
 SELECT id FROM customer UNION SELECT customer FROM purchase;
 RESET ROLE;
+
+-- A fed column that looks unique, and is or is not
+SELECT count(*), sum(n) FROM purchase JOIN (VALUES (1, 1), (2, 2), (3, 3), (NULL, 4)) v (k, n) ON id = k;
+SELECT count(*), sum(n) FROM purchase JOIN (VALUES (1, 1), (2, 2), (1, 3)) v (k, n) ON id = k;
+SELECT count(*) FROM purchase JOIN (VALUES (1), (2), (1)) v (k) ON id = k;
