@@ -4,7 +4,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster
+start_cluster -c autovacuum=off
 databases=(sw d1 d2 d3)
 prepared="SELECT count(*) FROM pg_prepared_xacts WHERE gid LIKE 'shardwright%'"
 
@@ -53,7 +53,7 @@ drop_in_use() {
 	open_session user -d "$1"
 	run user 'UPDATE t SET n = 2'
 	wait_for_sql t "SELECT count(*) > 0 FROM pg_stat_activity
-		WHERE datname = '$1' AND backend_type = 'shardwright maintenance'"
+		WHERE datname = '$1' AND backend_type = 'shardwright recovery'"
 	[[ -z ${2:-} ]] || hang "$2"
 	close_session user
 	sql "DROP DATABASE $1"

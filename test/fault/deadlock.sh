@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster -w 3 -c deadlock_timeout=500ms
+start_cluster -c autovacuum=off -w 3 -c deadlock_timeout=500ms
 sql "CREATE TABLE t (k int PRIMARY KEY, n int);
 	CREATE TABLE late (k int);
 	CREATE TABLE near (k int PRIMARY KEY, n int);
@@ -151,6 +151,29 @@ cross "${one[0]}" "${two[0]}" worker2
 wake
 assert_equal '' "$(answer c)"
 expect_bumps 3
+
+# crowd KEY KEY TRIES: transactions that take two rows, under a detector that hardly rests.
+crowd() {
+	PGOPTIONS='-c deadlock_timeout=10 -c statement_timeout=30s' pgbench -n -c 4 -t 4 --max-tries "$3" \
+		--random-seed 1 -D one="${one[0]}" -D two="${two[0]}" -D three="${three[0]}" -f - \
+		<<-END | grep -E 'failed|retried'
+			\set r random(0, 1)
+			\set first $1
+			\set second $2
+			BEGIN;
+			$(bump :first);
+			\sleep 20 ms
+			$(bump :second);
+			COMMIT;
+		END
+	expect_bumps 32
+}
+
+echo 'long queues that keep changing, with rows taken in one order: none fails'
+crowd 'CASE WHEN :r = 0 THEN :one ELSE :two END' 'CASE WHEN :r = 0 THEN :two ELSE :three END' 1
+
+echo 'and in either order: all succeed in the end'
+crowd 'CASE WHEN :r = 0 THEN :one ELSE :two END' 'CASE WHEN :r = 0 THEN :two ELSE :one END' 1000
 
 wait_for_sql 0 "$detectors"
 assert_equal '' "$(cluster log | grep 'could not look for deadlocks' || true)"

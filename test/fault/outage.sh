@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster -c max_prepared_transactions=2
+start_cluster -c autovacuum=off -c max_prepared_transactions=2
 sql "CREATE TABLE t (k int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 20), 0;
 	CREATE TABLE ref (k int PRIMARY KEY); INSERT INTO ref VALUES (1)"
 sql "SELECT create_distributed_table('t', 'k', shard_count => 4), create_reference_table('ref')"

@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster
+start_cluster -c autovacuum=off
 sql "CREATE TABLE t (k int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 20), 0"
 sql "SELECT create_distributed_table('t', 'k', shard_count => 4)"
 one=$(keys_on worker1 t | sed -n 1p)
