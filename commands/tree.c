@@ -33,7 +33,9 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "pgstat.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -42,6 +44,54 @@
 #include "compat.h"
 
 static bool changing = false;
+static List *stripped_indexes = NIL; /* by this transaction, in its memory */
+
+/*
+ * An index's pending counters point back at its relcache entry. Opening it as a partitioned index
+ * would drop only the pointer to them, and they would later write to a freed entry.
+ */
+static void
+unlink_counters(Oid index_id)
+{
+	const PgStat_TableStatus *counters = find_tabstat_entry(index_id);
+
+	if (counters != NULL && counters->relation != NULL)
+		pgstat_unlink_relation(counters->relation);
+}
+
+/* A rollback makes stripped indexes partitioned again. */
+static void
+unlink_stripped_counters(void)
+{
+	ListCell *cell;
+
+	foreach(cell, stripped_indexes)
+		unlink_counters(lfirst_oid(cell));
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT)
+		unlink_stripped_counters();
+	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+		stripped_indexes = NIL;
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+						void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		unlink_stripped_counters();
+}
+
+void
+sw_tree_init(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}
 
 static HeapTuple
 copy_class_row(Oid relid)
@@ -134,7 +184,10 @@ become_parent(Oid relid, SwEstimate estimate)
 
 	forget_clustering(relid);
 	foreach(cell, index_ids)
+	{
 		update_class_row(drop_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX));
+		unlink_counters(lfirst_oid(cell));
+	}
 
 	HeapTuple row = drop_storage(relid, RELKIND_PARTITIONED_TABLE);
 	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
@@ -309,8 +362,11 @@ void
 sw_tree_strip(Oid relid)
 {
 	List *index_ids = sw_tree_indexes(relid);
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	ListCell *cell;
 
+	stripped_indexes = list_concat_unique_oid(stripped_indexes, index_ids);
+	MemoryContextSwitchTo(caller);
 	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock));
 	RemovePartitionKeyByRelId(relid);
 	assign_storage(relid, RELKIND_RELATION);

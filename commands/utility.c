@@ -168,6 +168,7 @@ void
 sw_commands_init(void)
 {
 	sw_colocation_init();
+	sw_tree_init();
 	sw_change_init();
 	sw_guard_init();
 	next_utility_hook = ProcessUtility_hook;

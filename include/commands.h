@@ -62,6 +62,7 @@ typedef struct SwEstimate
 	int32 pages;
 } SwEstimate;
 
+extern void sw_tree_init(void);
 extern SwEstimate sw_tree_estimate(Oid relid);
 extern void sw_tree_build(Oid relid, SwEstimate estimate); /* discards the heap's rows */
 extern void sw_tree_strip(Oid relid);

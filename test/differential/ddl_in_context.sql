@@ -78,3 +78,15 @@ CREATE EVENT TRIGGER report ON ddl_command_end EXECUTE FUNCTION report();
 ALTER TABLE t ADD COLUMN audited int;
 CREATE INDEX ON t (audited);
 DROP EVENT TRIGGER report;
+
+-- An index that has been read changes kind and is dropped, with its counters still pending.
+BEGIN;
+CREATE TABLE counted (k int PRIMARY KEY, v int);
+INSERT INTO counted VALUES (1, 1);
+SELECT create_distributed_table('counted', 'k', shard_count => 2); -- @dist
+SAVEPOINT s;
+ALTER TABLE counted ADD CHECK (v > 0), ADD COLUMN w int DEFAULT (SELECT 1);
+ROLLBACK TO s;
+SELECT * FROM counted;
+DROP TABLE counted;
+COMMIT;
