@@ -23,9 +23,14 @@ struct SwSnapshot
 	List *nodes_read; /* ids of those expected with SW_INTENT_READ */
 	bool later;		  /* its commands cannot all be sent at once */
 	bool cursor;
-	bool reads_to_end;	/* no read will be abandoned unless the statement fails */
-	List *volley;		/* the commands held back until sw_snapshot_sent */
-	uint32 volley_hash; /* of a read that was sent as a volley, or 0 */
+	bool covers_functions; /* it has had views of all nodes from its start */
+	bool has_late_views;   /* it got them only when a function needed them */
+	bool read_otherwise; /* it, or a stable function of its, reads under an earlier view than those
+						  */
+	bool outdated;		 /* something was committed between the two */
+	bool reads_to_end;	 /* no read will be abandoned unless the statement fails */
+	List *volley;		 /* the commands held back until sw_snapshot_sent */
+	uint32 volley_hash;	 /* of a read that was sent as a volley, or 0 */
 	TimestampTz volley_sent;
 	List *stable_calls; /* users' functions that may run queries under its snapshot */
 };

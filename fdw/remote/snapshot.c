@@ -277,6 +277,7 @@ take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 {
 	bool for_functions = sw_stable_reach_workers(snapshot->stable_calls);
 
+	snapshot->covers_functions = for_functions;
 	if (snapshot->nodes_read == NIL && !for_functions)
 		return;
 
@@ -296,6 +297,35 @@ take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 			.at_once = snapshot->cursor || for_functions,
 			.local = (local || for_functions) && unused && !IsInParallelMode() ? query->snapshot
 																			   : NULL});
+}
+
+/*
+ * A stable function that nobody expected to reach workers gets its views of them late. That is as
+ * good as on time unless something has been committed meanwhile, and the statement also reads other
+ * data.
+ */
+static void
+check_late_views(const Frame *sharer, const QueryDesc *query, bool reads_workers)
+{
+	SwSnapshot *outer = find(sharer->query->estate);
+
+	if (outer == NULL || outer->covers_functions || outer->stable_calls == NIL ||
+		IsolationUsesXactSnapshot() || IsInParallelMode())
+		return;
+	outer->read_otherwise = outer->read_otherwise || outer->nodes != NIL ||
+							query_uses_local_table(query) || query_uses_local_table(sharer->query);
+	if (reads_workers && !outer->has_late_views)
+	{
+		Snapshot now = GetLatestSnapshot();
+
+		outer->has_late_views = true;
+		outer->outdated = now->xmax != query->snapshot->xmax || now->xcnt != query->snapshot->xcnt;
+	}
+	if (outer->read_otherwise && outer->outdated)
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("could not give a stable function its caller's view of the workers"),
+						errdetail("The function was not known to read a distributed table."),
+						errhint("It is known now. Run the statement again.")));
 }
 
 static void
@@ -337,17 +367,22 @@ on_executor_start(QueryDesc *query, int flags)
 		note_stable_calls(query->estate, stable_calls_before);
 
 	SwSnapshot *snapshot = find(query->estate);
+	bool reads_workers = snapshot != NULL && snapshot->nodes_read != NIL;
 
-	if (snapshot == NULL)
-		return;
-	snapshot->cursor = is_cursor();
+	if (snapshot != NULL)
+		snapshot->cursor = is_cursor();
 	if (sharer == NULL)
-		take_views(snapshot, query, unused);
-	else if (snapshot->nodes_read != NIL)
+	{
+		if (snapshot != NULL)
+			take_views(snapshot, query, unused);
+		return;
+	}
+	if (reads_workers)
 	{
 		snapshot->token = share_views(sharer, snapshot->nodes_read);
 		sw_stable_learn(sw_snapshot_of(sharer->query->estate)->stable_calls);
 	}
+	check_late_views(sharer, query, reads_workers);
 }
 
 static void

@@ -76,16 +76,27 @@ overtaken 4000 "BEGIN; $touch_both; DECLARE c CURSOR FOR $sum; FETCH c; ROLLBACK
 overtaken 4000 "BEGIN ISOLATION LEVEL REPEATABLE READ; $sum; COMMIT" "$transfer"
 overtaken 200 "SELECT balance_of($a) + balance_of($b)" "$transfer"
 
-# Now that the function is known to reach workers, its queries share its caller's view.
+# The function names a distributed table, so its queries share its caller's view.
 overtaken 0 "SELECT sum(balance_of(k) - balance) FROM account WHERE k = $a OR k = $b" "$transfer"
-assert_equal 0 "$(sql <<END
+difference_by() {
+	sql 2>&1 <<END
 BEGIN;
-DECLARE c CURSOR FOR SELECT balance_of(k) - balance FROM account WHERE k = $b;
+DECLARE c CURSOR FOR SELECT $1(k) - balance FROM account WHERE k = $b;
 \\! psql -Xqc "$(tr '\n' ' ' <<<"$transfer")"
 FETCH c;
 COMMIT;
 END
-)"
+}
+sql "CREATE VIEW hidden AS TABLE account;
+	CREATE FUNCTION unused(int) RETURNS int LANGUAGE plpgsql STABLE AS
+		'BEGIN RETURN (SELECT balance FROM public.Account WHERE k = \$1); END';
+	CREATE FUNCTION roundabout(int) RETURNS int LANGUAGE plpgsql STABLE AS
+		'BEGIN RETURN (SELECT balance FROM hidden WHERE k = \$1); END'"
+assert_equal 0 "$(difference_by unused)"
+
+# One that gets there unexpectedly fails rather than see two views, and only once.
+assert_contains 40001 "$(difference_by roundabout || true)"
+assert_equal 0 "$(difference_by roundabout)"
 
 # Two commits on one worker each, in either order: the second is never seen without the first.
 overtaken 2 "SELECT count(*) FROM scratch" "INSERT INTO scratch VALUES ($a); INSERT INTO scratch VALUES ($b)"
