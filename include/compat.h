@@ -4,6 +4,8 @@
 #ifndef SW_COMPAT_H
 #define SW_COMPAT_H
 
+#include "nodes/parsenodes.h"
+
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
 #error "Shardwright needs PostgreSQL 15 to 18"
 #endif
@@ -182,5 +184,17 @@
 #define SW_EXECUTOR_RUN_PARAMETERS , bool once
 #define SW_EXECUTOR_RUN_ARGUMENTS , once
 #endif
+
+/* Gives RETURNING's OLD and NEW other names, if theirs start with this letter. */
+static inline void
+sw_compat_rename_returned_rows(Query *query, char initial)
+{
+#if PG_VERSION_NUM >= 180000
+	if (query->returningOldAlias != NULL && query->returningOldAlias[0] == initial)
+		query->returningOldAlias = "returned old";
+	if (query->returningNewAlias != NULL && query->returningNewAlias[0] == initial)
+		query->returningNewAlias = "returned new";
+#endif
+}
 
 #endif

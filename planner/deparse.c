@@ -61,6 +61,10 @@ alias_other_ranges(Node *node, void *context)
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, alias_other_ranges, NULL,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
+
+	/* No column prints with the alias of a USING list, and it could be that of a table. */
+	if (IsA(node, JoinExpr))
+		((JoinExpr *) node)->join_using_alias = NULL;
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, alias_other_ranges, NULL);
 
@@ -118,7 +122,9 @@ normalize(Query *query)
 		relids = lappend_oid(relids, range->relid);
 	}
 	(void) alias_other_ranges((Node *) query, NULL);
-	(void) settle_rule_references((Node *) query, NIL);
+	(void) query_tree_walker(query, settle_rule_references, list_make1(query),
+							 QTW_IGNORE_JOINALIASES);
+	sw_compat_rename_returned_rows(query, SW_TABLE_ALIAS[0]);
 
 	/* The table behind an updated view would be printed again in FROM. */
 	if (query->resultRelation > 0)

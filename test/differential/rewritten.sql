@@ -14,6 +14,11 @@ SELECT n, seen FROM r ORDER BY position;
 SELECT count(*) FROM bare, LATERAL (VALUES (bare.*), (bare.*)) v;
 SELECT * FROM bare, LATERAL (VALUES (bare.*)) v;
 
+-- Aliases like those that workers see. Before version 18, the last fails alike on both sides.
+SELECT t0.k, t0 FROM single a JOIN single b USING (k) AS t0 WHERE a.k = 1;
+SELECT t1.k FROM single a FULL JOIN (SELECT 9::bigint k) b USING (k) AS t1, single t0 WHERE t0.k = 1 ORDER BY 1;
+UPDATE single SET v = v || '!' WHERE k = 1 RETURNING WITH (OLD AS t0, NEW AS t1) t0.v, t1.v;
+
 -- Rules on views
 CREATE VIEW ruled AS SELECT * FROM single WHERE k > 1;
 CREATE RULE change AS ON UPDATE TO ruled DO INSTEAD
