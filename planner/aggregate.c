@@ -38,12 +38,18 @@ static const char *
 group_by_dependent_columns(SwGrouping *grouping, SwSelect *select)
 {
 	List *grouped = sw_select_expressions(select->groups);
+	List *parts =
+		pull_var_clause((Node *) grouped, PVC_RECURSE_PLACEHOLDERS | PVC_RECURSE_AGGREGATES);
 	ListCell *cell;
 
 	foreach(cell, grouping->inputs)
 	{
 		if (!IsA(lfirst(cell), Var) || list_member(grouped, lfirst(cell)))
 			continue;
+
+		/* For a window or a sort above, the planner also asks for these, and then ignores them. */
+		if (list_member(parts, lfirst(cell)))
+			return "it returns a part of a grouping expression";
 
 		SwOrdering *group = palloc(sizeof(SwOrdering));
 

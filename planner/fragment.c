@@ -245,6 +245,10 @@ add_table_path(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	if (root->sort_pathkeys == NIL || root->query_pathkeys != root->sort_pathkeys)
 		return;
 
+	/* PostgreSQL's LIMIT 1 for min or max inherits the query's WITH TIES, and returns many rows. */
+	if (root->parse->limitOption == LIMIT_OPTION_WITH_TIES)
+		return;
+
 	SwSelect *sorted = sw_select_make(fragment);
 
 	sorted->order = order_by_own_columns(root, rel);

@@ -246,6 +246,26 @@ thin_out(const SwJoinCase *join, SwFragment *fragment, RelOptInfo *source)
 	return thinned;
 }
 
+/* Inside a nested loop, the feed's scans of the outer tables would be taken for outer references.
+ */
+static void
+add_joins_to_thinned_inner(const SwJoinCase *join, RelOptInfo *thinned)
+{
+	RelOptInfo *trial = sw_join_stand_in(join->rel);
+	ListCell *cell;
+
+	add_paths_to_joinrel(join->root, trial, join->outer, thinned, join->type, join->special,
+						 join->restrictions);
+	foreach(cell, trial->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		path->parent = join->rel;
+		if (!IsA(path, NestPath))
+			add_path(join->rel, path);
+	}
+}
+
 static void
 add_local_joins(const SwJoinCase *join, List *fragments, bool thins_inner)
 {
@@ -260,10 +280,11 @@ add_local_joins(const SwJoinCase *join, List *fragments, bool thins_inner)
 
 		RelOptInfo *thinned = thin_out(join, fragment, thins_inner ? join->outer : join->inner);
 
-		if (thinned != NULL)
-			add_paths_to_joinrel(join->root, join->rel, thins_inner ? join->outer : thinned,
-								 thins_inner ? thinned : join->inner, join->type, join->special,
-								 join->restrictions);
+		if (thinned != NULL && thins_inner)
+			add_joins_to_thinned_inner(join, thinned);
+		else if (thinned != NULL)
+			add_paths_to_joinrel(join->root, join->rel, thinned, join->inner, join->type,
+								 join->special, join->restrictions);
 	}
 }
 

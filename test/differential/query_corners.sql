@@ -54,3 +54,17 @@ SELECT row_number() OVER (), k FROM (SELECT k FROM facts WHERE k < 9 ORDER BY k 
 CREATE TABLE numbered (n serial, k int);
 INSERT INTO numbered (k) SELECT k FROM facts WHERE k < 9 AND k IN (SELECT k FROM facts) ORDER BY k DESC;
 TABLE numbered;
+
+-- A window over a grouping expression must not split the groups.
+SELECT k, sum(a % 1) OVER (), count(*) FROM one GROUP BY k, a % 1 ORDER BY 1, 3;
+SELECT sum(a % 1) OVER (), count(DISTINCT k) FROM one GROUP BY a % 1 ORDER BY 2;
+
+-- The planner answers max from sorted rows.
+SELECT max(a) FROM facts WHERE k NOT IN (SELECT a FROM many) ORDER BY 1 FETCH FIRST 1 ROW WITH TIES;
+
+-- Keys that are sent to the workers come from an index scan, while only nested loops are enabled.
+CREATE INDEX ON many (k);
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+SELECT many.k, facts.a FROM many JOIN facts ON facts.k = many.a WHERE many.k < 3 ORDER BY 1 FOR SHARE OF many;
+RESET ALL;
