@@ -151,6 +151,10 @@
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 #define sw_compat_group_exprs(range) ((range)->groupexprs)
+#define sw_compat_before_grouping(root, node)                                                      \
+	((root)->group_rtindex > 0                                                                     \
+		 ? remove_nulling_relids(node, bms_make_singleton((root)->group_rtindex), NULL)            \
+		 : (node))
 #define sw_compat_expand_range(range, index, names, columns)                                       \
 	expandRTE(range, index, 0, VAR_RETURNING_DEFAULT, -1, false, names, columns)
 #define sw_compat_is_old_row(var) ((var)->varreturningtype == VAR_RETURNING_OLD)
@@ -170,6 +174,7 @@
 	(IsA(node, ReturningExpr) || (IsA(node, Var) && sw_compat_is_old_row((Var *) (node))))
 #else
 #define sw_compat_group_exprs(range) NIL
+#define sw_compat_before_grouping(root, node) (node)
 #define sw_compat_expand_range(range, index, names, columns)                                       \
 	expandRTE(range, index, 0, -1, false, names, columns)
 #define sw_compat_set_returned_rows(projection, old_row, new_row, null_row) ((void) 0)

@@ -12,6 +12,7 @@ typedef struct SwGrouping
 	RelOptInfo *rel;
 	PathTarget *target;
 	List *clauses;
+	const GroupingSetsPath *sets; /* how the planner would do the query's grouping sets, or NULL */
 	List *having;
 	List *inputs;		  /* what the target and HAVING are computed from */
 	PathTarget *combined; /* for each input, what the coordinator computes in its place */

@@ -9,7 +9,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "grouping.h"
 #include "parameterize.h"
 #include "prune.h"
@@ -99,7 +101,7 @@ add_whole_path(SwGrouping *grouping, SwSelect *select)
 static const char *
 add_split_path(SwGrouping *grouping, SwSelect *select)
 {
-	SwSplit split = {.spread = &select->from->spread};
+	SwSplit split = {.spread = &select->from->spread, .regroups = grouping->sets != NULL};
 	const char *refusal = sw_grouping_split(grouping, &split);
 
 	if (refusal != NULL)
@@ -125,6 +127,36 @@ add_split_path(SwGrouping *grouping, SwSelect *select)
 	return NULL;
 }
 
+/* Workers group by all of the expressions at once, and the coordinator forms the sets from that. */
+static const char *
+add_sets_path(SwGrouping *grouping, SwSelect *select)
+{
+	List *grouped = sw_select_expressions(select->groups);
+	ListCell *cell;
+
+	/* Expressions are found again by their form, which must tell each one from the others. */
+	if (grouping->sets == NULL ||
+		list_length(list_concat_unique(NIL, grouped)) != list_length(grouped))
+		return "its grouping sets repeat an expression";
+	foreach(cell, grouping->inputs)
+	{
+		if (IsA(lfirst(cell), Var) && !list_member(grouped, lfirst(cell)))
+			return "it returns a column that is in no grouping set";
+	}
+	foreach(cell, select->groups)
+	{
+		SwOrdering *group = lfirst(cell);
+
+		if (!contain_var_clause((Node *) group->expr))
+			return "a grouping set holds a constant";
+		group->expr = (Expr *) sw_compat_before_grouping(grouping->root, (Node *) group->expr);
+	}
+
+	const char *refusal = sw_select_orderings_refusal(select->groups);
+
+	return refusal != NULL ? refusal : add_split_path(grouping, select);
+}
+
 static const char *
 add_paths(SwGrouping *grouping, SwSelect *select)
 {
@@ -134,6 +166,10 @@ add_paths(SwGrouping *grouping, SwSelect *select)
 	select->aggregates = true;
 	select->groups = sw_select_orderings(grouping->root, grouping->clauses);
 	select->cost += select->from->rows * cpu_operator_cost;
+
+	if (grouping->clauses == grouping->root->parse->groupClause &&
+		grouping->root->parse->groupingSets != NIL)
+		return add_sets_path(grouping, select);
 
 	bool whole = groups_stay_in_shards(select);
 	const char *refusal = group_by_dependent_columns(grouping, select);

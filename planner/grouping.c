@@ -12,9 +12,11 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/tlist.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
+#include "compat.h"
 #include "grouping.h"
 
 static Plan *
@@ -43,6 +45,19 @@ count_groups(PlannerInfo *root, List *groups, double rows)
 			   : 1;
 }
 
+static const GroupingSetsPath *
+find_grouping_sets(const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, rel->pathlist)
+	{
+		if (IsA(lfirst(cell), GroupingSetsPath))
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
 SwGrouping
 sw_grouping_make(PlannerInfo *root, RelOptInfo *rel, PathTarget *target, List *clauses,
 				 List *having, double input_rows)
@@ -56,6 +71,7 @@ sw_grouping_make(PlannerInfo *root, RelOptInfo *rel, PathTarget *target, List *c
 						.target = target,
 						.clauses = clauses,
 						.having = having,
+						.sets = find_grouping_sets(rel),
 						.inputs = inputs.found,
 						.groups = count_groups(root, inputs.groups, input_rows),
 						.rows = ((Path *) linitial(rel->pathlist))->rows};
@@ -112,11 +128,35 @@ sw_grouping_input(const SwGrouping *grouping, List *columns)
 		SortGroupClause *clause = lfirst(cell);
 
 		add_column_to_pathtarget(
-			target, (Expr *) get_sortgroupclause_expr(clause, grouping->root->processed_tlist),
+			target,
+			(Expr *) sw_compat_before_grouping(
+				grouping->root, get_sortgroupclause_expr(clause, grouping->root->processed_tlist)),
 			clause->tleSortGroupRef);
 	}
 	add_new_columns_to_pathtarget(target, columns);
 	return set_pathtarget_cost_width(grouping->root, target);
+}
+
+static Path *
+make_sets_path(const SwGrouping *grouping, Path *input, const AggClauseCosts *costs)
+{
+	PlannerInfo *root = grouping->root;
+	const GroupingSetsPath *model = grouping->sets;
+
+	if (model->aggstrategy != AGG_HASHED && root->group_pathkeys != NIL)
+		input = (Path *) create_sort_path(root, grouping->rel, input, root->group_pathkeys, -1);
+
+	GroupingSetsPath *path = makeNode(GroupingSetsPath);
+
+	*path = *model;
+	path->subpath = input;
+	path->qual = NIL;
+	path->path.pathtarget = grouping->combined;
+	path->path.pathkeys = NIL;
+	path->path.parallel_safe = false;
+	path->path.startup_cost = path->path.total_cost =
+		input->total_cost + input->rows * costs->transCost.per_tuple * list_length(model->rollups);
+	return &path->path;
 }
 
 static Path *
@@ -127,6 +167,8 @@ make_agg_path(const SwGrouping *grouping, const SwSplit *split, Path *input)
 	AggStrategy strategy = AGG_SORTED;
 	AggClauseCosts costs = {.transCost.per_tuple = split->combiners * cpu_operator_cost};
 
+	if (grouping->sets != NULL)
+		return make_sets_path(grouping, input, &costs);
 	if (clauses == NIL)
 		strategy = AGG_PLAIN;
 	else if (grouping_is_hashable(clauses) && !split->needs_sort)

@@ -155,9 +155,7 @@ add_stage_paths(PlannerInfo *root, UpperRelationKind stage, SwSelect *select, Re
 {
 	const Query *query = root->parse;
 
-	if (stage == UPPERREL_GROUP_AGG && query->groupingSets != NIL)
-		sw_fragment_remark(select->from, "grouping", "it has grouping sets");
-	else if (stage == UPPERREL_GROUP_AGG)
+	if (stage == UPPERREL_GROUP_AGG)
 		sw_aggregate_add_paths(root, select, output, output->reltarget, query->groupClause,
 							   (List *) ((GroupPathExtraData *) extra)->havingQual);
 	else if (stage == UPPERREL_DISTINCT && !query->hasDistinctOn && !select->aggregates)

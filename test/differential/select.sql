@@ -270,3 +270,13 @@ RESET ROLE;
 SELECT count(*), sum(n) FROM purchase JOIN (VALUES (1, 1), (2, 2), (3, 3), (NULL, 4)) v (k, n) ON id = k;
 SELECT count(*), sum(n) FROM purchase JOIN (VALUES (1, 1), (2, 2), (1, 3)) v (k, n) ON id = k;
 SELECT count(*) FROM purchase JOIN (VALUES (1), (2), (1)) v (k) ON id = k;
+
+-- Grouping sets
+SELECT status, id % 2, grouping(id % 2, status), count(*), avg(amount) FROM purchase
+    GROUP BY ROLLUP (status, id % 2) HAVING grouping(status) = 1 OR count(*) > 70 ORDER BY 1, 2, 3;
+SELECT customer < 5, count(DISTINCT customer), count(DISTINCT product) FROM purchase
+    GROUP BY GROUPING SETS ((customer < 5), (status), ()) ORDER BY 1, 2, 3;
+SELECT count(*), sum(id) FROM purchase WHERE id < 0 GROUP BY GROUPING SETS ((), (status), ());
+SELECT count(one), count(status), count(again), sum(n)
+    FROM (SELECT 1 AS one, status, status AS again, count(*) AS n FROM purchase GROUP BY CUBE (1, 2, 3)) s;
+SELECT id + 1, id, count(*) FROM customer WHERE id < 3 GROUP BY GROUPING SETS ((id + 1), (id)) ORDER BY 1, 2;

@@ -27,6 +27,7 @@ CALL sends('SELECT id FROM purchase WHERE status = ''paid''', '{2}', '{32}', 'st
 CALL sends('SELECT id FROM purchase ORDER BY amount DESC LIMIT 5 OFFSET 2', '{2}', '{32}', 'DESC LIMIT ''7''');
 CALL sends('SELECT avg(amount) FROM purchase', '{2}', '{32}', 'sum\(.*count\(');
 CALL sends('SELECT customer FROM purchase GROUP BY 1 HAVING count(*) > 5', '{2}', '{32}', 'HAVING');
+CALL sends('SELECT sum(id) FROM purchase GROUP BY CUBE (status, product)', '{2}', '{32}', 'sum.*GROUP BY t0.\w+, t0');
 CALL sends('SELECT DISTINCT status FROM purchase', '{2}', '{32}', 'GROUP BY');
 CALL sends('SELECT r.name, sum(amount) FROM customer c JOIN purchase p ON p.customer = c.id
     JOIN region r ON r.id = c.region GROUP BY 1', '{2}', '{32}', 'JOIN.*JOIN.*GROUP BY');
