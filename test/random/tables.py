@@ -115,7 +115,7 @@ def fill(table, seed):
             row[0] = key
     elif rows:
         rows.append(rows[0])
-    yield f"DELETE FROM {table.name};"
+    yield f"TRUNCATE {table.name};"
     if rows:
         yield f"INSERT INTO {table.name} VALUES " + ", ".join(f"({', '.join(row)})" for row in rows) + ";"
 
