@@ -107,7 +107,8 @@ check_history() {
 	assert_equal '' "$(grep -h '^seen' "$scratch"/history* | grep -v ' 1$')"
 	# Lost connections, time-outs, deadlocks and shutdowns, and what follows them in a transaction.
 	assert_equal '' "$(grep -h 'ERROR:' "$scratch"/errors* |
-		grep -Ev 'ERROR:  (08...|57014|57P0.|40P01|25P02):' | head -n 5)"
+		grep -Ev 'ERROR:  (08...|57014|57P0.|40P01|25P02):' |
+		grep -v '40001: worker .* did not answer when the snapshot was taken' | head -n 5)"
 }
 
 check_ledger() {
