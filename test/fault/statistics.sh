@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster -c deadlock_timeout=100ms
-sql <<'END'
+sql <<'SQL'
 CREATE FUNCTION estimates(query text, truth float8) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
 	plan json;
@@ -18,7 +18,7 @@ END $$;
 CREATE VIEW source AS
 SELECT k, k % 4 AS quarter, k % 4 AS twin, CASE WHEN k % 10 = 0 THEN 'x' END AS rare
 FROM generate_series(1, 40000) k;
-END
+SQL
 
 # assert_near ROWS QUERY [STATEMENTS BEFORE IT]
 assert_near() {
@@ -36,8 +36,9 @@ assert_known() {
 
 # create NAME [OPTIONS [DISTRIBUTION]]
 create() {
+	local by_key="create_distributed_table('$1', 'k')"
 	sql "CREATE TABLE $1 (gone int, LIKE source) ${2:-}; ALTER TABLE $1 DROP gone;
-		SELECT ${3:-create_distributed_table('$1', 'k')}" >/dev/null
+		SELECT ${3:-$by_key}" >/dev/null
 }
 manual='WITH (autovacuum_enabled = off)'
 
