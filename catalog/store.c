@@ -1,135 +1,28 @@
 /*
  * The SQL that changes the catalog.
- *
- * It runs as the catalog's owner under a fixed search_path. It takes the latest snapshot whatever
- * the isolation level, as PostgreSQL does for its own catalogs.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/xact.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "catalog_scan.h"
 #include "compat.h"
 #include "store.h"
 
-#define MAX_ARGUMENTS 8
-
-typedef struct Arguments
-{
-	int count;
-	Oid types[MAX_ARGUMENTS];
-	Datum values[MAX_ARGUMENTS];
-} Arguments;
-
-static void
-add_argument(Arguments *arguments, Oid type, Datum value)
-{
-	Assert(arguments->count < MAX_ARGUMENTS);
-	arguments->types[arguments->count] = type;
-	arguments->values[arguments->count++] = value;
-}
-
-static Datum
-integer_array(const List *integers)
-{
-	ArrayBuildState *array = initArrayResult(INT4OID, CurrentMemoryContext, false);
-	ListCell *cell;
-
-	foreach(cell, integers)
-		accumArrayResult(array, Int32GetDatum(lfirst_int(cell)), false, INT4OID,
-						 CurrentMemoryContext);
-	return makeArrayResult(array, CurrentMemoryContext);
-}
-
-static List *
-execute(const char *sql, Arguments *arguments)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	List *column = NIL;
-
-	SPI_connect();
-
-	SPIPlanPtr plan = SPI_prepare(sql, arguments->count, arguments->types);
-
-	if (plan == NULL || SPI_execute_snapshot(plan, arguments->values, NULL, GetLatestSnapshot(),
-											 InvalidSnapshot, false, true, 0) < 0)
-		elog(ERROR, "could not run catalog query: %s", sql);
-	for (uint64 i = 0; SPI_tuptable != NULL && i < SPI_processed; i++)
-	{
-		bool isnull;
-		Datum value = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
-		MemoryContext spi = MemoryContextSwitchTo(caller);
-
-		column = SPI_gettypeid(SPI_tuptable->tupdesc, 1) == OIDOID
-					 ? lappend_oid(column, DatumGetObjectId(value))
-					 : lappend_int(column, DatumGetInt32(value));
-		MemoryContextSwitchTo(spi);
-	}
-	SPI_finish();
-	return column;
-}
-
-/*
- * Returns the one column of the result, which is of type int or oid. There is a letter in "kinds"
- * for each argument: i for an int, o for an OID, s for a string, l for a List of ints.
- */
-static List *
-run(const char *sql, const char *kinds, ...)
-{
-	Arguments arguments = {0};
-	va_list given;
-
-	va_start(given, kinds);
-	for (const char *kind = kinds; *kind != '\0'; kind++)
-	{
-		if (*kind == 'i')
-			add_argument(&arguments, INT4OID, Int32GetDatum(va_arg(given, int)));
-		else if (*kind == 'o')
-			add_argument(&arguments, OIDOID, ObjectIdGetDatum(va_arg(given, Oid)));
-		else if (*kind == 's')
-			add_argument(&arguments, TEXTOID, CStringGetTextDatum(va_arg(given, const char *)));
-		else
-			add_argument(&arguments, INT4ARRAYOID, integer_array(va_arg(given, const List *)));
-	}
-	va_end(given);
-
-	Oid user;
-	int security;
-	int nest_level = NewGUCNestLevel();
-
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(sw_catalog_owner(),
-						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
-
-	List *column = execute(sql, &arguments);
-
-	AtEOXact_GUC(false, nest_level);
-	SetUserIdAndSecContext(user, security);
-	CommandCounterIncrement();
-	return column;
-}
-
 int
 sw_store_add_node(const char *server_name, const char *public_schema)
 {
-	List *added = run("INSERT INTO shardwright.node (server_name, public_schema, database_id) "
-					  "VALUES ($1, $2, $3) RETURNING node_id",
-					  "sso", server_name, public_schema, MyDatabaseId);
+	List *added =
+		sw_store_run("INSERT INTO shardwright.node (server_name, public_schema, database_id) "
+					 "VALUES ($1, $2, $3) RETURNING node_id",
+					 "sso", server_name, public_schema, MyDatabaseId);
 
 	sw_catalog_changed(InvalidOid);
 	return linitial_int(added);
@@ -138,126 +31,165 @@ sw_store_add_node(const char *server_name, const char *public_schema)
 void
 sw_store_rename_node(int node_id, const char *server_name)
 {
-	run("UPDATE shardwright.node SET server_name = $2 WHERE node_id = $1", "is", node_id,
-		server_name);
+	sw_store_run("UPDATE shardwright.node SET server_name = $2 WHERE node_id = $1", "is", node_id,
+				 server_name);
 	sw_catalog_changed(InvalidOid);
 }
 
 void
 sw_store_remove_node(int node_id)
 {
-	run("DELETE FROM shardwright.node WHERE node_id = $1", "i", node_id);
+	sw_store_run("DELETE FROM shardwright.node WHERE node_id = $1", "i", node_id);
 	sw_catalog_changed(InvalidOid);
 }
 
 bool
 sw_store_node_has_shards(int node_id)
 {
-	return run("SELECT 1 FROM shardwright.shard WHERE node_id = $1 LIMIT 1", "i", node_id) != NIL;
+	return sw_store_run("SELECT 1 FROM shardwright.shard WHERE node_id = $1 LIMIT 1", "i",
+						node_id) != NIL;
 }
 
 int
 sw_store_add_group(const SwGroup *group, bool is_default)
 {
-	return linitial_int(
-		run("INSERT INTO shardwright.colocation (shard_count, key_type, key_collation, is_default) "
-			"VALUES ($1, nullif($2, 0), nullif($3, 0)::regcollation::text, $4::bool) "
-			"RETURNING colocation_id",
-			"iooi", group->shard_count, group->key_type, group->key_collation, (int) is_default));
+	return linitial_int(sw_store_run(
+		"INSERT INTO shardwright.colocation (shard_count, key_type, key_collation, is_default) "
+		"VALUES ($1, nullif($2, 0), nullif($3, 0)::regcollation::text, $4::bool) "
+		"RETURNING colocation_id",
+		"iooi", group->shard_count, group->key_type, group->key_collation, (int) is_default));
 }
 
 int
 sw_store_default_group(const SwGroup *group)
 {
-	List *found = run("SELECT colocation_id FROM shardwright.colocation c "
-					  "WHERE is_default AND shard_count = $1 AND coalesce(key_type::oid, 0) = $2 "
-					  "AND key_collation IS NOT DISTINCT FROM nullif($3, 0)::regcollation::text "
-					  "AND EXISTS (SELECT FROM shardwright.layout l "
-					  "WHERE l.colocation_id = c.colocation_id) ORDER BY 1 LIMIT 1",
-					  "ioo", group->shard_count, group->key_type, group->key_collation);
+	List *found =
+		sw_store_run("SELECT colocation_id FROM shardwright.colocation c "
+					 "WHERE is_default AND shard_count = $1 AND coalesce(key_type::oid, 0) = $2 "
+					 "AND key_collation IS NOT DISTINCT FROM nullif($3, 0)::regcollation::text "
+					 "AND EXISTS (SELECT FROM shardwright.layout l "
+					 "WHERE l.colocation_id = c.colocation_id) ORDER BY 1 LIMIT 1",
+					 "ioo", group->shard_count, group->key_type, group->key_collation);
 
 	return found != NIL ? linitial_int(found) : 0;
+}
+
+bool
+sw_store_group_is_default(int colocation_id)
+{
+	return sw_store_run(
+			   "SELECT 1 FROM shardwright.colocation WHERE colocation_id = $1 AND is_default", "i",
+			   colocation_id) != NIL;
+}
+
+List *
+sw_store_group_tables(int colocation_id)
+{
+	return sw_store_run("SELECT relid::oid FROM shardwright.layout "
+						"WHERE colocation_id = $1 AND state = 'a' ORDER BY 1",
+						"i", colocation_id);
 }
 
 void
 sw_store_remove_group_if_empty(int colocation_id)
 {
-	run("DELETE FROM shardwright.colocation WHERE colocation_id = $1 "
-		"AND NOT EXISTS (SELECT FROM shardwright.layout WHERE colocation_id = $1)",
-		"i", colocation_id);
+	sw_store_run("DELETE FROM shardwright.colocation WHERE colocation_id = $1 "
+				 "AND NOT EXISTS (SELECT FROM shardwright.layout WHERE colocation_id = $1)",
+				 "i", colocation_id);
 }
 
 List *
 sw_store_group_placement(int colocation_id)
 {
-	return run("SELECT node_id FROM shardwright.shard WHERE state = 'a' AND layout_id = "
-			   "(SELECT layout_id FROM shardwright.layout "
-			   "WHERE colocation_id = $1 AND state = 'a' LIMIT 1) ORDER BY shard_index",
-			   "i", colocation_id);
+	return sw_store_run("SELECT node_id FROM shardwright.shard WHERE state = 'a' AND layout_id = "
+						"(SELECT layout_id FROM shardwright.layout "
+						"WHERE colocation_id = $1 AND state = 'a' LIMIT 1) ORDER BY shard_index",
+						"i", colocation_id);
+}
+
+static void
+add_layout(Oid relid, SwTableKind kind, int colocation_id, AttrNumber key, const List *placement,
+		   bool is_root)
+{
+	sw_store_run(
+		"WITH layout AS (INSERT INTO shardwright.layout "
+		"(relid, kind, colocation_id, key_attnum, remote_schema, remote_name, is_root) "
+		"VALUES ($1, $2::\"char\", $3, $4, $5, $6, $8::bool) RETURNING layout_id), "
+		"shards AS MATERIALIZED (SELECT nextval('shardwright.shard_shard_id_seq') AS id, node, n "
+		"FROM unnest($7) WITH ORDINALITY p(node, n)) "
+		"INSERT INTO shardwright.shard "
+		"(shard_id, layout_id, shard_index, node_id, remote_schema, remote_name) "
+		"SELECT id, layout_id, n - 1, node, CASE WHEN $4 = 0 OR $8::bool THEN $5 "
+		"ELSE '" SW_SHARD_SCHEMA_PREFIX "' || id END, $6 FROM layout, shards",
+		"oiiissli", relid, (int) kind, colocation_id, (int) key,
+		get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), placement,
+		(int) is_root);
+	sw_catalog_changed(relid);
 }
 
 void
 sw_store_add_table(Oid relid, SwTableKind kind, int colocation_id, AttrNumber key,
 				   const List *placement)
 {
-	run("WITH layout AS (INSERT INTO shardwright.layout "
-		"(relid, kind, colocation_id, key_attnum, remote_schema, remote_name) "
-		"VALUES ($1, $2::\"char\", $3, $4, $5, $6) RETURNING layout_id), "
-		"shards AS MATERIALIZED (SELECT nextval('shardwright.shard_shard_id_seq') AS id, node, n "
-		"FROM unnest($7) WITH ORDINALITY p(node, n)) "
-		"INSERT INTO shardwright.shard "
-		"(shard_id, layout_id, shard_index, node_id, remote_schema, remote_name) "
-		"SELECT id, layout_id, n - 1, node, "
-		"CASE $4 WHEN 0 THEN $5 ELSE '" SW_SHARD_SCHEMA_PREFIX
-		"' || id END, $6 FROM layout, shards",
-		"oiiissl", relid, (int) kind, colocation_id, (int) key,
-		get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), placement);
-	sw_catalog_changed(relid);
+	add_layout(relid, kind, colocation_id, key, placement, false);
+}
+
+void
+sw_store_add_root(Oid relid, int colocation_id, AttrNumber key, const List *placement)
+{
+	add_layout(relid, SW_TABLE_DISTRIBUTED, colocation_id, key, placement, true);
 }
 
 void
 sw_store_rename_table(const SwTable *table, const SwRemoteName *name)
 {
-	run("WITH layout AS (UPDATE shardwright.layout SET remote_schema = $2, remote_name = $3 "
+	bool has_shard_schemas = table->key != InvalidAttrNumber && !table->is_root;
+
+	sw_store_run(
+		"WITH layout AS (UPDATE shardwright.layout SET remote_schema = $2, remote_name = $3 "
 		"WHERE layout_id = $1) "
 		"UPDATE shardwright.shard SET remote_name = $3, "
 		"remote_schema = CASE $4 WHEN 0 THEN $2::name ELSE remote_schema END WHERE layout_id = $1",
-		"issi", table->layout_id, name->schema, name->name, (int) table->key);
+		"issi", table->layout_id, name->schema, name->name, (int) has_shard_schemas);
 	sw_catalog_changed(table->relid);
 }
 
 void
 sw_store_remove_table(int layout_id)
 {
-	run("WITH layout AS (DELETE FROM shardwright.layout WHERE layout_id = $1) "
-		"DELETE FROM shardwright.shard WHERE layout_id = $1",
-		"i", layout_id);
+	sw_store_run("WITH layout AS (DELETE FROM shardwright.layout WHERE layout_id = $1) "
+				 "DELETE FROM shardwright.shard WHERE layout_id = $1",
+				 "i", layout_id);
 }
 
 List *
 sw_store_tables(SwTableKind kind)
 {
-	return run("SELECT relid::oid FROM shardwright.layout "
-			   "WHERE kind = $1::\"char\" AND state = 'a' ORDER BY 1",
-			   "i", (int) kind);
+	return sw_store_run("SELECT relid::oid FROM shardwright.layout "
+						"WHERE kind = $1::\"char\" AND state = 'a' ORDER BY 1",
+						"i", (int) kind);
 }
 
-bool
-sw_store_layout_is_visible(Oid relid, Snapshot snapshot)
+void
+sw_store_regroup_table(const SwTable *table, int colocation_id)
 {
-	SwCatalogScan scan;
-	bool visible = true;
+	sw_store_run("UPDATE shardwright.layout SET colocation_id = $2 WHERE layout_id = $1", "ii",
+				 table->layout_id, colocation_id);
+	sw_catalog_changed(table->relid);
+}
 
-	sw_catalog_scan_begin(&scan, "layout", "layout_relid_key", F_OIDEQ, ObjectIdGetDatum(relid));
-	while (visible && sw_catalog_scan_next(&scan))
-	{
-		TransactionId writer = HeapTupleHeaderGetXmin(scan.row->t_data);
-
-		visible =
-			TransactionIdIsCurrentTransactionId(writer) || !XidInMVCCSnapshot(writer, snapshot);
-	}
-	sw_catalog_scan_end(&scan);
-	return visible;
+/* The rows of dropped tables do no harm, and go when there is occasion. */
+void
+sw_store_note_refill(Oid relid)
+{
+	sw_store_run("DELETE FROM shardwright.refill WHERE ctid = ANY (ARRAY("
+				 "SELECT ctid FROM shardwright.refill WHERE relid = $1 "
+				 "OR NOT EXISTS (SELECT FROM pg_class WHERE oid = relid) FOR UPDATE SKIP LOCKED))",
+				 "o", relid);
+	sw_store_run("INSERT INTO shardwright.refill VALUES ($1) "
+				 "ON CONFLICT (relid) DO UPDATE SET relid = $1",
+				 "o", relid);
+	sw_catalog_changed(relid);
 }
 
 /* Schemas and extensions are listed by name, because pg_upgrade changes their OIDs. */
@@ -312,7 +244,7 @@ sw_store_has_object(Oid class_id, Oid object_id)
 static void
 change_list(Oid class_id, const char *sql, Oid object_id)
 {
-	run(sql, "o", object_id);
+	sw_store_run(sql, "o", object_id);
 	if (class_id != NamespaceRelationId)
 		sw_catalog_changed(InvalidOid);
 }
@@ -343,5 +275,6 @@ sw_store_objects(Oid class_id)
 {
 	const ObjectList *list = list_of(class_id);
 
-	return run(psprintf("SELECT %s FROM shardwright.%s ORDER BY 1", list->oid, list->table), "");
+	return sw_store_run(
+		psprintf("SELECT %s FROM shardwright.%s ORDER BY 1", list->oid, list->table), "");
 }

@@ -6,7 +6,9 @@
 #include "postgres.h"
 
 #include "access/hash.h"
+#include "access/htup_details.h"
 #include "access/transam.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
@@ -16,9 +18,11 @@
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "catalog.h"
 #include "catalog_scan.h"
+#include "compat.h"
 
 #define STATE_ACTIVE 'a'
 
@@ -26,6 +30,10 @@ typedef struct TableEntry
 {
 	Oid relid;
 	SwTable *table; /* NULL for a local table */
+
+	/* Set once no snapshot of this backend's can predate them. */
+	bool layout_is_old;
+	bool refill_is_old;
 } TableEntry;
 
 static HTAB *entries = NULL;
@@ -133,6 +141,7 @@ read_table(Oid relid)
 		table->kind = DatumGetChar(sw_catalog_scan_value(&scan, "kind"));
 		table->colocation_id = DatumGetInt32(sw_catalog_scan_value(&scan, "colocation_id"));
 		table->key = DatumGetInt16(sw_catalog_scan_value(&scan, "key_attnum"));
+		table->is_root = DatumGetBool(sw_catalog_scan_value(&scan, "is_root"));
 		table->remote = read_remote_name(&scan);
 	}
 	sw_catalog_scan_end(&scan);
@@ -171,8 +180,9 @@ load_table(Oid relid)
 	}
 }
 
-const SwTable *
-sw_catalog_table(Oid relid)
+/* It lasts until the next invalidation. NULL for what cannot be sharded. */
+static TableEntry *
+find_entry(Oid relid)
 {
 	if (relid < FirstNormalObjectId || !sw_catalog_installed())
 		return NULL;
@@ -190,9 +200,61 @@ sw_catalog_table(Oid relid)
 		SwTable *table = load_table(relid);
 
 		entry = hash_search(entries, &relid, HASH_ENTER, NULL);
-		entry->table = table;
+		*entry = (TableEntry){.relid = relid, .table = table};
 	}
-	return entry->table;
+	return entry;
+}
+
+const SwTable *
+sw_catalog_table(Oid relid)
+{
+	const TableEntry *entry = find_entry(relid);
+
+	return entry != NULL ? entry->table : NULL;
+}
+
+/* Whether the snapshot misses the transaction that wrote the table's row in this catalog table. */
+static bool
+predates_row(Oid relid, Snapshot snapshot, const char *table, const char *index, bool *is_old)
+{
+	uint64 before = sw_catalog_invalidations();
+	bool predates = false;
+	bool old = true;
+	SwCatalogScan scan;
+
+	if (*is_old)
+		return false;
+	sw_catalog_scan_begin(&scan, table, index, F_OIDEQ, ObjectIdGetDatum(relid));
+	while (sw_catalog_scan_next(&scan))
+	{
+		TransactionId writer = HeapTupleHeaderGetXmin(scan.row->t_data);
+
+		old = old && TransactionIdPrecedes(writer, TransactionXmin);
+		predates = predates || (!TransactionIdIsCurrentTransactionId(writer) &&
+								XidInMVCCSnapshot(writer, snapshot));
+	}
+	sw_catalog_scan_end(&scan);
+	if (before == sw_catalog_invalidations())
+		*is_old = old;
+	return predates;
+}
+
+bool
+sw_catalog_predates_layout(Oid relid, Snapshot snapshot)
+{
+	TableEntry *entry = find_entry(relid);
+
+	return entry != NULL && entry->table != NULL &&
+		   predates_row(relid, snapshot, "layout", "layout_relid_key", &entry->layout_is_old);
+}
+
+bool
+sw_catalog_predates_refill(Oid relid, Snapshot snapshot)
+{
+	TableEntry *entry = find_entry(relid);
+
+	return entry != NULL &&
+		   predates_row(relid, snapshot, "refill", "refill_pkey", &entry->refill_is_old);
 }
 
 const SwTable *

@@ -26,8 +26,8 @@ sw_colocation_init(void)
 							PGC_USERSET, 0, NULL, NULL, NULL);
 }
 
-static SwPlacement
-join_group(int colocation_id)
+SwPlacement
+sw_colocation_join(int colocation_id)
 {
 	if (colocation_id == 0)
 		return (SwPlacement){0, NIL};
@@ -59,12 +59,12 @@ start_group(const SwGroup *group, bool is_default)
 static SwPlacement
 join_default_group(const SwGroup *group)
 {
-	SwPlacement placement = join_group(sw_store_default_group(group));
+	SwPlacement placement = sw_colocation_join(sw_store_default_group(group));
 
 	if (placement.node_ids != NIL)
 		return placement;
 	sw_lock_group_creation(group->key_type);
-	placement = join_group(sw_store_default_group(group));
+	placement = sw_colocation_join(sw_store_default_group(group));
 	return placement.node_ids != NIL ? placement : start_group(group, true);
 }
 
@@ -101,7 +101,7 @@ join_table(const SwGroup *group, const char *name)
 						errmsg("cannot co-locate with table \"%s\"", get_rel_name(relid)),
 						errdetail("It has %d shards.", peer->shard_count),
 						errhint("Leave out shard_count.")));
-	return join_group(peer->colocation_id);
+	return sw_colocation_join(peer->colocation_id);
 }
 
 /* The group's shard count is 0 if the user gave none. */

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "commands.h"
+#include "remote.h"
 
 static ExecutorStart_hook_type next_start_hook = NULL;
 static emit_log_hook_type next_log_hook = NULL;
@@ -59,6 +60,16 @@ sw_guard_upgrade(const Node *statement)
 				  "Move that database with pg_dump and COPY, or drop the extension from it.");
 }
 
+static void
+report_conversion(Oid relid)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("could not serialize access due to concurrent distribution of table \"%s\"",
+					get_rel_name(relid)),
+			 errhint("Retry the transaction.")));
+}
+
 /* To a snapshot older than the table's conversion, the shards and replicas look empty. */
 static void
 check_snapshot(Oid relid, Snapshot snapshot)
@@ -67,12 +78,17 @@ check_snapshot(Oid relid, Snapshot snapshot)
 
 	if (OidIsValid(parent))
 		relid = parent;
-	if (sw_catalog_table(relid) != NULL && !sw_store_layout_is_visible(relid, snapshot))
-		ereport(ERROR,
-				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				 errmsg("could not serialize access due to concurrent distribution of table \"%s\"",
-						get_rel_name(relid)),
-				 errhint("Retry the transaction.")));
+	if (sw_catalog_predates_layout(relid, snapshot))
+		report_conversion(relid);
+}
+
+/* Rows that have come home are frozen, so an older snapshot would see changes that it should not.
+ */
+static void
+check_refill(Oid relid, Snapshot snapshot)
+{
+	if (sw_catalog_predates_refill(relid, snapshot))
+		report_conversion(relid);
 }
 
 void
@@ -83,6 +99,7 @@ sw_guard_copy(const CopyStmt *statement)
 
 	Oid relid = RangeVarGetRelid(statement->relation, AccessShareLock, false);
 
+	check_refill(relid, GetActiveSnapshot());
 	if (sw_catalog_distributed_table(relid) != NULL)
 		check_snapshot(relid, GetActiveSnapshot());
 }
@@ -98,9 +115,13 @@ check_plan(const PlannedStmt *plan, Snapshot snapshot)
 	{
 		const RangeTblEntry *range = lfirst(cell);
 
-		if (range->rtekind == RTE_RELATION && range->relkind != RELKIND_RELATION)
+		if (range->rtekind != RTE_RELATION)
+			continue;
+		if (range->relkind != RELKIND_RELATION)
 			reaches_workers = reaches_workers || sw_catalog_table(range->relid) != NULL ||
 							  OidIsValid(sw_tree_parent(range->relid));
+		else if (IsolationUsesXactSnapshot())
+			check_refill(range->relid, snapshot);
 	}
 	if (!reaches_workers)
 		return;
@@ -113,10 +134,12 @@ check_plan(const PlannedStmt *plan, Snapshot snapshot)
 	}
 }
 
+/* At READ COMMITTED, only a stable function's query can have views older than its locks. */
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	if (IsolationUsesXactSnapshot() && query->snapshot != NULL && IsMVCCSnapshot(query->snapshot))
+	if (query->snapshot != NULL && IsMVCCSnapshot(query->snapshot) &&
+		(IsolationUsesXactSnapshot() || sw_snapshot_is_shared(query->snapshot)))
 		check_plan(query->plannedstmt, query->snapshot);
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 }

@@ -62,18 +62,18 @@ choose_codecs(SwLoader *loader, Relation relation, const List *attnums)
 }
 
 static SwLoader *
-begin(Relation relation, const List *replicas, List *columns, bool ordered)
+begin(Relation relation, const SwTable *table, const List *replicas, List *columns, bool ordered)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright loader", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	SwLoader *loader = palloc0(sizeof(SwLoader));
-	SwFeedFormat format = {.columns = columns, .options = "", .ordered = ordered};
+	SwFeedFormat format = {.table = table, .columns = columns, .options = "", .ordered = ordered};
 
 	loader->memory = memory;
 	loader->row_memory =
 		AllocSetContextCreate(memory, "shardwright loaded row", ALLOCSET_DEFAULT_SIZES);
-	loader->table = sw_catalog_table(RelationGetRelid(relation));
+	loader->table = table != NULL ? table : sw_catalog_table(RelationGetRelid(relation));
 	if (loader->table == NULL)
 		elog(ERROR, "table \"%s\" has no shards to load", RelationGetRelationName(relation));
 	choose_codecs(loader, relation, format.columns);
@@ -86,19 +86,25 @@ begin(Relation relation, const List *replicas, List *columns, bool ordered)
 SwLoader *
 sw_load_begin(Relation relation)
 {
-	return begin(relation, NIL, sw_ship_written_columns(relation), false);
+	return begin(relation, NULL, NIL, sw_ship_written_columns(relation), false);
 }
 
 SwLoader *
 sw_load_begin_columns(Relation relation, List *columns, bool ordered)
 {
-	return begin(relation, NIL, columns, ordered);
+	return begin(relation, NULL, NIL, columns, ordered);
 }
 
 SwLoader *
 sw_load_begin_replicas(Relation relation, const List *node_ids)
 {
-	return begin(relation, node_ids, sw_ship_written_columns(relation), false);
+	return begin(relation, NULL, node_ids, sw_ship_written_columns(relation), false);
+}
+
+SwLoader *
+sw_load_begin_layout(Relation relation, const SwTable *table, const List *replicas)
+{
+	return begin(relation, table, replicas, sw_ship_written_columns(relation), false);
 }
 
 void

@@ -232,7 +232,8 @@ copy_command(Relation relation, const char *name, const SwFeedFormat *format)
 SwFeed *
 sw_feed_begin(Relation relation, const List *replicas, const SwFeedFormat *format)
 {
-	const SwTable *table = sw_catalog_table(RelationGetRelid(relation));
+	const SwTable *table =
+		format->table != NULL ? format->table : sw_catalog_table(RelationGetRelid(relation));
 	bool replicated = table->kind == SW_TABLE_REFERENCE;
 	const List *node_ids = replicated ? replicas : table->node_ids;
 	SwFeed *feed = palloc0(sizeof(SwFeed));
@@ -401,6 +402,18 @@ sw_feed_flush(SwFeed *feed)
 
 	/* An empty round, which waits for the one before it. */
 	send_round(feed);
+}
+
+void
+sw_feed_send(SwFeed *feed)
+{
+	send_round(feed);
+}
+
+void
+sw_feed_set_limit(SwFeed *feed, Size bytes)
+{
+	feed->round_bytes = bytes;
 }
 
 void

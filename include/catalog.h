@@ -10,6 +10,7 @@
 #include "access/attnum.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 #define SW_EXTENSION_NAME "shardwright"
 #define SW_WRAPPER_NAME "shardwright"
@@ -59,6 +60,7 @@ typedef struct SwTable
 	int layout_id;
 	SwTableKind kind;
 	int colocation_id;
+	bool is_root; /* the user has partitioned it, and its shards all have the name "remote" */
 
 	/*
 	 * What holds all of a worker's rows: the partitioned parent of its shards. Without a key it
@@ -104,6 +106,10 @@ extern char *sw_catalog_quoted_name(int node_id, const SwRemoteName *name);
 /* table.c: NULL for a local table. Neither needs the table to be partitioned yet. */
 extern const SwTable *sw_catalog_table(Oid relid);
 extern const SwTable *sw_catalog_distributed_table(Oid relid);
+
+/* Is the snapshot older than the table's rows on the workers, or than those here? */
+extern bool sw_catalog_predates_layout(Oid relid, Snapshot snapshot);
+extern bool sw_catalog_predates_refill(Oid relid, Snapshot snapshot);
 
 /* The table that a worker's schema and table name stand for, or InvalidOid. For errors: slow. */
 extern Oid sw_catalog_table_of_remote(int node_id, const char *schema, const char *name);

@@ -107,6 +107,7 @@ typedef struct SwPlacement
 
 extern void sw_colocation_init(void);
 extern SwPlacement sw_colocation_choose(SwGroup group, const char *colocate_with);
+extern SwPlacement sw_colocation_join(int colocation_id); /* no nodes if it has no table */
 extern void sw_colocation_leave(int colocation_id);
 
 /* membership.c */

@@ -11,11 +11,17 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
+#include "catalog.h"
+
 typedef struct SwLoader SwLoader;
 
 /* The relation must stay open. The loader lives in a child of the current memory context. */
 extern SwLoader *sw_load_begin(Relation relation);
 extern SwLoader *sw_load_begin_replicas(Relation relation, const List *node_ids);
+
+/* To any layout of the table, active or not. "replicas" are node ids, for a reference table. */
+extern SwLoader *sw_load_begin_layout(Relation relation, const SwTable *table,
+									  const List *replicas);
 
 /* The slot has the relation's shape, dropped columns included, and is not needed afterwards. */
 extern void sw_load_row(SwLoader *loader, TupleTableSlot *slot);

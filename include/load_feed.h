@@ -14,8 +14,9 @@ typedef struct SwFeed SwFeed;
 
 typedef struct SwFeedFormat
 {
-	List *columns; /* attribute numbers */
-	bool binary;   /* otherwise each row ends in a newline, and none is escaped by a backslash */
+	const SwTable *table; /* NULL for the relation's active layout */
+	List *columns;		  /* attribute numbers */
+	bool binary; /* otherwise each row ends in a newline, and none is escaped by a backslash */
 	const char *options; /* further options of COPY, each after a comma */
 	bool ordered;		 /* of several rows that break a unique index, the first must fail */
 } SwFeedFormat;
@@ -35,6 +36,10 @@ extern SwFeed *sw_feed_begin(Relation relation, const List *replicas, const SwFe
 extern StringInfo sw_feed_begin_row(SwFeed *feed, int shard);
 extern void sw_feed_end_row(SwFeed *feed, const SwOrigin *origin);
 extern void sw_feed_flush(SwFeed *feed);
+
+/* For a caller that chooses when: sends without waiting; lets that many bytes collect unsent. */
+extern void sw_feed_send(SwFeed *feed);
+extern void sw_feed_set_limit(SwFeed *feed, Size bytes);
 
 /* From now on, ending a row sends nothing. */
 extern void sw_feed_hold(SwFeed *feed);

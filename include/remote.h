@@ -92,6 +92,9 @@ extern SwSnapshot *sw_snapshot_of(EState *estate);
 extern void sw_snapshot_expect(SwSnapshot *snapshot, int node_id, SwIntent intent, bool later);
 extern void sw_snapshot_sent(SwSnapshot *snapshot);
 
+/* Does a statement that is running use this snapshot too? Ask before the executor starts. */
+extern bool sw_snapshot_is_shared(Snapshot snapshot);
+
 extern void sw_remote_init(void);
 
 /* A script that a new worker must run, once it has the schema "shardwright". It can be run again.

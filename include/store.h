@@ -7,8 +7,6 @@
 #ifndef SW_STORE_H
 #define SW_STORE_H
 
-#include "utils/snapshot.h"
-
 #include "catalog.h"
 
 /* What shardwright.colocation holds. */
@@ -19,6 +17,13 @@ typedef struct SwGroup
 	Oid key_collation;
 } SwGroup;
 
+/*
+ * Runs any SQL so, and returns the one column of its result, which is of type int or oid. There is
+ * a letter in "kinds" for each argument: i for an int, o for an OID, s for a string, l for a List
+ * of ints.
+ */
+extern List *sw_store_run(const char *sql, const char *kinds, ...);
+
 extern int sw_store_add_node(const char *server_name, const char *public_schema);
 extern void sw_store_rename_node(int node_id, const char *server_name);
 extern void sw_store_remove_node(int node_id);
@@ -26,6 +31,8 @@ extern bool sw_store_node_has_shards(int node_id);
 
 extern int sw_store_add_group(const SwGroup *group, bool is_default);
 extern int sw_store_default_group(const SwGroup *group); /* 0 if there is none */
+extern bool sw_store_group_is_default(int colocation_id);
+extern List *sw_store_group_tables(int colocation_id); /* their OIDs, ascending */
 extern void sw_store_remove_group_if_empty(int colocation_id);
 
 /* The node of each shard index. NIL if the group has lost its last table. */
@@ -33,10 +40,14 @@ extern List *sw_store_group_placement(int colocation_id);
 
 extern void sw_store_add_table(Oid relid, SwTableKind kind, int colocation_id, AttrNumber key,
 							   const List *placement);
+extern void sw_store_add_root(Oid relid, int colocation_id, AttrNumber key, const List *placement);
+extern void sw_store_regroup_table(const SwTable *table, int colocation_id);
 extern void sw_store_rename_table(const SwTable *table, const SwRemoteName *name);
 extern void sw_store_remove_table(int layout_id); /* once it has been dropped */
 extern List *sw_store_tables(SwTableKind kind);	  /* their OIDs, ascending */
-extern bool sw_store_layout_is_visible(Oid relid, Snapshot snapshot);
+
+/* This transaction has written all of the table's rows anew on the coordinator. */
+extern void sw_store_note_refill(Oid relid);
 
 /* The schemas, extensions and types that were put on every worker. */
 extern bool sw_store_has_object(Oid class_id, Oid object_id);

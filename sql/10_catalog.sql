@@ -46,6 +46,7 @@ CREATE TABLE shardwright.layout (
     -- The one table on each worker that holds all of that worker's rows.
     remote_schema name NOT NULL,
     remote_name name NOT NULL,
+    is_root boolean NOT NULL, -- partitioned by the user: its rows are those of its partitions
     CONSTRAINT layout_relid_key UNIQUE (relid, state)
 );
 CREATE INDEX ON shardwright.layout (colocation_id);
@@ -61,6 +62,18 @@ CREATE TABLE shardwright.shard (
     remote_name name NOT NULL,
     CONSTRAINT shard_pkey PRIMARY KEY (shard_id, state),
     CONSTRAINT shard_layout_key UNIQUE (layout_id, shard_index, state)
+);
+
+-- Tables whose rows have come home from the workers. A row's xmin tells which snapshots are older.
+CREATE TABLE shardwright.refill (
+    relid regclass CONSTRAINT refill_pkey PRIMARY KEY
+);
+
+-- Distributed schemas. Each has a group to itself, of tables without a key.
+CREATE TABLE shardwright.tenant (
+    schema_name name CONSTRAINT tenant_pkey PRIMARY KEY,
+    colocation_id int NOT NULL CONSTRAINT tenant_colocation_key UNIQUE,
+    node_id int NOT NULL -- where its first table goes; 0 if there was no worker
 );
 
 -- What every worker has beyond the built-in objects.

@@ -37,6 +37,8 @@ static const char *const point_names[SW_POINT_COUNT] = {
 	[SW_POINT_RECOVERY_ENDED_ONE] = "recovery_ended_one",
 	[SW_POINT_RECOVERY_BEFORE_TRIM] = "recovery_before_trim",
 	[SW_POINT_BETWEEN_SNAPSHOTS] = "between_snapshots",
+	[SW_POINT_MOVING_ROWS] = "moving_rows",
+	[SW_POINT_BEFORE_SWAP] = "before_swap",
 };
 
 static Point *points;

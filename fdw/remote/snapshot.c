@@ -238,6 +238,12 @@ find_sharer(Snapshot snapshot)
 	return found;
 }
 
+bool
+sw_snapshot_is_shared(Snapshot snapshot)
+{
+	return TOKEN_OF(snapshot) != 0 && find_sharer(snapshot) != NULL;
+}
+
 /* Nobody knows where a function's next query will go, so this takes a view of every node. */
 static SwToken
 share_views(const Frame *sharer, const List *needed)
