@@ -1,8 +1,8 @@
 /*
  * Which types, functions, operators and collations every worker has.
  *
- * Those are the built-in ones, the types that tables have needed there, and the members of the
- * extensions that tables have needed there.
+ * Those are the built-in ones, the types and collations that tables have needed there, the members
+ * of the extensions that tables have needed there, and the functions that have been vouched for.
  */
 #include "postgres.h"
 
@@ -12,19 +12,20 @@
 #include "catalog/dependency.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "parser/parse_func.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog.h"
 #include "catalog_scan.h"
+#include "store.h"
 
 typedef struct ObjectKey
 {
@@ -39,19 +40,6 @@ typedef struct ObjectEntry
 } ObjectEntry;
 
 static HTAB *entries = NULL;
-
-static bool
-is_listed(const char *table, const char *index, Oid equal, Datum key)
-{
-	SwCatalogScan scan;
-
-	sw_catalog_scan_begin(&scan, table, index, equal, key);
-
-	bool found = sw_catalog_scan_next(&scan);
-
-	sw_catalog_scan_end(&scan);
-	return found;
-}
 
 static Oid
 owner_of(Oid class_id, Oid object_id)
@@ -87,21 +75,14 @@ static bool
 is_in_worker_extension(Oid class_id, Oid object_id)
 {
 	Oid extension = sw_catalog_extension_of(class_id, object_id);
-	NameData name;
 
-	if (!OidIsValid(extension))
-		return false;
-	namestrcpy(&name, get_extension_name(extension));
-	return is_listed("worker_extension", "worker_extension_pkey", F_NAMEEQ, NameGetDatum(&name));
+	return OidIsValid(extension) && sw_store_has_object(ExtensionRelationId, extension);
 }
 
+/* Array and multirange types come with the type that they are made of. */
 static bool
-is_worker_type(Oid type)
+comes_with_its_element(Oid type)
 {
-	if (is_listed("worker_type", "worker_type_pkey", F_OIDEQ, ObjectIdGetDatum(type)))
-		return true;
-
-	/* Array and multirange types come with the type that they are made of. */
 	Oid element = get_element_type(type);
 
 	if (!OidIsValid(element))
@@ -126,7 +107,8 @@ sw_catalog_on_workers(Oid class_id, Oid object_id)
 		return entry->on_workers;
 
 	uint64 before = sw_catalog_invalidations();
-	bool on_workers = (class_id == TypeRelationId && is_worker_type(object_id)) ||
+	bool on_workers = sw_store_has_object(class_id, object_id) ||
+					  (class_id == TypeRelationId && comes_with_its_element(object_id)) ||
 					  is_in_worker_extension(class_id, object_id);
 
 	if (before != sw_catalog_invalidations())

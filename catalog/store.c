@@ -3,16 +3,10 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_extension.h"
-#include "catalog/pg_namespace.h"
-#include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "catalog_scan.h"
 #include "compat.h"
 #include "store.h"
 
@@ -190,91 +184,4 @@ sw_store_note_refill(Oid relid)
 				 "ON CONFLICT (relid) DO UPDATE SET relid = $1",
 				 "o", relid);
 	sw_catalog_changed(relid);
-}
-
-/* Schemas and extensions are listed by name, because pg_upgrade changes their OIDs. */
-typedef struct ObjectList
-{
-	const char *table;
-	const char *column;
-	const char *entry; /* what the column holds for the OID in $1 */
-	const char *oid;   /* the OID for the column's value */
-} ObjectList;
-
-static const ObjectList *
-list_of(Oid class_id)
-{
-	static const ObjectList types = {"worker_type", "type_id", "$1", "type_id::oid"};
-	static const ObjectList schemas = {
-		"worker_schema", "schema_name", "(SELECT nspname FROM pg_namespace WHERE oid = $1)",
-		"(SELECT oid FROM pg_namespace WHERE nspname = schema_name)"};
-	static const ObjectList extensions = {
-		"worker_extension", "extension_name", "(SELECT extname FROM pg_extension WHERE oid = $1)",
-		"(SELECT oid FROM pg_extension WHERE extname = extension_name)"};
-
-	if (class_id == TypeRelationId)
-		return &types;
-	return class_id == NamespaceRelationId ? &schemas : &extensions;
-}
-
-/* Asked of every type that is dropped, a temporary table's too, so it plans no query. */
-bool
-sw_store_has_object(Oid class_id, Oid object_id)
-{
-	const char *table = list_of(class_id)->table;
-	char *index = psprintf("%s_pkey", table);
-	SwCatalogScan scan;
-	NameData name;
-
-	if (class_id == TypeRelationId)
-		sw_catalog_scan_begin(&scan, table, index, F_OIDEQ, ObjectIdGetDatum(object_id));
-	else
-	{
-		namestrcpy(&name, class_id == NamespaceRelationId ? get_namespace_name(object_id)
-														  : get_extension_name(object_id));
-		sw_catalog_scan_begin(&scan, table, index, F_NAMEEQ, NameGetDatum(&name));
-	}
-
-	bool found = sw_catalog_scan_next(&scan);
-
-	sw_catalog_scan_end(&scan);
-	return found;
-}
-
-static void
-change_list(Oid class_id, const char *sql, Oid object_id)
-{
-	sw_store_run(sql, "o", object_id);
-	if (class_id != NamespaceRelationId)
-		sw_catalog_changed(InvalidOid);
-}
-
-void
-sw_store_add_object(Oid class_id, Oid object_id)
-{
-	const ObjectList *list = list_of(class_id);
-
-	change_list(class_id,
-				psprintf("INSERT INTO shardwright.%s VALUES (%s)", list->table, list->entry),
-				object_id);
-}
-
-void
-sw_store_remove_object(Oid class_id, Oid object_id)
-{
-	const ObjectList *list = list_of(class_id);
-
-	change_list(class_id,
-				psprintf("DELETE FROM shardwright.%s WHERE %s = %s", list->table, list->column,
-						 list->entry),
-				object_id);
-}
-
-List *
-sw_store_objects(Oid class_id)
-{
-	const ObjectList *list = list_of(class_id);
-
-	return sw_store_run(
-		psprintf("SELECT %s FROM shardwright.%s ORDER BY 1", list->oid, list->table), "");
 }

@@ -49,10 +49,12 @@ extern List *sw_store_tables(SwTableKind kind);	  /* their OIDs, ascending */
 /* This transaction has written all of the table's rows anew on the coordinator. */
 extern void sw_store_note_refill(Oid relid);
 
-/* The schemas, extensions and types that were put on every worker. */
+/* object_store.c: the schemas, extensions, types, collations and functions on every worker. */
+extern char *sw_store_object_identity(Oid class_id, Oid object_id); /* changes with its name */
 extern bool sw_store_has_object(Oid class_id, Oid object_id);
 extern void sw_store_add_object(Oid class_id, Oid object_id);
+extern void sw_store_rename_object(Oid class_id, Oid object_id, const char *old_identity);
 extern void sw_store_remove_object(Oid class_id, Oid object_id); /* before it is dropped */
-extern List *sw_store_objects(Oid class_id);
+extern List *sw_store_objects(Oid class_id);					 /* their OIDs, ascending */
 
 #endif

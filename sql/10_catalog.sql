@@ -76,13 +76,7 @@ CREATE TABLE shardwright.tenant (
     node_id int NOT NULL -- where its first table goes; 0 if there was no worker
 );
 
--- What every worker has beyond the built-in objects.
-CREATE TABLE shardwright.worker_type (
-    type_id regtype CONSTRAINT worker_type_pkey PRIMARY KEY
-);
-CREATE TABLE shardwright.worker_extension (
-    extension_name name CONSTRAINT worker_extension_pkey PRIMARY KEY
-);
-CREATE TABLE shardwright.worker_schema (
-    schema_name name CONSTRAINT worker_schema_pkey PRIMARY KEY
+-- What every worker has beyond the built-in objects, as catalog/object_store.c spells it.
+CREATE TABLE shardwright.worker_object (
+    identity text COLLATE "C" CONSTRAINT worker_object_pkey PRIMARY KEY
 );
