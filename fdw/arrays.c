@@ -110,8 +110,8 @@ sw_array_bind(SwArray *array, SwParams *params, int index)
 	params->formats[index] = 1;
 }
 
-static char *
-type_name(Oid type)
+char *
+sw_array_type_name(Oid type)
 {
 	SwPrintState print;
 
@@ -129,9 +129,9 @@ sw_array_append_unnest(StringInfo sql, Oid element_type, int index)
 	Oid type = getBaseType(element_type);
 
 	if (travels_as_text(type))
-		appendStringInfo(sql, "pg_catalog.unnest($%d)::%s", index + 1, type_name(type));
+		appendStringInfo(sql, "pg_catalog.unnest($%d)::%s", index + 1, sw_array_type_name(type));
 	else if (type >= FirstGenbkiObjectId)
-		appendStringInfo(sql, "pg_catalog.unnest($%d::%s[])", index + 1, type_name(type));
+		appendStringInfo(sql, "pg_catalog.unnest($%d::%s[])", index + 1, sw_array_type_name(type));
 	else
 		appendStringInfo(sql, "pg_catalog.unnest($%d)", index + 1);
 }

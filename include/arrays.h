@@ -25,4 +25,7 @@ extern void sw_array_bind(SwArray *array, SwParams *params, int index);
 /* Appends an expression that returns the elements of such an array, sent at the index. */
 extern void sw_array_append_unnest(StringInfo sql, Oid element_type, int index);
 
+/* A type's name for a worker. */
+extern char *sw_array_type_name(Oid type);
+
 #endif

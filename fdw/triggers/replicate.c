@@ -11,14 +11,12 @@
 #include "postgres.h"
 
 #include "access/genam.h"
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
-#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
@@ -30,11 +28,9 @@
 
 #include "catalog.h"
 #include "changes.h"
+#include "condition.h"
 #include "replica.h"
 #include "replicate.h"
-
-/* The parser never gives a call of our function this form, so users cannot forge changes. */
-#define TRUSTED_CALL COERCE_SQL_SYNTAX
 
 PG_FUNCTION_INFO_V1(sw_replicate_capture);
 PG_FUNCTION_INFO_V1(sw_replicate_fire);
@@ -51,9 +47,7 @@ refuse_caller(void)
 Datum
 sw_replicate_capture(PG_FUNCTION_ARGS)
 {
-	const Node *call = fcinfo->flinfo->fn_expr;
-
-	if (call == NULL || !IsA(call, FuncExpr) || ((FuncExpr *) call)->funcformat != TRUSTED_CALL)
+	if (!sw_condition_is_trusted(fcinfo))
 		refuse_caller();
 	PG_RETURN_BOOL(sw_changes_add(PG_GETARG_OID(0),
 								  PG_ARGISNULL(1) ? NULL : (ItemPointer) PG_GETARG_POINTER(1),
@@ -92,31 +86,18 @@ trigger_function(void)
 	return sw_catalog_own_function("replicate_changes");
 }
 
-static Node *
-place_of(int varno, bool exists)
-{
-	if (!exists)
-		return (Node *) makeNullConst(TIDOID, -1, InvalidOid);
-	return (Node *) makeVar(varno, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
-}
-
 static void
 create_trigger(Oid relid, int16 event, bool has_old, bool has_new)
 {
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	Const *table =
-		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(relid), false, true);
-	List *arguments =
-		list_make3(table, place_of(PRS2_OLD_VARNO, has_old), place_of(PRS2_NEW_VARNO, has_new));
-	FuncExpr *condition = makeFuncExpr(sw_catalog_own_function("capture_change"), BOOLOID,
-									   arguments, InvalidOid, InvalidOid, TRUSTED_CALL);
+	Node *condition = sw_condition_make("capture_change", relid, has_old, has_new, NIL);
 
 	statement->trigname = "shardwright_replicate";
 	statement->row = has_old || has_new;
 	statement->timing = TRIGGER_TYPE_AFTER;
 	statement->events = event;
 	CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
-						  trigger_function(), InvalidOid, (Node *) condition, true, false,
+						  trigger_function(), InvalidOid, condition, true, false,
 						  TRIGGER_FIRES_ALWAYS);
 	CommandCounterIncrement();
 }
