@@ -9,8 +9,10 @@
 #include "catalog.h"
 #include "remote.h"
 #include "commands.h"
+#include "convert.h"
 #include "copy.h"
 #include "planner.h"
+#include "progress.h"
 #include "replicate.h"
 #include "scan.h"
 #include "statistics.h"
@@ -37,6 +39,8 @@ _PG_init(void)
 	sw_lookahead_init();
 	sw_write_init();
 	sw_commands_init();
+	sw_progress_init();
+	sw_tenant_init();
 	sw_copy_init();
 	sw_replicate_init();
 	sw_statistics_init();

@@ -88,7 +88,8 @@ void
 sw_store_remove_group_if_empty(int colocation_id)
 {
 	sw_store_run("DELETE FROM shardwright.colocation WHERE colocation_id = $1 "
-				 "AND NOT EXISTS (SELECT FROM shardwright.layout WHERE colocation_id = $1)",
+				 "AND NOT EXISTS (SELECT FROM shardwright.layout WHERE colocation_id = $1) "
+				 "AND NOT EXISTS (SELECT FROM shardwright.tenant WHERE colocation_id = $1)",
 				 "i", colocation_id);
 }
 

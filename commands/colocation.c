@@ -26,6 +26,13 @@ sw_colocation_init(void)
 							PGC_USERSET, 0, NULL, NULL, NULL);
 }
 
+/* Two transactions that both went on to add the first worker would deadlock. */
+void
+sw_colocation_lock_nodes(bool needs_worker)
+{
+	sw_lock_nodes(needs_worker && sw_catalog_nodes() == NIL ? ExclusiveLock : ShareLock);
+}
+
 SwPlacement
 sw_colocation_join(int colocation_id)
 {
@@ -82,14 +89,19 @@ describe_key(Oid type, Oid collation)
 static SwPlacement
 join_table(const SwGroup *group, const char *name)
 {
+	/* The lock waits for a conversion of the peer, and one that cascades waits for it. */
 	Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(sw_parse_qualified_name(name)),
-								 AccessShareLock, false);
+								 RowShareLock, false);
 	const SwTable *peer = sw_catalog_distributed_table(relid);
 
 	if (peer == NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("cannot co-locate with table \"%s\"", get_rel_name(relid)),
 						errdetail("It is not a distributed table.")));
+	if (sw_store_group_is_tenant(peer->colocation_id))
+		sw_refuse(psprintf("cannot co-locate with table \"%s\" of a distributed schema",
+						   get_rel_name(relid)),
+				  "Move the table into that schema.");
 	if (peer->key_type != group->key_type || peer->key_collation != group->key_collation)
 		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
 						errmsg("cannot co-locate with table \"%s\"", get_rel_name(relid)),

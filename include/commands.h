@@ -106,9 +106,13 @@ typedef struct SwPlacement
 } SwPlacement;
 
 extern void sw_colocation_init(void);
+extern void sw_colocation_lock_nodes(bool needs_worker);
 extern SwPlacement sw_colocation_choose(SwGroup group, const char *colocate_with);
 extern SwPlacement sw_colocation_join(int colocation_id); /* no nodes if it has no table */
 extern void sw_colocation_leave(int colocation_id);
+
+/* attempt.c: does the work in a subtransaction. Returns the error that undid it, or NULL. */
+extern ErrorData *sw_attempt(void (*work)(void *argument), void *argument);
 
 /* membership.c */
 extern void sw_membership_require_administrator(void);

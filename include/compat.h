@@ -54,6 +54,27 @@
 #define sw_compat_count_update(relation) pgstat_count_heap_update(relation, false)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define sw_owns_schema(schema, role) object_ownercheck(NamespaceRelationId, schema, role)
+#define sw_compat_define_index(relid, statement)                                                   \
+	DefineIndex(relid, statement, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false,     \
+				false, true)
+#else
+#define sw_owns_schema(schema, role) pg_namespace_ownercheck(schema, role)
+#define sw_compat_define_index(relid, statement)                                                   \
+	DefineIndex(relid, statement, InvalidOid, InvalidOid, InvalidOid, false, false, false, false,  \
+				true)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define sw_compat_forget_without_overlaps(statement) ((statement)->iswithoutoverlaps = false)
+#define sw_compat_expand_virtual_columns(node, relation)                                           \
+	expand_generated_columns_in_expr(node, relation, 1)
+#else
+#define sw_compat_forget_without_overlaps(statement) ((void) 0)
+#define sw_compat_expand_virtual_columns(node, relation) (node)
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define CONSTRAINT_NOTNULL 'n'
 #endif

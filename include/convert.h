@@ -11,6 +11,7 @@
 #include "nodes/primnodes.h"
 
 #include "commands.h"
+#include "move.h"
 
 /* What a table is to become. */
 typedef struct SwConversion
@@ -23,13 +24,20 @@ typedef struct SwConversion
 } SwConversion;
 
 /*
- * Checks that the user owns the table, and keeps writers and other changes out. Readers go on.
- * Returns its layout, or NULL for a local table. Take sw_lock_nodes first.
+ * convert.c. Checks that the user owns the table, and keeps writers and other changes out. Readers
+ * go on. Returns its layout, or NULL for a local table. Take sw_lock_nodes first.
  */
 extern const SwTable *sw_convert_lock(Oid relid, const char *function);
 
 /* Builds all of the SwConversions, whose tables are locked, then locks readers out and swaps. */
 extern void sw_convert_tables(const List *conversions, const char *function);
+
+/* Replaces the shards of a stripped table, and leaves it stripped. */
+extern void sw_convert_stripped(const SwConversion *conversion, const SwTable *old,
+								SwTransform *transform);
+
+/* Puts the key's type and collation in the group. Errors unless the column can be a key. */
+extern AttrNumber sw_convert_find_key(Oid relid, const char *column, SwGroup *group);
 
 /* A column's value for each existing row. Its Vars have the old columns' numbers and types. */
 typedef struct SwNewValue
@@ -39,17 +47,37 @@ typedef struct SwNewValue
 } SwNewValue;
 
 /*
- * Rewrites a distributed table that ALTER TABLE has changed, in the place of sw_diff_alter.
+ * convert_rewrite.c: rewrites a distributed table that ALTER TABLE has changed, in the place of
+ * sw_diff_alter.
  *
  * The table is stripped and stays so. "before" and "old_columns", a copy, are from before the
  * statement; the workers still hold exactly that. Afterwards they hold all of sw_shape_of(), under
  * a new layout. If the key has another type or collation, the table joins that key's default group.
  *
  * A column without an SwNewValue keeps its value, or gets its missing value if it is new. Stored
- * generated columns are computed again. Not-null and valid check constraints raise ALTER TABLE's
+ * generated columns are computed again. Not-null and new check constraints raise ALTER TABLE's
  * errors.
  */
 extern void sw_convert_rewrite(const SwShape *before, TupleDesc old_columns,
 							   const List *new_values);
+
+/* convert_home.c: a twin on the coordinator that takes a distributed table's rows and indexes. */
+typedef struct SwHome
+{
+	Oid relid;
+	Oid twin;
+	List *indexes; /* the table's */
+	List *twin_indexes;
+} SwHome;
+
+extern SwHome *sw_home_build(const SwTable *table);
+extern void sw_home_swap(const SwHome *home); /* once the table is stripped; drops the twin */
+
+/* convert_lock.c: takes AccessExclusiveLock on a table that the caller has locked for writing. */
+extern void sw_convert_exclude_readers(Oid relid);
+
+/* tenant.c: distributed schemas */
+extern void sw_tenant_init(void);
+extern void sw_tenant_refuse(Oid relid, const char *action); /* if it is in one */
 
 #endif

@@ -1,20 +1,68 @@
 /*
- * Sending the rows that a table holds on the coordinator to workers.
+ * The one mover of rows: from the coordinator or from shards, to shards, replicas or the
+ * coordinator, in memory that does not grow with the table.
  *
  * The caller holds a lock that keeps writers out. Every row that is committed or is this
  * transaction's own goes, whatever the isolation level, privileges and policies. The rows also stay
- * where they are. Both functions return their number.
+ * where they are.
  */
 #ifndef SW_MOVE_H
 #define SW_MOVE_H
 
-#include "nodes/pg_list.h"
+#include "executor/tuptable.h"
 #include "utils/relcache.h"
 
-/* The table still has its storage, and the catalog already lists its shards. */
-extern uint64 sw_move_to_shards(Relation relation);
+#include "catalog.h"
+
+/* Turns an old row into a new one, which lasts until the next call. */
+typedef struct SwTransform
+{
+	TupleDesc old_columns;
+	TupleTableSlot *(*apply)(struct SwTransform *transform, TupleTableSlot *old_row);
+} SwTransform;
+
+/* Each end is a layout, which need not be the active one, or else storage on the coordinator. */
+typedef struct SwMove
+{
+	Relation relation; /* whose columns the new rows have */
+
+	const SwTable *from;
+	Relation from_storage;
+	SwTransform *transform; /* optional, for rows from shards */
+
+	const SwTable *to;
+	const List *replicas; /* the node ids, if "to" is a reference table's */
+	Relation to_storage; /* made in this subtransaction, and without indexes; its rows are frozen */
+} SwMove;
+
+extern void sw_move(const SwMove *move);
 
 /* The catalog lists the table as a reference table, and these nodes have empty replicas. */
-extern uint64 sw_move_to_replicas(Relation relation, List *node_ids);
+extern void sw_move_to_replicas(Relation relation, List *node_ids);
+
+/*
+ * move_read.c: a layout's rows in COPY's binary format. They come in rounds of a few megabytes a
+ * worker, between which the connections are free to carry them to their new places.
+ */
+typedef struct SwShardReader SwShardReader;
+
+/* Also locks writers out on the workers. A type without a binary form comes as text. */
+extern SwShardReader *sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums);
+
+/* False if there is nothing left to read. */
+extern bool sw_reader_start_round(SwShardReader *reader);
+
+/* NULL at the end of the round. The caller may write on the row and the byte after it. */
+extern char *sw_reader_next(SwShardReader *reader, int *length);
+
+/* move_store.c: rows into new storage, in batches. */
+typedef struct SwStorer SwStorer;
+
+extern SwStorer *sw_storer_begin(Relation storage);
+
+/* The slot to fill next, with values in the memory context that this makes current. */
+extern TupleTableSlot *sw_storer_begin_row(SwStorer *storer);
+extern void sw_storer_end_row(SwStorer *storer, int bytes);
+extern void sw_storer_finish(SwStorer *storer);
 
 #endif

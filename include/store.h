@@ -57,4 +57,18 @@ extern void sw_store_rename_object(Oid class_id, Oid object_id, const char *old_
 extern void sw_store_remove_object(Oid class_id, Oid object_id); /* before it is dropped */
 extern List *sw_store_objects(Oid class_id);					 /* their OIDs, ascending */
 
+/* tenant_store.c: distributed schemas */
+typedef struct SwTenant
+{
+	int colocation_id; /* 0 for any other schema */
+	int node_id;	   /* where its first table goes; that worker may be gone */
+} SwTenant;
+
+extern SwTenant sw_store_tenant(const char *schema);
+extern bool sw_store_group_is_tenant(int colocation_id);
+extern void sw_store_add_tenant(const char *schema);
+extern void sw_store_place_tenant(int colocation_id); /* on the worker with the fewest */
+extern void sw_store_rename_tenant(int colocation_id, const char *schema);
+extern void sw_store_remove_tenant(int colocation_id);
+
 #endif

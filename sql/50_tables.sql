@@ -13,6 +13,26 @@ CREATE FUNCTION pg_catalog.create_distributed_table(
 CREATE FUNCTION pg_catalog.create_reference_table(table_name regclass) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_create_reference_table';
 
+CREATE FUNCTION pg_catalog.alter_distributed_table(
+    table_name regclass,
+    distribution_column text DEFAULT NULL,
+    shard_count int DEFAULT NULL,
+    colocate_with text DEFAULT NULL,
+    cascade_to_colocated boolean DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_alter_distributed_table';
+
+CREATE FUNCTION pg_catalog.undistribute_table(
+    table_name regclass, cascade_via_foreign_keys boolean DEFAULT false
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_undistribute_table';
+
+CREATE FUNCTION pg_catalog.citus_schema_distribute(schemaname regnamespace) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_schema_distribute';
+
+CREATE FUNCTION pg_catalog.citus_schema_undistribute(schemaname regnamespace) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_schema_undistribute';
+
 CREATE FUNCTION pg_catalog.get_shard_id_for_distribution_column(
     table_name regclass, distribution_value "any" DEFAULT NULL
 ) RETURNS bigint
