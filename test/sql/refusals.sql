@@ -81,7 +81,7 @@ CREATE TABLE d (k id PRIMARY KEY, v int, p pair);
 CREATE TABLE r (k int PRIMARY KEY, v int);
 INSERT INTO d VALUES (1, 1);
 DO $$ BEGIN PERFORM create_distributed_table('d', 'k'), create_reference_table('r'); END $$;
-CALL expect('42P16', $$SELECT create_reference_table('d')$$);
+CALL expect('42P16', $$SELECT create_reference_table('r')$$);
 CALL expect('42804', $$SELECT create_distributed_table('plain', 'k', colocate_with => 'd')$$);
 CALL expect('0A000', 'ALTER TABLE d ALTER v TYPE bigint');
 CALL expect('0A000', 'ALTER TABLE r ALTER v TYPE bigint');
