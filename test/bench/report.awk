@@ -48,13 +48,15 @@ function ratios(    w, workload, peer, reached) {
 }
 
 END {
-	table("Transactions a second (COPY: rows)", "rate", "%.0f")
+	table("Transactions a second (COPY and reshaping: rows)", "rate", "%.0f")
 	ratios()
 	table("Coordinator CPU, microseconds a transaction (COPY: a row)", "cpu", "%.1f")
 	table("Messages to workers, a transaction", "messages", "%.1f")
 	table("Round trips, a transaction", "trips", "%.1f")
 	table("Planning at 32 shards, microseconds", "32", "%.0f")
 	table("Planning at 1,024 shards, microseconds (goal: as at 32)", "1024", "%.0f")
-	table("Peak private memory of the backend, MB, streaming " stream_mb " MB (goal: under 100)", \
+	table("With 10 tenants, microseconds", "few", "%.0f")
+	table("With " tenants " tenants, microseconds (goal: within 20%)", "many", "%.0f")
+	table("Peak private memory of the backend, MB (goal: under 100; streams are " stream_mb " MB)", \
 		"memory", "%.1f")
 }
