@@ -10,7 +10,6 @@
 #include "remote.h"
 #include "commands.h"
 #include "convert.h"
-#include "copy.h"
 #include "planner.h"
 #include "progress.h"
 #include "replicate.h"
@@ -41,7 +40,6 @@ _PG_init(void)
 	sw_commands_init();
 	sw_progress_init();
 	sw_tenant_init();
-	sw_copy_init();
 	sw_replicate_init();
 	sw_statistics_init();
 	sw_refresh_init();

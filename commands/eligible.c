@@ -132,18 +132,13 @@ check_behaviour(Candidate candidate, Relation relation)
 	{
 		Trigger *trigger = &triggers->triggers[i];
 
-		if (!trigger->tgisinternal)
-			reject(candidate, "have triggers", psprintf("It has trigger \"%s\".", trigger->tgname),
-				   "Drop the trigger, or make the table a reference table.");
-		if (OidIsValid(trigger->tgconstrrelid))
+		if (trigger->tgisinternal && OidIsValid(trigger->tgconstrrelid))
 			reject(candidate, "have or be the target of a foreign key",
 				   psprintf("Constraint \"%s\" links it to table \"%s\".",
 							get_constraint_name(trigger->tgconstraint),
 							get_rel_name(trigger->tgconstrrelid)),
 				   "Drop the foreign key, or make the table a reference table.");
 	}
-	if (relation->rd_rules != NULL)
-		reject(candidate, "have rules", NULL, "Drop them, or put them on a view of the table.");
 }
 
 /* Do rows that conflict in this index always have equal keys, and so share a shard? */

@@ -135,18 +135,6 @@ is_supported(const AlterTableCmd *command, SwTableKind kind)
 		case AT_AddIdentity:
 		case AT_SetIdentity:
 		case AT_DropIdentity:
-			return true;
-
-		/* These concern the master copy alone. */
-		case AT_AlterConstraint:
-		case AT_ClusterOn:
-		case AT_DropCluster:
-		case AT_SetRelOptions:
-		case AT_ResetRelOptions:
-		case AT_SetStorage:
-		case AT_SetCompression:
-		case AT_SetTableSpace:
-		case AT_ReplicaIdentity:
 		case AT_EnableRule:
 		case AT_EnableAlwaysRule:
 		case AT_EnableReplicaRule:
@@ -159,6 +147,18 @@ is_supported(const AlterTableCmd *command, SwTableKind kind)
 		case AT_DisableTrigAll:
 		case AT_EnableTrigUser:
 		case AT_DisableTrigUser:
+			return true;
+
+		/* These concern the master copy alone. */
+		case AT_AlterConstraint:
+		case AT_ClusterOn:
+		case AT_DropCluster:
+		case AT_SetRelOptions:
+		case AT_ResetRelOptions:
+		case AT_SetStorage:
+		case AT_SetCompression:
+		case AT_SetTableSpace:
+		case AT_ReplicaIdentity:
 			return kind == SW_TABLE_REFERENCE;
 		default:
 			return is_coordinator_only(command);
@@ -357,8 +357,6 @@ refuse_reindex(const ReindexStmt *statement)
 void
 sw_refuse_statement(Node *statement)
 {
-	static const char *const on_reference = "Local and reference tables can have them.";
-
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:
@@ -368,13 +366,8 @@ sw_refuse_statement(Node *statement)
 		case T_CreateForeignTableStmt:
 			refuse_create_table((CreateStmt *) statement);
 			break;
-		case T_CreateTrigStmt:
-			refuse_on_distributed(find_relation(((CreateTrigStmt *) statement)->relation),
-								  "create a trigger on", on_reference);
-			break;
 		case T_RuleStmt:
-			refuse_on_distributed(find_relation(((RuleStmt *) statement)->relation),
-								  "create a rule on", on_reference);
+			sw_refuse_shard(find_relation(((RuleStmt *) statement)->relation));
 			break;
 		case T_AlterDomainStmt:
 			/* 'T' is SET DEFAULT and DROP DEFAULT. */

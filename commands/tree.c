@@ -42,6 +42,7 @@
 
 #include "commands.h"
 #include "compat.h"
+#include "events.h"
 
 static bool changing = false;
 static List *stripped_indexes = NIL; /* by this transaction, in its memory */
@@ -309,6 +310,7 @@ sw_tree_build(Oid relid, SwEstimate estimate)
 	List *partitions = NIL;
 	ListCell *cell;
 
+	sw_relay_install(relid);
 	become_parent(relid, estimate);
 
 	Relation parent = table_open(relid, NoLock);
@@ -368,6 +370,7 @@ sw_tree_strip(Oid relid)
 	stripped_indexes = list_concat_unique_oid(stripped_indexes, index_ids);
 	MemoryContextSwitchTo(caller);
 	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock));
+	sw_relay_remove(relid);
 	RemovePartitionKeyByRelId(relid);
 	assign_storage(relid, RELKIND_RELATION);
 	foreach(cell, index_ids)

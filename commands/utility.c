@@ -101,6 +101,9 @@ dispatch(SwUtility *utility)
 		case T_IndexStmt:
 			sw_change_run(utility, sw_alter_create_index);
 			break;
+		case T_CreateTrigStmt:
+			sw_change_run(utility, sw_trigger_create);
+			break;
 		case T_RenameStmt:
 			sw_change_run(utility, sw_alter_rename);
 			break;
@@ -128,7 +131,6 @@ dispatch(SwUtility *utility)
 			break;
 		case T_CreateStmt:
 		case T_CreateForeignTableStmt:
-		case T_CreateTrigStmt:
 		case T_RuleStmt:
 		case T_AlterDomainStmt:
 			sw_utility_run(utility);

@@ -21,7 +21,6 @@
 #include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
 #include "utils/acl.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -30,12 +29,6 @@
 #include "compat.h"
 #include "copy.h"
 #include "copy_from.h"
-
-void
-sw_copy_init(void)
-{
-	sw_copy_from_init();
-}
 
 static bool
 is_shard(Oid relid)
@@ -137,28 +130,6 @@ check_privileges(ParseState *parse, ParseNamespaceItem *item, Relation relation,
 	sw_compat_check_parsed_permissions(parse);
 }
 
-static void
-refuse_triggers(Relation relation)
-{
-	const TriggerDesc *triggers = relation->trigdesc;
-
-	if (triggers != NULL &&
-		(triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
-		 triggers->trig_insert_before_statement || triggers->trig_insert_after_statement))
-	{
-		/* A deferrable unique constraint has an internal trigger, whose work the workers do. */
-		for (int i = 0; i < triggers->numtriggers; i++)
-		{
-			if (triggers->triggers[i].tgfoid != F_UNIQUE_KEY_RECHECK)
-				ereport(ERROR,
-						(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						 errmsg("cannot copy to distributed table \"%s\", which has triggers",
-								RelationGetRelationName(relation)),
-						 errhint("Drop the triggers first.")));
-		}
-	}
-}
-
 static uint64
 copy_from(ParseState *parse, Relation relation, const CopyStmt *statement)
 {
@@ -167,7 +138,6 @@ copy_from(ParseState *parse, Relation relation, const CopyStmt *statement)
 	List *condition = analyze_condition(parse, item, relation, statement->whereClause);
 
 	check_privileges(parse, item, relation, statement->attlist);
-	refuse_triggers(relation);
 	return sw_copy_from(parse, relation, statement, condition);
 }
 

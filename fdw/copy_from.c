@@ -10,11 +10,11 @@
 #include "access/xact.h"
 #include "commands/copyfrom_internal.h"
 #include "commands/progress.h"
+#include "commands/trigger.h"
 #include "executor/executor.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "rewrite/rewriteHandler.h"
 #include "storage/lwlock.h"
 #include "utils/portal.h"
 #include "utils/rel.h"
@@ -22,71 +22,66 @@
 
 #include "catalog.h"
 #include "compat.h"
+#include "copy.h"
 #include "copy_from.h"
+#include "events.h"
 #include "remote.h"
 #include "ship.h"
+#include "write.h"
 
 typedef struct Copy
 {
 	Relation relation;
 	CopyFromState input;
 	EState *estate;
+	ResultRelInfo *target;
+	SwEvents *events;
 	SwFeed *feed;
 	SwForwarder *forwarder; /* either this or the loader */
 	SwLoader *loader;
 	SwBinaryForwarder *binary; /* may take turns with the loader */
 
 	SubTransactionId subtransaction;
-	struct Copy *outer; /* in the list of watched copies */
+	bool has_unsent_rows;
+	bool is_read_meanwhile; /* by a function that it calls */
+	bool refused_access;
+	struct Copy *outer; /* in the list of running copies */
 } Copy;
 
-/* The running copies whose defaults or condition could run a query. */
-static Copy *watched = NULL;
-static ExecutorStart_hook_type next_executor_start = NULL;
+static Copy *running = NULL;
 
-/* A volatile function sees the rows that were copied before the one for which it is called. */
+static void
+refuse_access(Copy *copy)
+{
+	copy->refused_access = true;
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot use table \"%s\" in a subtransaction of a COPY to it",
+						   RelationGetRelationName(copy->relation)),
+					errhint("Move the query out of the block that has an EXCEPTION clause.")));
+}
+
 static void
 catch_up(Copy *copy)
 {
 	/* If that subtransaction rolled back, it would take the rows with it. */
 	if (copy->subtransaction != GetCurrentSubTransactionId())
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot use table \"%s\" in a subtransaction of a COPY to it",
-							   RelationGetRelationName(copy->relation)),
-						errhint("Move the query out of the block that has an EXCEPTION clause.")));
+		refuse_access(copy);
 	sw_feed_flush(copy->feed);
+	copy->has_unsent_rows = copy->forwarder != NULL || copy->binary != NULL;
 }
 
-static void
-on_executor_start(QueryDesc *query, int flags)
+/* A trigger or volatile function sees the rows before the one for which it is called. */
+void
+sw_copy_before_access(Oid relid)
 {
-	for (Copy *copy = watched; unlikely(copy != NULL); copy = copy->outer)
+	for (Copy *copy = running; unlikely(copy != NULL); copy = copy->outer)
 	{
-		if (list_member_oid(query->plannedstmt->relationOids, RelationGetRelid(copy->relation)))
+		if (RelationGetRelid(copy->relation) != relid)
+			continue;
+		copy->is_read_meanwhile = true;
+		if (copy->has_unsent_rows)
 			catch_up(copy);
 	}
-	next_executor_start(query, flags);
-}
-
-void
-sw_copy_from_init(void)
-{
-	next_executor_start = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = on_executor_start;
-}
-
-static bool
-may_run_queries(const Copy *copy)
-{
-	TupleDesc columns = RelationGetDescr(copy->relation);
-
-	for (int i = 0; i < columns->natts; i++)
-	{
-		if (!TupleDescAttr(columns, i)->attisdropped &&
-			sw_copy_calls_user_code(build_column_default(copy->relation, i + 1)))
-			return true;
-	}
-	return sw_copy_calls_user_code(copy->input->whereClause);
 }
 
 /* Can one row keep another out? */
@@ -185,6 +180,30 @@ read_row(Copy *copy, TupleTableSlot *slot)
 	return true;
 }
 
+static bool
+has_before_row_triggers(const Copy *copy)
+{
+	return copy->events != NULL &&
+		   sw_trigger_any_applies_before_row(copy->relation, CMD_INSERT, NULL);
+}
+
+static void
+load_row(Copy *copy, TupleTableSlot *slot)
+{
+	const TupleConstr *constraints = RelationGetDescr(copy->relation)->constr;
+
+	if (constraints != NULL && constraints->has_generated_stored)
+		ExecComputeStoredGenerated(copy->target, copy->estate, slot, CMD_INSERT);
+	if (constraints != NULL)
+		ExecConstraints(copy->target, slot, copy->estate);
+	sw_load_line(copy->loader, slot, copy->input->cur_lineno);
+	copy->has_unsent_rows = true;
+	if (copy->is_read_meanwhile)
+		catch_up(copy);
+	if (copy->events != NULL)
+		sw_events_add(copy->events, CMD_INSERT, NULL, slot);
+}
+
 static uint64
 parse_and_load(Copy *copy)
 {
@@ -192,11 +211,10 @@ parse_and_load(Copy *copy)
 	TupleDesc columns = RelationGetDescr(copy->relation);
 	TupleTableSlot *slot = ExecInitExtraTupleSlot(estate, columns, &TTSOpsVirtual);
 	ExprState *condition = ExecInitQual((List *) copy->input->whereClause, NULL);
-	ResultRelInfo *target = makeNode(ResultRelInfo);
+	bool fires_before = has_before_row_triggers(copy);
 	int64 rows = 0;
 	int64 excluded = 0;
 
-	InitResultRelInfo(target, copy->relation, 1, NULL, 0);
 	while (read_row(copy, slot))
 	{
 		if (!ExecQual(condition, GetPerTupleExprContext(estate)))
@@ -204,13 +222,9 @@ parse_and_load(Copy *copy)
 			pgstat_progress_update_param(PROGRESS_COPY_TUPLES_EXCLUDED, ++excluded);
 			continue;
 		}
-		if (columns->constr != NULL)
-		{
-			if (columns->constr->has_generated_stored)
-				ExecComputeStoredGenerated(target, estate, slot, CMD_INSERT);
-			ExecConstraints(target, slot, estate);
-		}
-		sw_load_line(copy->loader, slot, copy->input->cur_lineno);
+		if (fires_before && !ExecBRInsertTriggers(estate, copy->target, slot))
+			continue;
+		load_row(copy, slot);
 		if (copy->binary != NULL)
 			rows += sw_binary_forward_buffered(copy->binary);
 		pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, ++rows);
@@ -257,10 +271,10 @@ transfer(Copy *copy)
 {
 	volatile uint64 rows = 0;
 
-	copy->outer = watched;
+	copy->outer = running;
 	copy->subtransaction = GetCurrentSubTransactionId();
-	if (may_run_queries(copy))
-		watched = copy;
+	copy->has_unsent_rows = copy->forwarder != NULL;
+	running = copy;
 	PG_TRY();
 	{
 		ErrorContextCallback position = {
@@ -268,13 +282,17 @@ transfer(Copy *copy)
 
 		error_context_stack = &position;
 		rows = copy->forwarder != NULL ? sw_forward_all(copy->forwarder) : parse_and_load(copy);
+
+		/* The function may have caught the refusal. */
+		if (copy->refused_access)
+			refuse_access(copy);
 		sw_feed_flush(copy->feed);
 		error_context_stack = position.previous;
-		watched = copy->outer;
+		running = copy->outer;
 	}
 	PG_CATCH();
 	{
-		watched = copy->outer;
+		running = copy->outer;
 		raise_first_error(copy);
 	}
 	PG_END_TRY();
@@ -284,7 +302,9 @@ transfer(Copy *copy)
 static void
 choose_path(Copy *copy)
 {
-	const char *refusal = sw_copy_forwarding_refusal(copy->input);
+	const char *refusal = has_before_row_triggers(copy) || sw_events_need_rows(copy->events)
+							  ? "a trigger or constraint that needs its rows"
+							  : sw_copy_forwarding_refusal(copy->input);
 	bool ordered = has_conflicts(copy->relation);
 
 	if (refusal != NULL)
@@ -317,19 +337,28 @@ sw_copy_from(ParseState *parse, Relation relation, const CopyStmt *statement, Li
 	sw_compat_init_parsed_range_table(estate, parse);
 	copy->relation = relation;
 	copy->estate = estate;
+	copy->target = makeNode(ResultRelInfo);
+	ExecInitResultRelation(estate, copy->target, 1);
+	sw_write_before_access(RelationGetRelid(relation), NULL);
 	copy->input =
 		BeginCopyFrom(parse, relation, (Node *) condition, statement->filename,
 					  statement->is_program, NULL, statement->attlist, statement->options);
 	if (copy->input->opts.freeze)
 		check_freeze(relation);
+	AfterTriggerBeginQuery();
+	copy->events = sw_events_begin(estate, copy->target, list_make1_int(CMD_INSERT), NULL);
 	choose_path(copy);
 
 	uint64 rows = transfer(copy);
 
 	report_skipped_rows(copy->input);
+	sw_events_end(copy->events);
+	AfterTriggerEndQuery(estate);
 	EndCopyFrom(copy->input);
 	MemoryContextSwitchTo(caller);
 	ExecResetTupleTable(estate->es_tupleTable, false);
+	ExecCloseResultRelations(estate);
+	ExecCloseRangeTableRelations(estate);
 	FreeExecutorState(estate);
 	return rows;
 }

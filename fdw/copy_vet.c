@@ -88,12 +88,6 @@ calls_user_code(Node *node, void *context)
 							expression_tree_walker(node, calls_user_code, NULL));
 }
 
-bool
-sw_copy_calls_user_code(Node *expression)
-{
-	return calls_user_code(expression, NULL);
-}
-
 /* Such a default is evaluated for each row, though a worker may yet refuse an earlier one. */
 static bool
 is_awkward_default(Relation relation, Form_pg_attribute column)
@@ -101,7 +95,7 @@ is_awkward_default(Relation relation, Form_pg_attribute column)
 	Node *expression = build_column_default(relation, column->attnum);
 
 	return contain_volatile_functions(expression) &&
-		   (sw_copy_calls_user_code(expression) ||
+		   (calls_user_code(expression, NULL) ||
 			!IS_AMONG(getBaseType(column->atttypid), fixed_types));
 }
 

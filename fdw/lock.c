@@ -19,13 +19,24 @@
 #include "catalog.h"
 #include "decoder.h"
 #include "lock.h"
+#include "moves.h"
 
-static const char *const strengths[] = {[ROW_MARK_EXCLUSIVE] = "UPDATE",
-										[ROW_MARK_NOKEYEXCLUSIVE] = "NO KEY UPDATE",
-										[ROW_MARK_SHARE] = "SHARE",
-										[ROW_MARK_KEYSHARE] = "KEY SHARE"};
+static const char *const strengths[] = {[LockTupleExclusive] = "UPDATE",
+										[LockTupleNoKeyExclusive] = "NO KEY UPDATE",
+										[LockTupleShare] = "SHARE",
+										[LockTupleKeyShare] = "KEY SHARE"};
+static const LockTupleMode modes_of_marks[] = {[ROW_MARK_EXCLUSIVE] = LockTupleExclusive,
+											   [ROW_MARK_NOKEYEXCLUSIVE] = LockTupleNoKeyExclusive,
+											   [ROW_MARK_SHARE] = LockTupleShare,
+											   [ROW_MARK_KEYSHARE] = LockTupleKeyShare};
 static const char *const wait_policies[] = {
 	[LockWaitBlock] = "", [LockWaitSkip] = " SKIP LOCKED", [LockWaitError] = " NOWAIT"};
+
+const char *
+sw_lock_strength_sql(LockTupleMode mode)
+{
+	return strengths[mode];
+}
 
 /* Runs a query for at most one row, with the ctid as its parameter. */
 static bool
@@ -63,7 +74,7 @@ sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot)
 	appendStringInfoString(&take, "SELECT ");
 	sw_stored_row_append(&take, lock->relation, true);
 	appendStringInfo(&take, " FROM %s WHERE ctid = $1 AND pg_catalog.tideq(ctid, $1) FOR %s%s",
-					 name, strengths[lock->strength], wait_policies[lock->wait]);
+					 name, strengths[lock->mode], wait_policies[lock->wait]);
 	while (!fetch_row(shard->node_id, take.data, tid, &whole_row, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -83,6 +94,7 @@ typedef struct MarkState
 {
 	Relation table;
 	MemoryContext memory; /* of the row that was locked last */
+	uint64 moves_before;
 } MarkState;
 
 static void
@@ -97,7 +109,7 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 	MemoryContext caller = MemoryContextSwitchTo(state->memory);
 	HeapTupleHeader id = DatumGetHeapTupleHeader(row_id);
 	SwRowLock lock = {
-		.relation = state->table, .strength = mark->markType, .wait = mark->waitPolicy};
+		.relation = state->table, .mode = modes_of_marks[mark->markType], .wait = mark->waitPolicy};
 	bool isnull;
 
 	lock.tid = *(ItemPointer) DatumGetPointer(GetAttributeByNum(id, 1, &isnull));
@@ -107,7 +119,13 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 
 		lock.shard = sw_catalog_shard_of_key(table, key, isnull);
 	}
-	*updated = sw_lock_latest_version(&lock, slot) && !ItemPointerEquals(&slot->tts_tid, &lock.tid);
+
+	bool found = sw_lock_latest_version(&lock, slot);
+
+	/* SKIP LOCKED could as well have met the row while it was being moved. */
+	if (!found && lock.wait != LockWaitSkip)
+		sw_moves_check(mark->relid, state->moves_before);
+	*updated = found && !ItemPointerEquals(&slot->tts_tid, &lock.tid);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -137,6 +155,7 @@ sw_lock_prepare_scan(ScanState *scan)
 	MarkState *state = palloc(sizeof(MarkState));
 
 	state->table = mark->relation;
+	state->moves_before = sw_moves_mark(mark->relid);
 	state->memory =
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright lock", ALLOCSET_DEFAULT_SIZES);
 	mark->ermExtra = state;

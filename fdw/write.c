@@ -4,130 +4,33 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
+#include "access/sysattr.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/rel.h"
 
+#include "compat.h"
+#include "moves.h"
+#include "ship.h"
 #include "write.h"
 #include "write_state.h"
 
-#define MEGABYTE ((Size) 1024 * 1024)
-#define BATCH_BYTES (2 * MEGABYTE)
-#define HELD_BATCH_BYTES (64 * MEGABYTE)
-
-/* Only within one statement can a worker tell that DO UPDATE meets a row twice. */
-#define UPSERT_MEGABYTES 512
-
-/* The writes of this backend that are reading their sources. */
-static dlist_head running_writes = DLIST_STATIC_INIT(running_writes);
+static const char *const command_names[] = {
+	[CMD_INSERT] = "INSERT", [CMD_UPDATE] = "UPDATE", [CMD_DELETE] = "DELETE"};
+static const char *const explain_labels[] = {[CMD_INSERT] = "Insert Into",
+											 [CMD_UPDATE] = "Update Of",
+											 [CMD_DELETE] = "Delete From",
+											 [CMD_MERGE] = "Merge Into"};
 
 bool
 sw_write_can_return(bool returns_rows)
 {
 	return !returns_rows || pg_get_client_encoding() == GetDatabaseEncoding();
-}
-
-static void
-flush(SwWrite *write)
-{
-	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
-
-	write->flushing = true;
-	if (write->plan.core->operation == CMD_INSERT)
-		sw_insert_flush(write);
-	else
-		sw_change_flush(write);
-	write->flushing = false;
-	write->batch = NIL;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(write->batch_memory);
-}
-
-static void
-refuse_access(const SwWrite *write)
-{
-	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("function cannot use distributed table \"%s\" at this point of a write "
-						   "to it",
-						   RelationGetRelationName(write->relation)),
-					errdetail("The function would not see the rows that it would on one server."),
-					errhint("Compute the rows into a temporary table first.")));
-}
-
-void
-sw_write_before_access(Oid relid, EState *estate)
-{
-	dlist_iter each;
-
-	dlist_foreach(each, &running_writes)
-	{
-		SwWrite *write = dlist_container(SwWrite, running, each.cur);
-		bool sees_writes = estate->es_snapshot->curcid > write->node.ss.ps.state->es_output_cid;
-		bool has_pending = !write->flushing && (write->batch != NIL || write->loader != NULL);
-
-		if (write->table->relid != relid)
-			continue;
-		write->pace = sees_writes ? SW_PACE_EACH_ROW : SW_PACE_HOLD;
-		write->function_wrote |= estate->es_plannedstmt->commandType != CMD_SELECT;
-
-		/* The rest of the batch has been written too early. */
-		if (write->flushing && list_length(write->batch) > 1)
-			refuse_access(write);
-
-		/* Rows sent inside the function's subtransaction would be lost with it. */
-		if (sees_writes ? has_pending && write->nest_level != GetCurrentTransactionNestLevel()
-						: write->has_sent)
-			refuse_access(write);
-		if (sees_writes && has_pending)
-			flush(write);
-	}
-}
-
-static bool
-batch_is_full(const SwWrite *write)
-{
-	Size size = MemoryContextMemAllocated(write->batch_memory, false);
-
-	if (write->pace == SW_PACE_EACH_ROW)
-		return true;
-	if (write->plan.core->onConflictAction != ONCONFLICT_UPDATE)
-		return size > (write->pace == SW_PACE_HOLD ? HELD_BATCH_BYTES : BATCH_BYTES);
-	if (size > UPSERT_MEGABYTES * MEGABYTE)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("ON CONFLICT DO UPDATE on a distributed table is limited to %d MB of "
-						"rows",
-						UPSERT_MEGABYTES),
-				 errhint("Split the input among several statements.")));
-	return false;
-}
-
-static void
-write_all(SwWrite *write)
-{
-	PlanState *self = &write->node.ss.ps;
-
-	for (;;)
-	{
-		CHECK_FOR_INTERRUPTS();
-		ResetPerTupleExprContext(self->state);
-
-		TupleTableSlot *source = ExecProcNode(outerPlanState(self));
-
-		if (TupIsNull(source))
-			break;
-		if (write->plan.core->operation == CMD_INSERT)
-			sw_insert_add(write, source);
-		else
-			sw_change_add(write, source);
-		if (batch_is_full(write))
-			flush(write);
-	}
-	write->source_ended = true;
-	flush(write);
 }
 
 static TupleTableSlot *
@@ -137,17 +40,10 @@ run_write(CustomScanState *node)
 
 	if (!write->source_ended)
 	{
-		write->nest_level = GetCurrentTransactionNestLevel();
-		dlist_push_head(&running_writes, &write->running);
-		PG_TRY();
-		{
-			write_all(write);
-		}
-		PG_FINALLY();
-		{
-			dlist_delete(&write->running);
-		}
-		PG_END_TRY();
+		MemoryContext caller = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+
+		sw_flow_run(write);
+		MemoryContextSwitchTo(caller);
 	}
 	if (write->returned == NULL ||
 		!tuplestore_gettupleslot(write->returned, true, false, write->returned_row))
@@ -155,24 +51,81 @@ run_write(CustomScanState *node)
 	return write->returned_row;
 }
 
+static bool
+can_carry_out(const ModifyTable *core, CmdType command)
+{
+	ListCell *cell;
+
+	foreach(cell, core->operation == CMD_MERGE ? (List *) linitial(core->mergeActionLists) : NIL)
+	{
+		if (lfirst_node(MergeAction, cell)->commandType == command)
+			return true;
+	}
+	return core->operation == command ||
+		   (command == CMD_UPDATE && core->onConflictAction == ONCONFLICT_UPDATE);
+}
+
 static void
-init_checks_and_returning(SwWrite *write)
+find_commands(SwWrite *write)
+{
+	static const CmdType commands[] = {CMD_INSERT, CMD_UPDATE, CMD_DELETE};
+	const Bitmapset *updated = ExecGetUpdatedCols(write->target, write->node.ss.ps.state);
+
+	for (int i = 0; i < lengthof(commands); i++)
+	{
+		if (can_carry_out(write->plan.core, commands[i]))
+			write->commands = lappend_int(write->commands, commands[i]);
+	}
+	for (int bit = -1; (bit = bms_next_member(updated, bit)) >= 0;)
+		write->assigned = bms_add_member(write->assigned, bit + FirstLowInvalidHeapAttributeNumber);
+	write->changed = bms_copy(write->assigned);
+}
+
+static void
+init_checks(SwWrite *write)
 {
 	const ModifyTable *core = write->plan.core;
-	PlanState *self = &write->node.ss.ps;
-	TupleTableSlot *returned = write->node.ss.ss_ScanTupleSlot;
 	ListCell *cell;
 
 	if (core->withCheckOptionLists != NIL)
 		write->target->ri_WithCheckOptions = linitial(core->withCheckOptionLists);
 	foreach(cell, write->target->ri_WithCheckOptions)
-		write->target->ri_WithCheckOptionExprs =
-			lappend(write->target->ri_WithCheckOptionExprs,
-					ExecInitQual((List *) lfirst_node(WithCheckOption, cell)->qual, self));
-	if (core->returningLists == NIL)
-		return;
-	write->returning = ExecBuildProjectionInfo(linitial(core->returningLists), self->ps_ExprContext,
-											   returned, self, RelationGetDescr(write->relation));
+		write->target->ri_WithCheckOptionExprs = lappend(
+			write->target->ri_WithCheckOptionExprs,
+			ExecInitQual((List *) lfirst_node(WithCheckOption, cell)->qual, &write->node.ss.ps));
+}
+
+/* Core evaluates merge_action() only under its own node. */
+static Node *
+name_merge_action(Node *node, const CmdType *command)
+{
+	if (node != NULL && sw_compat_is_merge_action_call(node))
+		return (Node *) makeConst(exprType(node), -1, exprCollation(node), -1,
+								  CStringGetTextDatum(command_names[*command]), false, false);
+	return expression_tree_mutator(node, name_merge_action, unconstify(CmdType *, command));
+}
+
+static void
+init_returning(SwWrite *write)
+{
+	const ModifyTable *core = write->plan.core;
+	PlanState *self = &write->node.ss.ps;
+	TupleTableSlot *returned = write->node.ss.ss_ScanTupleSlot;
+	ProjectionInfo *projection = NULL;
+	ListCell *cell;
+
+	foreach(cell, write->commands)
+	{
+		CmdType command = lfirst_int(cell);
+		Node *outputs = linitial(core->returningLists);
+
+		if (core->operation == CMD_MERGE)
+			outputs = name_merge_action(outputs, &command);
+		if (core->operation == CMD_MERGE || projection == NULL)
+			projection = ExecBuildProjectionInfo((List *) outputs, self->ps_ExprContext, returned,
+												 self, RelationGetDescr(write->relation));
+		write->returning[command] = projection;
+	}
 	write->returned = tuplestore_begin_heap(false, false, work_mem);
 	write->returned_row =
 		ExecInitExtraTupleSlot(self->state, returned->tts_tupleDescriptor, &TTSOpsMinimalTuple);
@@ -189,6 +142,25 @@ make_row_slot(SwWrite *write, const TupleTableSlotOps *kind)
 }
 
 static void
+init_slots(SwWrite *write)
+{
+	PlanState *self = &write->node.ss.ps;
+
+	/* Expressions here read our own slots, whose kinds are not those of the scan or the source. */
+	self->scanopsset = self->outeropsset = true;
+	self->scanopsfixed = self->outeropsfixed = false;
+
+	write->new_row = make_row_slot(write, &TTSOpsVirtual);
+	write->old_row = make_row_slot(write, &TTSOpsVirtual);
+	write->stored_row = make_row_slot(write, &TTSOpsMinimalTuple);
+	if (write->plan.resolves_conflicts)
+		write->source_row = make_row_slot(write, &TTSOpsMinimalTuple);
+	else if (write->plan.core->operation != CMD_INSERT)
+		write->source_row = ExecInitExtraTupleSlot(
+			self->state, ExecGetResultType(outerPlanState(self)), &TTSOpsMinimalTuple);
+}
+
+static void
 begin_write(CustomScanState *node, EState *estate, int eflags)
 {
 	SwWrite *write = (SwWrite *) node;
@@ -199,27 +171,31 @@ begin_write(CustomScanState *node, EState *estate, int eflags)
 	ExecInitResultRelation(estate, write->target, linitial_int(write->plan.core->resultRelations));
 	write->relation = write->target->ri_RelationDesc;
 	write->table = sw_catalog_table(RelationGetRelid(write->relation));
-	if (write->relation->trigdesc != NULL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot fire triggers on distributed table \"%s\"",
-							   RelationGetRelationName(write->relation))));
-	sw_write_before_access(write->table->relid, estate);
+
+	/* A recheck sets up every WITH query again, but runs none. */
+	if (estate->es_epq_active == NULL)
+		sw_write_before_access(write->table->relid, estate);
 	outerPlanState(self) = ExecInitNode(outerPlan(self->plan), estate, eflags);
-
-	/* Expressions here read our own slots, whose kinds are not those of the scan or the source. */
-	self->scanopsset = self->outeropsset = true;
-	self->scanopsfixed = self->outeropsfixed = false;
-
-	write->new_row = make_row_slot(write, &TTSOpsVirtual);
-	write->old_row = make_row_slot(write, &TTSOpsVirtual);
-	write->stored_row = make_row_slot(write, &TTSOpsMinimalTuple);
 	write->batch_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright batch", ALLOCSET_DEFAULT_SIZES);
-	init_checks_and_returning(write);
-	if (write->plan.core->operation == CMD_INSERT)
-		sw_insert_begin(write);
-	else
-		sw_change_begin(write);
+	init_slots(write);
+	find_commands(write);
+	init_checks(write);
+	if (write->plan.core->returningLists != NIL)
+		init_returning(write);
+	write->conflict_values = ExecInitExprList(write->plan.conflict_values, self);
+	write->columns = sw_ship_written_columns(write->relation);
+	write->methods = write->plan.core->operation != CMD_INSERT ? &sw_change_methods
+					 : write->plan.resolves_conflicts		   ? &sw_conflict_methods
+															   : &sw_insert_methods;
+	write->methods->begin(write);
+
+	/* Such a function must not see the rows after its own as written. */
+	write->row_by_row |= write->plan.returning_runs_queries && !write->completes_early;
+
+	/* The executor then runs it to the end, even if nothing reads its rows. */
+	if (!write->plan.core->canSetTag)
+		estate->es_auxmodifytables = lcons(node, estate->es_auxmodifytables);
 }
 
 static void
@@ -253,11 +229,8 @@ explain_write(CustomScanState *node, List *ancestors, ExplainState *explain)
 	if (command == CMD_INSERT)
 		sw_insert_explain(write, &explained);
 	else
-		sw_change_explain(write, &explained);
-	ExplainPropertyText(command == CMD_INSERT	? "Insert Into"
-						: command == CMD_UPDATE ? "Update Of"
-												: "Delete From",
-						RelationGetRelationName(write->relation), explain);
+		sw_send_explain(write, &explained);
+	ExplainPropertyText(explain_labels[command], RelationGetRelationName(write->relation), explain);
 	sw_explain(&explained, explain);
 }
 
@@ -284,4 +257,7 @@ void
 sw_write_init(void)
 {
 	RegisterCustomScanMethods(&plan_methods);
+	sw_flow_init();
+	sw_events_init();
+	sw_moves_init();
 }

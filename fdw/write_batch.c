@@ -1,34 +1,19 @@
 /*
- * The write node's batch: holding rows, sorting them into statements, and sending those.
+ * The write node's batch: sorting its rows into statements, and sending those.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
+#include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
 #include "arrays.h"
-#include "ship.h"
 #include "write_state.h"
-
-SwPendingRow *
-sw_write_pend(SwWrite *write, int shard, TupleTableSlot *row)
-{
-	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
-	SwPendingRow *pending = palloc0(sizeof(SwPendingRow));
-
-	pending->shard = shard;
-	pending->row = row != NULL ? ExecCopySlotMinimalTuple(row) : NULL;
-	if (!write->flushing)
-		write->batch = lappend(write->batch, pending);
-	MemoryContextSwitchTo(caller);
-	return pending;
-}
 
 TupleTableSlot *
 sw_write_read_back(SwWrite *write, const SwPendingRow *pending)
 {
-	ExecStoreMinimalTuple(pending->row, write->stored_row, false);
+	ExecStoreMinimalTuple(pending->new_row, write->stored_row, false);
 	slot_getallattrs(write->stored_row);
 	return write->stored_row;
 }
@@ -48,8 +33,9 @@ parcel_on_node(List *parcels, int node_id)
 
 /* A parcel for each node, or for each shard. Each keeps its rows in their order. */
 List *
-sw_write_parcel_up(const SwWrite *write, List *rows, bool by_shard)
+sw_write_parcel_up(const SwWrite *write, List *rows, SwGrouping grouping)
 {
+	bool by_shard = grouping != SW_BY_NEW_NODE;
 	SwParcel **of_shard = by_shard ? palloc0(write->table->shard_count * sizeof(SwParcel *)) : NULL;
 	List *parcels = NIL;
 	ListCell *cell;
@@ -57,18 +43,19 @@ sw_write_parcel_up(const SwWrite *write, List *rows, bool by_shard)
 	foreach(cell, rows)
 	{
 		SwPendingRow *row = lfirst(cell);
-		int node_id = write->table->shards[row->shard].node_id;
-		SwParcel *parcel = by_shard ? of_shard[row->shard] : parcel_on_node(parcels, node_id);
+		int shard = grouping == SW_BY_OLD_SHARD ? row->shard : row->new_shard;
+		int node_id = write->table->shards[shard].node_id;
+		SwParcel *parcel = by_shard ? of_shard[shard] : parcel_on_node(parcels, node_id);
 
 		if (parcel == NULL)
 		{
 			parcel = palloc(sizeof(SwParcel));
-			*parcel = (SwParcel){.node_id = node_id, .shard = row->shard};
+			*parcel = (SwParcel){.node_id = node_id, .shard = shard};
 			parcels = lappend(parcels, parcel);
 			if (by_shard)
-				of_shard[row->shard] = parcel;
+				of_shard[shard] = parcel;
 		}
-		if (parcel->shard != row->shard)
+		if (parcel->shard != shard)
 			parcel->shard = SW_SEVERAL_SHARDS;
 		parcel->rows = lappend(parcel->rows, row);
 		row->parcel = parcel;
@@ -129,13 +116,23 @@ sw_write_bind_columns(SwWrite *write, List *rows, List *columns, SwParams *param
 }
 
 void
-sw_write_send(SwWrite *write, SwParcel *parcel, const SwCommand *command)
+sw_write_start(SwWrite *write, SwParcel *parcel, SwIntent intent, const SwCommand *command)
 {
-	write->has_sent = true;
+	write->has_sent |= intent == SW_INTENT_WRITE;
 	parcel->traffic = sw_traffic_start(&write->traffic, &write->node.ss.ps, parcel->node_id);
 	for (int i = 0; parcel->traffic != NULL && i < command->params.count; i++)
 		parcel->traffic->bytes += command->params.lengths[i];
-	parcel->request = sw_remote_start(parcel->node_id, NULL, SW_INTENT_WRITE, command);
+	parcel->request = sw_remote_start(parcel->node_id, NULL, intent, command);
+}
+
+/* The row of the parcel whose position is in that column of a worker's answer. */
+SwPendingRow *
+sw_write_row_at(const SwParcel *parcel, const SwRow *answer, int column)
+{
+	uint32 position;
+
+	memcpy(&position, answer->values[column], sizeof(position));
+	return list_nth(parcel->rows, (int) pg_ntoh32(position));
 }
 
 uint64

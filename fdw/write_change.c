@@ -1,83 +1,73 @@
 /*
- * UPDATE and DELETE through the coordinator.
+ * UPDATE, DELETE and MERGE through the coordinator. The first two are a MERGE with one action.
  *
- * The source plan reads rows without locking them, and each is then changed by its ctid. The
- * statement's snapshot stays open on the worker, so a ctid cannot come to mean another row. A row
- * that is no longer there has been changed by someone else: as core does, we lock its latest
- * version, run the source plan again for that row alone, and go by the result.
+ * The source plan reads rows without locking them. One that is no longer there when it is locked or
+ * written has been changed by someone else: as core does, we lock its latest version, run the
+ * source plan again for that row alone, and go by the result.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "port/pg_bitutils.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "arrays.h"
 #include "compat.h"
 #include "lock.h"
-#include "scan.h"
-#include "ship.h"
-#include "turn.h"
+#include "moves.h"
 #include "write_state.h"
 
-/* With more rows than this, the worker should plan for their number. */
-#define MAX_PREPARED_ROWS 10
-
-typedef struct RowId
+static bool
+is_merge(const SwWrite *write)
 {
-	ItemPointerData tid;
-	uint16 padding;
-	int shard;
-} RowId;
+	return write->plan.core->operation == CMD_MERGE;
+}
 
-/* The assigned columns, and the generated ones that only the coordinator can compute. */
-List *
-sw_change_columns(const SwWrite *write, const List *assigned)
+static void
+add_merge_action(SwWrite *write, const MergeAction *clause)
 {
-	List *columns = NIL;
+	PlanState *self = &write->node.ss.ps;
+	TupleDesc columns = RelationGetDescr(write->relation);
+	SwAction *action = palloc0(sizeof(SwAction));
+	SwMatchKind kind = sw_compat_match_kind(clause);
+
+	action->command = clause->commandType;
+	action->condition = ExecInitQual((List *) clause->qual, self);
+	if (action->command == CMD_INSERT)
+		action->projection = ExecBuildProjectionInfo(clause->targetList, self->ps_ExprContext,
+													 write->new_row, self, columns);
+	else if (action->command == CMD_UPDATE)
+		action->projection =
+			ExecBuildUpdateProjection(clause->targetList, true, clause->updateColnos, columns,
+									  self->ps_ExprContext, write->new_row, self);
+	write->actions[kind] = lappend(write->actions[kind], action);
+}
+
+static void
+init_actions(SwWrite *write)
+{
+	const ModifyTable *core = write->plan.core;
+	PlanState *self = &write->node.ss.ps;
 	ListCell *cell;
 
-	foreach(cell, sw_ship_written_columns(write->relation))
+	if (is_merge(write))
 	{
-		if (list_member_int(assigned, lfirst_int(cell)) ||
-			TupleDescAttr(RelationGetDescr(write->relation), lfirst_int(cell) - 1)->attgenerated)
-			columns = lappend_int(columns, lfirst_int(cell));
+		foreach(cell, (List *) linitial(core->mergeActionLists))
+			add_merge_action(write, lfirst(cell));
+		write->join_condition = ExecInitQual(sw_compat_merge_condition(core), self);
+		return;
 	}
 
-	/* Setting a generated column to DEFAULT assigns nothing, but is an update all the same. */
-	return columns != NIL ? columns : sw_ship_written_columns(write->relation);
+	SwAction *action = palloc0(sizeof(SwAction));
+
+	action->command = core->operation;
+	if (core->operation == CMD_UPDATE)
+		action->projection = ExecBuildUpdateProjection(
+			outerPlan(self->plan)->targetlist, false, linitial(core->updateColnosLists),
+			RelationGetDescr(write->relation), self->ps_ExprContext, write->new_row, self);
+	write->actions[SW_MATCHED] = list_make1(action);
 }
 
-static List *
-assigned_columns(const SwWrite *write)
-{
-	return linitial(write->plan.core->updateColnosLists);
-}
-
-static bool
-is_users_volatile_function(Oid function, void *context)
-{
-	return function >= FirstNormalObjectId && func_volatile(function) == PROVOLATILE_VOLATILE;
-}
-
-static bool
-calls_users_volatile_function(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	return check_functions_in_node(node, is_users_volatile_function, NULL) ||
-		   expression_tree_walker(node, calls_users_volatile_function, NULL);
-}
-
-void
-sw_change_begin(SwWrite *write)
+static void
+init_recheck(SwWrite *write)
 {
 	const ModifyTable *core = write->plan.core;
 	PlanState *self = &write->node.ss.ps;
@@ -85,16 +75,6 @@ sw_change_begin(SwWrite *write)
 	List *marks = NIL;
 	ListCell *cell;
 
-	if (core->operation == CMD_UPDATE)
-		write->columns = sw_change_columns(write, assigned_columns(write));
-
-	/* Such a function could read the table, and must not see the rows after its own as changed. */
-	if (calls_users_volatile_function((Node *) core->returningLists, NULL))
-		write->pace = SW_PACE_EACH_ROW;
-	write->tid_column = ExecFindJunkAttributeInTlist(source->targetlist, "ctid");
-	write->old_row_column = ExecFindJunkAttributeInTlist(source->targetlist, SW_OLD_ROW_COLUMN);
-	write->source_row = ExecInitExtraTupleSlot(self->state, ExecGetResultType(outerPlanState(self)),
-											   &TTSOpsMinimalTuple);
 	foreach(cell, core->rowMarks)
 	{
 		const PlanRowMark *mark = lfirst(cell);
@@ -106,269 +86,258 @@ sw_change_begin(SwWrite *write)
 	}
 	sw_compat_init_recheck(&write->recheck, self->state, source, marks, core->epqParam,
 						   core->resultRelations);
-	if (core->rowMarks != NIL)
-	{
-		HASHCTL control = {
-			.keysize = sizeof(RowId), .entrysize = sizeof(RowId), .hcxt = CurrentMemoryContext};
-
-		write->seen =
-			hash_create("shardwright rows", 256, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	}
-}
-
-SwPendingRow *
-sw_change_pend_update(SwWrite *write, int shard, ItemPointer tid)
-{
-	sw_write_check_row(write, write->new_row, CMD_UPDATE);
-	if (sw_write_shard_of(write, write->new_row) != shard)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("cannot move a row of distributed table \"%s\" to another shard",
-					RelationGetRelationName(write->relation)),
-			 errhint("To change its distribution column, delete the row and insert it again.")));
-
-	SwPendingRow *pending = sw_write_pend(write, shard, write->new_row);
-
-	pending->tid = *tid;
-	return pending;
 }
 
 static void
-read_old_row(SwWrite *write, TupleTableSlot *source)
+begin_change(SwWrite *write)
 {
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(write->node.ss.ps.state));
-	bool isnull;
-
-	ExecStoreHeapTupleDatum(slot_getattr(source, write->old_row_column, &isnull), write->old_row);
-	write->old_row->tts_tid =
-		*(ItemPointer) DatumGetPointer(slot_getattr(source, write->tid_column, &isnull));
-	MemoryContextSwitchTo(caller);
-}
-
-/* The source row starts with the new values. write->old_row must have been read from it. */
-static SwPendingRow *
-pend_change(SwWrite *write, int shard, TupleTableSlot *source)
-{
-	SwPendingRow *pending;
+	List *outputs = outerPlan(write->node.ss.ps.plan)->targetlist;
 	ListCell *cell;
 
-	if (write->plan.core->operation == CMD_DELETE)
-	{
-		pending = sw_write_pend(write, shard, NULL);
-		pending->tid = write->old_row->tts_tid;
-	}
-	else
-	{
-		sw_stream_borrow(write->new_row, write->old_row);
-		foreach(cell, assigned_columns(write))
-		{
-			int index = lfirst_int(cell) - 1;
-
-			write->new_row->tts_values[index] = slot_getattr(
-				source, foreach_current_index(cell) + 1, &write->new_row->tts_isnull[index]);
-		}
-		pending = sw_change_pend_update(write, shard, &write->old_row->tts_tid);
-	}
-
-	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
-
-	pending->source = ExecCopySlotMinimalTuple(source);
-	MemoryContextSwitchTo(caller);
-	return pending;
+	write->tid_column = ExecFindJunkAttributeInTlist(outputs, "ctid");
+	write->old_row_column = ExecFindJunkAttributeInTlist(outputs, SW_OLD_ROW_COLUMN);
+	write->moves_before = sw_moves_mark(write->table->relid);
+	init_actions(write);
+	init_recheck(write);
+	if (write->plan.core->rowMarks != NIL || is_merge(write) || write->plan.shares_table)
+		sw_versions_track(write);
+	foreach(cell, write->commands)
+		write->locks_first |=
+			lfirst_int(cell) != CMD_INSERT &&
+			sw_trigger_any_applies_before_row(write->relation, lfirst_int(cell), write->assigned);
+	write->row_by_row |= write->locks_first && write->plan.runs_queries;
 }
 
-void
-sw_change_add(SwWrite *write, TupleTableSlot *source)
+/* write->old_row must hold the target row, if there is one. */
+static ExprContext *
+context_for(SwWrite *write, TupleTableSlot *source)
 {
-	bool seen = false;
+	ExprContext *context = write->node.ss.ps.ps_ExprContext;
 
-	read_old_row(write, source);
-
-	RowId id = {.tid = write->old_row->tts_tid, .shard = sw_write_shard_of(write, write->old_row)};
-
-	if (write->seen != NULL)
-		(void) hash_search(write->seen, &id, HASH_ENTER, &seen);
-	if (!seen)
-		(void) pend_change(write, id.shard, source);
+	ResetExprContext(context);
+	context->ecxt_scantuple = write->old_row;
+	context->ecxt_innertuple = context->ecxt_outertuple = source;
+	return context;
 }
 
-/*
- * After waiting for another writer, a worker rechecks the row's new version. Not every release
- * repeats a test that it used to find the row, so the ctid is also tested by a function.
- */
-static char *
-make_sql(const SwWrite *write, const SwParcel *parcel, List *columns)
+static SwMatchKind
+match_of_target(SwWrite *write, TupleTableSlot *source)
 {
-	StringInfoData sql;
-	ListCell *cell;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, columns != NIL ? "UPDATE %s t SET" : "DELETE FROM %s t",
-					 sw_write_remote_name(write, parcel));
-	foreach(cell, columns)
-		appendStringInfo(&sql, "%s %s = u.c%d", foreach_current_index(cell) > 0 ? "," : "",
-						 sw_write_column_name(write, lfirst_int(cell)), lfirst_int(cell));
-	appendStringInfo(&sql,
-					 " %s (SELECT pg_catalog.unnest($1) id, pg_catalog.generate_series(0, "
-					 "pg_catalog.cardinality($1) - 1) n",
-					 columns != NIL ? "FROM" : "USING");
-	foreach(cell, columns)
-	{
-		appendStringInfoString(&sql, ", ");
-		sw_array_append_unnest(&sql, sw_write_column_type(write, lfirst_int(cell)),
-							   foreach_current_index(cell) + 1);
-		appendStringInfo(&sql, " c%d", lfirst_int(cell));
-	}
-	appendStringInfoString(
-		&sql, ") u WHERE t.ctid = u.id AND pg_catalog.tideq(t.ctid, u.id) RETURNING u.n");
-	return sql.data;
+	return ExecQual(write->join_condition, context_for(write, source)) ? SW_MATCHED
+																	   : SW_NOT_MATCHED_BY_SOURCE;
 }
 
-static void
-bind_rows(SwWrite *write, List *rows, List *columns, SwParams *params)
-{
-	SwArray tids;
-	ListCell *cell;
-
-	sw_params_init(params, 1 + list_length(columns));
-	sw_array_init(&tids, TIDOID);
-	foreach(cell, rows)
-		sw_array_add(&tids, PointerGetDatum(&((SwPendingRow *) lfirst(cell))->tid), false);
-	sw_array_bind(&tids, params, 0);
-	if (columns != NIL)
-		sw_write_bind_columns(write, rows, columns, params, 1);
-}
-
-void
-sw_change_send(SwWrite *write, List *rows, List *columns)
-{
-	List *parcels = sw_write_parcel_up(write, rows, true);
-	SwCodec position;
-	ListCell *cell;
-
-	foreach(cell, parcels)
-	{
-		SwParcel *parcel = lfirst(cell);
-		SwCommand command = {
-			.sql = make_sql(write, parcel, columns),
-			.flags = list_length(parcel->rows) <= MAX_PREPARED_ROWS ? SW_COMMAND_PREPARE : 0};
-
-		bind_rows(write, parcel->rows, columns, &command.params);
-		sw_write_send(write, parcel, &command);
-	}
-	sw_codec_init(&position, INT4OID);
-	foreach(cell, parcels)
-	{
-		SwParcel *parcel = lfirst(cell);
-
-		for (const SwRow *row; (row = sw_request_next(parcel->request)) != NULL;)
-		{
-			int index = DatumGetInt32(sw_codec_decode(&position, row->values[0], row->lengths[0]));
-
-			((SwPendingRow *) list_nth(parcel->rows, index))->written = true;
-		}
-		(void) sw_write_await(parcel);
-	}
-}
-
-/* A worker does not say who changed a row, so a function that wrote to the table gets the blame. */
-static void
-report_own_change(const SwPendingRow *missed)
-{
-	ereport(ERROR, (errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-					errmsg("tuple to be %s was already modified by an operation triggered by the "
-						   "current command",
-						   missed->row != NULL ? "updated" : "deleted"),
-					errhint("Consider using an AFTER trigger instead of a BEFORE trigger to "
-							"propagate changes to other rows.")));
-}
-
-/* What was written instead of a row that had changed, or NULL if it no longer qualifies. */
-static SwPendingRow *
-change_latest_version(SwWrite *write, const SwPendingRow *missed)
-{
-	Index target = write->target->ri_RangeTableIndex;
-	TupleTableSlot *latest = EvalPlanQualSlot(&write->recheck, write->relation, target);
-
-	SwRowLock lock = {.relation = write->relation,
-					  .shard = missed->shard,
-					  .tid = missed->tid,
-					  .strength =
-						  missed->row != NULL ? ROW_MARK_NOKEYEXCLUSIVE : ROW_MARK_EXCLUSIVE,
-					  .wait = LockWaitBlock};
-
-	if (write->function_wrote)
-		report_own_change(missed);
-	if (!sw_lock_latest_version(&lock, latest))
-		return NULL;
-	latest->tts_tableOid = RelationGetRelid(write->relation);
-	EvalPlanQualSetSlot(&write->recheck,
-						ExecStoreMinimalTuple(missed->source, write->source_row, false));
-
-	/* The recheck's executor state is made in the current context, and outlasts the batch. */
-	MemoryContext caller = MemoryContextSwitchTo(write->node.ss.ps.state->es_query_cxt);
-	TupleTableSlot *source = EvalPlanQual(&write->recheck, write->relation, target, latest);
-
-	MemoryContextSwitchTo(caller);
-	if (TupIsNull(source))
-		return NULL;
-	read_old_row(write, source);
-
-	SwPendingRow *pending = pend_change(write, missed->shard, source);
-
-	sw_change_send(write, list_make1(pending), write->columns);
-	if (!pending->written)
-		elog(ERROR, "a locked row of \"%s\" is gone", RelationGetRelationName(write->relation));
-	return pending;
-}
-
-static void
-take_turn(SwWrite *write)
-{
-	SwShardSet shards = write->source_ended ? 0 : SW_EVERY_SHARD;
-	ListCell *cell;
-
-	foreach(cell, write->batch)
-		shards |= sw_shard_bit(((const SwPendingRow *) lfirst(cell))->shard);
-	if (pg_popcount64(shards) > 1)
-		sw_turn_take(write->node.ss.ps.state, write->table->relid, shards);
-}
-
-void
-sw_change_flush(SwWrite *write)
+/* NULL if nothing is to be done. */
+static const SwAction *
+choose_action(SwWrite *write, SwMatchKind kind, TupleTableSlot *source)
 {
 	ListCell *cell;
 
-	take_turn(write);
-	sw_change_send(write, write->batch, write->columns);
-	foreach(cell, write->batch)
+	foreach(cell, write->actions[kind])
 	{
-		const SwPendingRow *row = lfirst(cell);
+		const SwAction *action = lfirst(cell);
 
-		ResetPerTupleExprContext(write->node.ss.ps.state);
-		if (!row->written && (row = change_latest_version(write, row)) == NULL)
+		if (!ExecQual(action->condition, context_for(write, source)))
 			continue;
-		ExecStoreMinimalTuple(row->source, write->source_row, false);
-		if (write->returning != NULL)
-			read_old_row(write, write->source_row);
-		sw_write_complete_row(write, write->old_row,
-							  row->row != NULL ? sw_write_read_back(write, row) : NULL,
-							  write->source_row);
+		if (action->command == CMD_NOTHING)
+			return NULL;
+		if (is_merge(write) && action->command != CMD_INSERT)
+			ExecWithCheckOptions(action->command == CMD_UPDATE ? WCO_RLS_MERGE_UPDATE_CHECK
+															   : WCO_RLS_MERGE_DELETE_CHECK,
+								 write->target, write->old_row, write->node.ss.ps.state);
+		return action;
+	}
+	return NULL;
+}
+
+static void
+prepare_action(SwWrite *write, SwPendingRow *row, TupleTableSlot *source)
+{
+	(void) context_for(write, source);
+	if (row->action->projection != NULL)
+		(void) ExecProject(row->action->projection);
+	if (sw_write_check(write, row->action->command))
+		sw_write_keep(write, row, row->action->command);
+}
+
+static bool
+is_repeated(const SwWrite *write, const SwPendingRow *row)
+{
+	return row->action->command != CMD_INSERT &&
+		   sw_versions_find(write, row->shard, row->tid) != SW_VERSION_UNKNOWN;
+}
+
+/* The other commands pass over such a row. */
+static void
+check_repetition(const SwWrite *write)
+{
+	if (is_merge(write))
+		ereport(ERROR,
+				(errcode(ERRCODE_CARDINALITY_VIOLATION),
+				 errmsg("MERGE command cannot affect row a second time"),
+				 errhint("Ensure that not more than one source row matches any one target row.")));
+}
+
+static MinimalTuple
+copy_for_batch(SwWrite *write, TupleTableSlot *source)
+{
+	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
+	MinimalTuple copy = ExecCopySlotMinimalTuple(source);
+
+	MemoryContextSwitchTo(caller);
+	return copy;
+}
+
+static void
+add_change(SwWrite *write, TupleTableSlot *source)
+{
+	bool unmatched;
+	Datum tid = slot_getattr(source, write->tid_column, &unmatched);
+
+	if (!unmatched)
+		sw_write_read_old_row(write, source);
+
+	const SwAction *action = choose_action(
+		write, unmatched ? SW_NOT_MATCHED_BY_TARGET : match_of_target(write, source), source);
+
+	if (action == NULL)
+		return;
+
+	SwPendingRow *row = sw_flow_add(write);
+
+	row->action = action;
+	row->source = copy_for_batch(write, source);
+	if (!unmatched)
+	{
+		row->tid = *(ItemPointer) DatumGetPointer(tid);
+		row->shard = sw_write_shard_of(write, write->old_row);
+	}
+	if (write->locks_first)
+		return;
+	row->repeated = is_repeated(write, row);
+	if (!row->repeated)
+		prepare_action(write, row, source);
+}
+
+static bool
+prepare_change(SwWrite *write, SwPendingRow *row)
+{
+	if (is_repeated(write, row))
+		check_repetition(write);
+	else
+		prepare_action(write, row, sw_write_load(write, row));
+	return true;
+}
+
+/* The row is locked, so only its own triggers can have changed it. */
+static void
+act_alone(SwWrite *write, SwPendingRow *row, const SwAction *action)
+{
+	row->command = CMD_NOTHING;
+	if (action == NULL)
+		return;
+	row->action = action;
+	prepare_action(write, row, sw_write_load(write, row));
+	if (!sw_flow_write_alone(write, row))
+		sw_write_report_own_change(write->plan.core->operation);
+}
+
+static bool
+lock_latest(SwWrite *write, const SwPendingRow *row, TupleTableSlot *latest)
+{
+	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
+	SwRowLock lock = {.relation = write->relation,
+					  .shard = row->shard,
+					  .tid = row->tid,
+					  .mode = sw_write_lock_mode(write, row->action->command),
+					  .wait = LockWaitBlock};
+	bool found = sw_lock_latest_version(&lock, latest);
+
+	/* Core speaks of an update whenever it is locking the row for a trigger. */
+	if (write->function_wrote && !(found && ItemPointerEquals(&latest->tts_tid, &lock.tid)))
+		sw_write_report_own_change(write->locks_first && row->command == CMD_NOTHING
+									   ? CMD_UPDATE
+									   : write->plan.core->operation);
+	if (!found)
+		sw_moves_check(write->table->relid, write->moves_before);
+	latest->tts_tableOid = RelationGetRelid(write->relation);
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+/* Puts the latest version in the row's place. False if it no longer goes with the source row. */
+static bool
+recheck(SwWrite *write, SwPendingRow *row, TupleTableSlot *latest, bool had_source)
+{
+	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
+	bool unmatched;
+
+	row->tid = latest->tts_tid;
+	row->old_row = ExecCopySlotHeapTuple(latest);
+	MemoryContextSwitchTo(caller);
+	if (!had_source)
+		return false;
+	EvalPlanQualSetSlot(&write->recheck, sw_write_load(write, row));
+
+	TupleTableSlot *source =
+		EvalPlanQual(&write->recheck, write->relation, write->target->ri_RangeTableIndex, latest);
+
+	if (TupIsNull(source))
+		return false;
+	(void) slot_getattr(source, write->tid_column, &unmatched);
+	if (!is_merge(write))
+		row->source = copy_for_batch(write, source);
+	return !unmatched && match_of_target(write, sw_write_load(write, row)) == SW_MATCHED;
+}
+
+/* Returns false if the source row is left without a target row. */
+static bool
+change_latest_version(SwWrite *write, SwPendingRow *row)
+{
+	TupleTableSlot *latest =
+		EvalPlanQualSlot(&write->recheck, write->relation, write->target->ri_RangeTableIndex);
+	bool had_source = match_of_target(write, sw_write_load(write, row)) == SW_MATCHED;
+	ItemPointerData read = row->tid;
+	const SwAction *action = row->action;
+	bool matched = had_source;
+
+	if (!lock_latest(write, row, latest))
+		return !had_source;
+	if (!ItemPointerEquals(&latest->tts_tid, &read))
+	{
+		matched = recheck(write, row, latest, had_source);
+		action = choose_action(write, matched ? SW_MATCHED : SW_NOT_MATCHED_BY_SOURCE,
+							   sw_write_load(write, row));
+	}
+	act_alone(write, row, action);
+	if (row->command != CMD_NOTHING)
+		sw_versions_set(write, row->shard, read, SW_VERSION_REPLACED);
+	return matched || !had_source;
+}
+
+static void
+redo_change(SwWrite *write, SwPendingRow *row)
+{
+	if (row->action->command == CMD_INSERT)
+	{
+		act_alone(write, row, row->action);
+		return;
+	}
+	if (row->command != CMD_NOTHING)
+		sw_versions_set(write, row->shard, row->tid, SW_VERSION_UNKNOWN);
+	if (is_repeated(write, row))
+		check_repetition(write);
+	else if (!change_latest_version(write, row) && is_merge(write))
+	{
+		SwPendingRow alone = {.source = row->source};
+
+		act_alone(write, &alone,
+				  choose_action(write, SW_NOT_MATCHED_BY_TARGET, sw_write_load(write, &alone)));
 	}
 }
 
-void
-sw_change_explain(SwWrite *write, SwExplained *explained)
-{
-	SwParcel parcel = {.node_id = explained->node_id, .shard = 0};
-	int scanned = sw_scan_count_shards(outerPlanState(write), &parcel.node_id, &parcel.shard);
-
-	if (scanned > 0)
-		explained->shard_count = scanned;
-	explained->task_count = explained->shard_count;
-	explained->node_id = parcel.node_id;
-	explained->sql = make_sql(write, &parcel, write->columns);
-	explained->remarks =
-		list_make1(makeString("new rows: a worker cannot run the statement alone"));
-}
+const SwWriteMethods sw_change_methods = {.begin = begin_change,
+										  .add = add_change,
+										  .lock = sw_send_locks,
+										  .prepare = prepare_change,
+										  .redo = redo_change};

@@ -1,9 +1,8 @@
 /*
- * INSERT, with or without ON CONFLICT.
+ * INSERT, with the ON CONFLICT clauses that workers run alone, and the inserts of other commands.
  *
- * A batch is one statement a worker, and a plain insert that outgrows one batch goes on by COPY.
- * Without ON CONFLICT the coordinator knows each row as it will be stored, so workers return
- * nothing.
+ * A batch is one statement a worker. Without ON CONFLICT the coordinator knows each row as it will
+ * be stored, so workers need return nothing.
  */
 #include "postgres.h"
 
@@ -13,53 +12,75 @@
 
 #include "arrays.h"
 #include "deparse.h"
-#include "ship.h"
 #include "write.h"
 #include "write_state.h"
 
-void
-sw_insert_begin(SwWrite *write)
-{
-	const ModifyTable *core = write->plan.core;
-	PlanState *self = &write->node.ss.ps;
-
-	write->columns = sw_ship_written_columns(write->relation);
-	write->conflict_values = ExecInitExprList(write->plan.conflict_values, self);
-	if (!write->plan.resolves_conflicts)
-		return;
-	write->conflict_where = ExecInitQual((List *) core->onConflictWhere, self);
-	write->conflict_set = ExecBuildUpdateProjection(core->onConflictSet, true, core->onConflictCols,
-													RelationGetDescr(write->relation),
-													self->ps_ExprContext, write->new_row, self);
-}
-
-void
-sw_insert_add(SwWrite *write, TupleTableSlot *source)
-{
-	TupleTableSlot *row = write->new_row;
-
-	sw_stream_borrow(row, source);
-	sw_write_check_row(write, row, CMD_INSERT);
-	if (write->loader != NULL)
-		sw_load_row(write->loader, row);
-	else
-		(void) sw_write_pend(write, sw_write_shard_of(write, row), row);
-	if (write->plan.conflict_sql == NULL)
-		sw_write_complete_row(write, NULL, row, source);
-}
-
 static bool
-needs_stored_rows(const SwWrite *write)
+has_view_checks(const SwWrite *write)
 {
-	return write->plan.conflict_sql != NULL &&
-		   (write->plan.resolves_conflicts || write->returning != NULL ||
-			write->target->ri_WithCheckOptions != NIL);
+	ListCell *cell;
+
+	foreach(cell, write->target->ri_WithCheckOptions)
+	{
+		if (lfirst_node(WithCheckOption, cell)->kind == WCO_VIEW_CHECK)
+			return true;
+	}
+	return false;
+}
+
+/* A unique index objects to a row before a view does. */
+static void
+begin_insert(SwWrite *write)
+{
+	write->completes_early = write->plan.conflict_sql == NULL && !has_view_checks(write);
+	if (write->plan.shares_table)
+		sw_versions_track(write);
 }
 
 static void
-append_source(const SwWrite *write, StringInfo sql, int row_count)
+add_insert(SwWrite *write, TupleTableSlot *source)
 {
-	int first = list_length(write->conflict_values);
+	ResetExprContext(write->node.ss.ps.ps_ExprContext);
+	sw_stream_borrow(write->new_row, source);
+	if (!sw_write_check(write, CMD_INSERT))
+		return;
+	if (write->loader != NULL)
+		sw_load_row(write->loader, write->new_row);
+	else
+		sw_write_keep(write, sw_flow_add(write), CMD_INSERT);
+	write->prepared = list_length(write->batch);
+	if (write->completes_early)
+		sw_write_complete(write, CMD_INSERT, NULL, write->new_row, NULL);
+}
+
+const SwWriteMethods sw_insert_methods = {.begin = begin_insert, .add = add_insert};
+
+static bool
+worker_updates(const SwWrite *write)
+{
+	return write->plan.core->onConflictAction == ONCONFLICT_UPDATE &&
+		   !write->plan.resolves_conflicts;
+}
+
+/* Must the rows that a worker inserts be told from those that it updates? */
+static bool
+needs_outcomes(const SwWrite *write)
+{
+	return worker_updates(write) && sw_events_need_rows(write->events);
+}
+
+static bool
+needs_stored_rows(const SwWrite *write, const char *conflict_sql)
+{
+	return sw_versions_wants_new(write) ||
+		   (conflict_sql != NULL &&
+			(write->returned != NULL || write->target->ri_WithCheckOptions != NIL ||
+			 sw_events_need_rows(write->events)));
+}
+
+static void
+append_source(const SwWrite *write, StringInfo sql, int row_count, int first)
+{
 	const char *separator = " (";
 	ListCell *cell;
 
@@ -91,35 +112,36 @@ append_source(const SwWrite *write, StringInfo sql, int row_count)
 }
 
 static char *
-make_sql(SwWrite *write, const SwParcel *parcel, int row_count)
+make_sql(SwWrite *write, const SwParcel *parcel, int row_count, const char *conflict_sql)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "INSERT INTO %s AS " SW_TABLE_ALIAS "0",
 					 sw_write_remote_name(write, parcel));
-	append_source(write, &sql, row_count);
-	if (write->plan.conflict_sql != NULL)
-		appendStringInfoString(&sql, write->plan.conflict_sql);
-	if (needs_stored_rows(write))
+	append_source(write, &sql, row_count,
+				  conflict_sql != NULL ? list_length(write->conflict_values) : 0);
+	if (conflict_sql != NULL)
+		appendStringInfoString(&sql, conflict_sql);
+	if (needs_stored_rows(write, conflict_sql))
 	{
 		appendStringInfoString(&sql, " RETURNING ");
-		sw_stored_row_append(&sql, write->relation, write->plan.resolves_conflicts);
+		sw_stored_row_append(&sql, write->relation, sw_versions_wants_new(write));
 	}
 
 	/* The new version of a row that conflicted still carries the lock that was taken on it. */
-	if (write->plan.resolves_conflicts)
+	if (needs_outcomes(write))
 		appendStringInfoString(&sql, ", xmax <> '0'::pg_catalog.xid");
 	return sql.data;
 }
 
 static void
-bind_conflict_values(SwWrite *write, SwParams *params)
+bind_conflict_values(SwWrite *write, const List *values, SwParams *params)
 {
 	ListCell *cell;
 
-	sw_params_init(params, list_length(write->conflict_values) + list_length(write->columns));
-	foreach(cell, write->conflict_values)
+	sw_params_init(params, list_length(values) + list_length(write->columns));
+	foreach(cell, values)
 	{
 		ExprState *value = lfirst(cell);
 		bool isnull;
@@ -134,30 +156,33 @@ bind_conflict_values(SwWrite *write, SwParams *params)
 static void
 bind_row(const SwWrite *write, const TupleTableSlot *row, SwParams *params)
 {
+	int first = params->count - list_length(write->columns);
 	ListCell *cell;
 
 	foreach(cell, write->columns)
 	{
 		int index = lfirst_int(cell) - 1;
 
-		sw_params_set(params, list_length(write->conflict_values) + foreach_current_index(cell),
+		sw_params_set(params, first + foreach_current_index(cell),
 					  sw_write_column_type(write, index + 1), row ? row->tts_values[index] : 0,
 					  row == NULL || row->tts_isnull[index]);
 	}
 }
 
 static void
-send_parcel(SwWrite *write, SwParcel *parcel, int flags)
+start_parcel(SwWrite *write, SwParcel *parcel, const char *conflict_sql, int flags)
 {
-	SwCommand command = {.sql = make_sql(write, parcel, list_length(parcel->rows)), .flags = flags};
+	const List *values = conflict_sql != NULL ? write->conflict_values : NIL;
+	SwCommand command = {.sql = make_sql(write, parcel, list_length(parcel->rows), conflict_sql),
+						 .flags = flags};
 
-	bind_conflict_values(write, &command.params);
+	bind_conflict_values(write, values, &command.params);
 	if (list_length(parcel->rows) == 1)
 		bind_row(write, sw_write_read_back(write, linitial(parcel->rows)), &command.params);
 	else
 		sw_write_bind_columns(write, parcel->rows, write->columns, &command.params,
-							  list_length(write->conflict_values));
-	sw_write_send(write, parcel, &command);
+							  list_length(values));
+	sw_write_start(write, parcel, SW_INTENT_WRITE, &command);
 }
 
 static bool
@@ -179,145 +204,120 @@ is_sole_batch(const SwWrite *write)
 {
 	const Plan *source = outerPlan(write->node.ss.ps.plan);
 
-	if (!write->source_ended || write->has_sent || source->lefttree != NULL ||
+	if (write->methods != &sw_insert_methods || write->events != NULL || !write->source_ended ||
+		write->has_sent || source->lefttree != NULL ||
 		(!IsA(source, Result) && !IsA(source, ValuesScan)) ||
 		write->node.ss.ps.state->es_plannedstmt->subplans != NIL ||
-		!sw_write_can_return(write->returning != NULL))
+		!sw_write_can_return(write->returned != NULL))
 		return false;
-	return !needs_stored_rows(write) ||
-		   (!write->plan.resolves_conflicts && write->target->ri_WithCheckOptions == NIL &&
-			returns_only_columns(write->plan.core));
+	return write->completes_early ||
+		   (write->target->ri_WithCheckOptions == NIL && returns_only_columns(write->plan.core));
 }
 
-/*
- * Row security comes first. Some minor releases then check the row against the views that it is
- * reached through. Other releases have no name for that kind of check, so it is known by being none
- * of the kinds for new rows.
- */
-static void
-check_conflicting_row(SwWrite *write)
+/* Compares the forms in which the values travel, since equal values can be stored differently. */
+static bool
+has_same_values(SwDecoder *decoder, const TupleTableSlot *proposed, const TupleTableSlot *stored)
 {
-	EState *estate = write->node.ss.ps.state;
-	ListCell *cell;
+	StringInfoData left;
+	StringInfoData right;
 
-	ExecWithCheckOptions(WCO_RLS_CONFLICT_CHECK, write->target, write->old_row, estate);
-	foreach(cell, write->target->ri_WithCheckOptions)
+	initStringInfo(&left);
+	initStringInfo(&right);
+	for (int i = 1; i < decoder->count; i++)
 	{
-		WCOKind kind = lfirst_node(WithCheckOption, cell)->kind;
+		int index = decoder->attnums[i] - 1;
 
-		if (kind != WCO_RLS_CONFLICT_CHECK && kind != WCO_RLS_INSERT_CHECK &&
-			kind != WCO_RLS_UPDATE_CHECK && kind != WCO_VIEW_CHECK)
-		{
-			ExecWithCheckOptions(kind, write->target, write->old_row, estate);
-			return;
-		}
+		if (proposed->tts_isnull[index] != stored->tts_isnull[index])
+			return false;
+		if (stored->tts_isnull[index])
+			continue;
+		sw_codec_encode(&decoder->codecs[i], proposed->tts_values[index], &left);
+		sw_codec_encode(&decoder->codecs[i], stored->tts_values[index], &right);
+		if (left.len != right.len)
+			return false;
 	}
+	return memcmp(left.data, right.data, left.len) == 0;
 }
 
-/* write->old_row holds the locked row that the proposed one met. NULL if it stays as it is. */
+/* A worker returns rows in the order given, but leaves out those that conflict. */
 static SwPendingRow *
-resolve_conflict(SwWrite *write, const SwPendingRow *proposed)
+find_proposal(SwWrite *write, SwDecoder *decoder, const SwParcel *parcel, int *position,
+			  const TupleTableSlot *stored)
 {
-	ExprContext *context = write->node.ss.ps.ps_ExprContext;
+	while (*position < list_length(parcel->rows))
+	{
+		SwPendingRow *row = list_nth(parcel->rows, (*position)++);
 
-	check_conflicting_row(write);
-	context->ecxt_scantuple = write->old_row;
-	context->ecxt_innertuple = sw_write_read_back(write, proposed);
-	if (!ExecQual(write->conflict_where, context))
-		return NULL;
-	ExecMaterializeSlot(ExecProject(write->conflict_set));
-
-	SwPendingRow *update = sw_change_pend_update(write, proposed->shard, &write->old_row->tts_tid);
-
-	sw_write_complete_row(write, write->old_row, write->new_row, NULL);
-	return update;
+		if (worker_updates(write) || *position == list_length(parcel->rows) ||
+			has_same_values(decoder, sw_write_read_back(write, row), stored))
+			return row;
+	}
+	elog(ERROR, "a worker returned a row of \"%s\" that it was not given",
+		 RelationGetRelationName(write->relation));
 }
 
-/* Workers return rows in the order given, so reading each in its turn keeps the source's order. */
-static List *
-read_stored_rows(SwWrite *write)
+static void
+read_stored_rows(SwWrite *write, const SwParcel *parcel)
 {
-	EState *estate = write->node.ss.ps.state;
-	List *updates = NIL;
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "shardwright row", ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *stored =
+		MakeSingleTupleTableSlot(RelationGetDescr(write->relation), &TTSOpsVirtual);
 	SwDecoder decoder;
-	ListCell *cell;
+	int position = 0;
 
 	sw_stored_row_decoder(&decoder, write->relation);
-	foreach(cell, write->batch)
+	for (const SwRow *answer; (answer = sw_request_next(parcel->request)) != NULL;)
 	{
-		const SwPendingRow *proposed = lfirst(cell);
-		const SwRow *row = sw_request_next(proposed->parcel->request);
+		MemoryContext caller = MemoryContextSwitchTo(memory);
 
-		if (row == NULL)
-			continue;
-		ResetPerTupleExprContext(estate);
+		sw_decoder_store(&decoder, answer, stored);
 
-		MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-		bool conflicted = write->plan.resolves_conflicts && row->values[row->count - 1][0] != 0;
+		SwPendingRow *row = find_proposal(write, &decoder, parcel, &position, stored);
 
-		sw_decoder_store(&decoder, row, write->old_row);
 		MemoryContextSwitchTo(caller);
-
-		SwPendingRow *update = conflicted ? resolve_conflict(write, proposed) : NULL;
-
-		if (update != NULL)
-			updates = lappend(updates, update);
-		if (!conflicted)
-			sw_write_complete_row(write, NULL, write->old_row, NULL);
+		row->written = true;
+		if (worker_updates(write))
+			row->new_row = ExecCopySlotMinimalTuple(stored);
+		if (needs_outcomes(write) && answer->values[answer->count - 1][0] != 0)
+			row->command = CMD_UPDATE;
+		if (sw_versions_wants_new(write))
+			sw_versions_set(write, row->new_shard, stored->tts_tid, SW_VERSION_MADE);
+		MemoryContextReset(memory);
 	}
-	return updates;
+	ExecDropSingleTupleTableSlot(stored);
+	MemoryContextDelete(memory);
 }
 
-static void
-send_batch(SwWrite *write)
+void
+sw_insert_send(SwWrite *write, List *rows, const char *conflict_sql)
 {
-	List *parcels = sw_write_parcel_up(write, write->batch, write->plan.resolves_conflicts);
+	if (rows == NIL)
+		return;
+
+	List *parcels =
+		sw_write_parcel_up(write, rows, needs_outcomes(write) ? SW_BY_NEW_SHARD : SW_BY_NEW_NODE);
 	bool sole = list_length(parcels) == 1 && is_sole_batch(write);
 	ListCell *cell;
 
 	foreach(cell, parcels)
-		send_parcel(write, lfirst(cell), SW_COMMAND_PREPARE | (sole ? SW_COMMAND_SOLE : 0));
-
-	List *updates = needs_stored_rows(write) ? read_stored_rows(write) : NIL;
-
+		start_parcel(write, lfirst(cell), conflict_sql,
+					 SW_COMMAND_PREPARE | (sole ? SW_COMMAND_SOLE : 0));
 	foreach(cell, parcels)
 	{
-		uint64 count = sw_write_await(lfirst(cell));
+		SwParcel *parcel = lfirst(cell);
 
-		if (write->plan.conflict_sql != NULL && !needs_stored_rows(write) &&
-			write->plan.core->canSetTag)
-			write->node.ss.ps.state->es_processed += count;
+		if (needs_stored_rows(write, conflict_sql))
+		{
+			read_stored_rows(write, parcel);
+			(void) sw_write_await(parcel);
+			continue;
+		}
+
+		/* Either all are written, or only their number matters. */
+		for (uint64 count = sw_write_await(parcel); count > 0; count--)
+			((SwPendingRow *) list_nth(parcel->rows, (int) count - 1))->written = true;
 	}
-	if (updates != NIL)
-		sw_change_send(write, updates, sw_change_columns(write, write->plan.core->onConflictCols));
-}
-
-static void
-start_loading(SwWrite *write)
-{
-	MemoryContext caller = MemoryContextSwitchTo(write->node.ss.ps.state->es_query_cxt);
-	ListCell *cell;
-
-	write->loader = sw_load_begin(write->relation);
-	MemoryContextSwitchTo(caller);
-	write->has_sent = true;
-	foreach(cell, write->batch)
-		sw_load_row(write->loader, sw_write_read_back(write, lfirst(cell)));
-}
-
-void
-sw_insert_flush(SwWrite *write)
-{
-	if (write->loader != NULL)
-	{
-		(void) sw_load_finish(write->loader);
-		write->loader = NULL;
-	}
-	else if (!write->source_ended && write->pace == SW_PACE_BATCHES &&
-			 write->plan.conflict_sql == NULL)
-		start_loading(write);
-	else
-		send_batch(write);
 }
 
 /* The shard of a one-row insert whose key is a constant; else SW_SEVERAL_SHARDS. */
@@ -346,7 +346,7 @@ sw_insert_explain(SwWrite *write, SwExplained *explained)
 		explained->task_count = explained->shard_count = 1;
 	if (parcel.shard != SW_SEVERAL_SHARDS)
 		parcel.node_id = explained->node_id = write->table->shards[parcel.shard].node_id;
-	explained->sql = make_sql(write, &parcel, one_row ? 1 : 2);
+	explained->sql = make_sql(write, &parcel, one_row ? 1 : 2, write->plan.conflict_sql);
 	if (write->plan.resolves_conflicts)
 		explained->remarks = list_make1(makeString("DO UPDATE: a worker cannot run it alone"));
 	if (write->plan.resolves_conflicts || write->conflict_values != NIL)
@@ -354,7 +354,7 @@ sw_insert_explain(SwWrite *write, SwExplained *explained)
 
 	SwParams *params = palloc(sizeof(SwParams));
 
-	bind_conflict_values(write, params);
+	bind_conflict_values(write, NIL, params);
 	if (one_row)
 		bind_row(write, NULL, params);
 	else

@@ -94,6 +94,9 @@ extern void sw_alter_set_schema(SwUtility *utility);
 extern void sw_alter_sequence(SwUtility *utility);
 extern void sw_alter_enum(SwUtility *utility);
 
+/* trigger.c: within sw_change_run. */
+extern void sw_trigger_create(SwUtility *utility);
+
 /* maintenance.c */
 extern void sw_maintenance_truncate(SwUtility *utility);
 extern void sw_maintenance_vacuum(SwUtility *utility);

@@ -211,6 +211,41 @@
 #define SW_EXECUTOR_RUN_ARGUMENTS , once
 #endif
 
+/* Row triggers, for an old row that is given rather than fetched. */
+#if PG_VERSION_NUM >= 180000
+#define sw_compat_before_row_update(estate, target, old_row, new_row)                              \
+	ExecBRUpdateTriggers(estate, NULL, target, NULL, old_row, new_row, NULL, NULL, false)
+#define sw_compat_before_row_delete(estate, target, old_row)                                       \
+	ExecBRDeleteTriggers(estate, NULL, target, NULL, old_row, NULL, NULL, NULL, false)
+#define sw_compat_expand_virtual expand_generated_columns_in_expr
+#elif PG_VERSION_NUM >= 160000
+#define sw_compat_before_row_update(estate, target, old_row, new_row)                              \
+	ExecBRUpdateTriggers(estate, NULL, target, NULL, old_row, new_row, NULL, NULL)
+#define sw_compat_before_row_delete(estate, target, old_row)                                       \
+	ExecBRDeleteTriggers(estate, NULL, target, NULL, old_row, NULL, NULL, NULL)
+#define sw_compat_expand_virtual(node, relation, index) (node)
+#else
+#define sw_compat_before_row_update(estate, target, old_row, new_row)                              \
+	ExecBRUpdateTriggers(estate, NULL, target, NULL, old_row, new_row, NULL)
+#define sw_compat_before_row_delete(estate, target, old_row)                                       \
+	ExecBRDeleteTriggers(estate, NULL, target, NULL, old_row, NULL)
+#define sw_compat_expand_virtual(node, relation, index) (node)
+#endif
+
+/* MERGE gained NOT MATCHED BY SOURCE and RETURNING in 17. */
+#if PG_VERSION_NUM >= 170000
+#define sw_compat_match_kind(action)                                                               \
+	((action)->matchKind == MERGE_WHEN_MATCHED				   ? SW_MATCHED                        \
+	 : (action)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE ? SW_NOT_MATCHED_BY_SOURCE          \
+															   : SW_NOT_MATCHED_BY_TARGET)
+#define sw_compat_merge_condition(plan) ((List *) linitial((plan)->mergeJoinConditions))
+#define sw_compat_is_merge_action_call(node) IsA(node, MergeSupportFunc)
+#else
+#define sw_compat_match_kind(action) ((action)->matched ? SW_MATCHED : SW_NOT_MATCHED_BY_TARGET)
+#define sw_compat_merge_condition(plan) NIL
+#define sw_compat_is_merge_action_call(node) false
+#endif
+
 /* Gives RETURNING's OLD and NEW other names, if theirs start with this letter. */
 static inline void
 sw_compat_rename_returned_rows(Query *query, char initial)

@@ -8,7 +8,8 @@
 #include "tcop/cmdtag.h"
 #include "utils/queryenvironment.h"
 
-extern void sw_copy_init(void);
+/* Sends the rows that a running COPY to the table has read so far. */
+extern void sw_copy_before_access(Oid relid);
 
 /* Takes a CopyStmt. Returns false, having done nothing, if core should run it. */
 extern bool sw_copy_utility(PlannedStmt *planned, const char *query_string,

@@ -9,14 +9,12 @@
 #include "load_feed.h"
 
 /* copy_from.c: the parse state holds the relation, as its one range table entry. */
-extern void sw_copy_from_init(void);
 extern uint64 sw_copy_from(ParseState *parse, Relation relation, const CopyStmt *statement,
 						   List *condition);
 
 /* copy_vet.c: NULL if workers would make the same rows and errors of the lines; else the reason. */
 extern const char *sw_copy_forwarding_refusal(CopyFromState input);
 extern bool sw_copy_type_reads_clock(Oid type);
-extern bool sw_copy_calls_user_code(Node *expression); /* that is volatile */
 
 /* copy_forward.c: the fast path, on which the workers parse the lines. */
 typedef struct SwForwarder SwForwarder;

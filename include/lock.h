@@ -11,7 +11,7 @@ typedef struct SwRowLock
 	Relation relation;
 	int shard;
 	ItemPointerData tid;
-	RowMarkType strength;
+	LockTupleMode mode;
 	LockWaitPolicy wait;
 } SwRowLock;
 
@@ -20,6 +20,9 @@ typedef struct SwRowLock
  * False if it has been deleted, or is to be skipped. The scan's snapshot must still be open.
  */
 extern bool sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot);
+
+/* What follows FOR in SQL. */
+extern const char *sw_lock_strength_sql(LockTupleMode mode);
 
 /* For FOR UPDATE and its kin, which core's LockRows node carries out through the wrapper. */
 extern void sw_lock_set_callbacks(FdwRoutine *routine);

@@ -15,23 +15,39 @@
 /* The source plan's junk column with the row that is to be updated or deleted. */
 #define SW_OLD_ROW_COLUMN "shardwright_old"
 
+/* Which of a MERGE's WHEN clauses a row is for. */
+typedef enum SwMatchKind
+{
+	SW_MATCHED,
+	SW_NOT_MATCHED_BY_SOURCE,
+	SW_NOT_MATCHED_BY_TARGET,
+	SW_MATCH_KINDS
+} SwMatchKind;
+
 typedef struct SwModifyPlan
 {
 	ModifyTable *core;
+
+	/* Does the statement, or its RETURNING, call a volatile function that could run a query? */
+	bool runs_queries;
+	bool returning_runs_queries;
+	bool shares_table; /* with another write of the statement */
 
 	/* For ON CONFLICT: the clause as SQL, with its parameters. */
 	const char *conflict_sql;
 	List *conflict_values;
 
-	/* The SQL only finds and locks the conflicting rows, and the coordinator does the update. */
+	/* The SQL says DO NOTHING, and the coordinator does the update. */
 	bool resolves_conflicts;
 } SwModifyPlan;
+
+extern void sw_modify_init(void);
 
 /* Before PostgreSQL's planner runs. Returns what sw_modify_finish needs to know. */
 extern List *sw_modify_prepare(Query *query);
 
-/* After it. Returns the plan as it is, unless it writes a distributed table. */
-extern Plan *sw_modify_finish(Plan *plan, PlannedStmt *statement, List *prepared);
+/* After it. Converts the plans that write distributed tables, those of WITH queries too. */
+extern void sw_modify_finish(PlannedStmt *statement, List *prepared);
 
 /* The query's ON CONFLICT clause, if a worker can run it alone and it needs no parameter; else
  * NULL. */

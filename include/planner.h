@@ -12,8 +12,12 @@
 extern void sw_planner_init(void);
 extern void sw_planner_refuse_system_columns(Query *query, RangeTblEntry *range);
 
-/* whole.c: NULL unless the statement ships whole. */
+/* whole.c: NULL unless the statement ships whole, which this cursor option forbids. */
+#define SW_PLAN_NOT_WHOLE (1 << 30)
 extern PlannedStmt *sw_whole_plan(Query *query, int cursor_options, ParamListInfo params);
+
+/* The query of a write that ships whole and would miss a row moving between shards; else NULL. */
+extern Query *sw_whole_exposed_query(const PlannedStmt *statement);
 
 /* bound.c: is it plain from the query that it returns no more than SW_FEW_ROWS? */
 extern bool sw_bound_returns_few_rows(const Query *query);

@@ -1,5 +1,5 @@
 /*
- * The write node: INSERT, and the UPDATE and DELETE that cannot ship whole.
+ * The write node: INSERT and MERGE, and the UPDATE and DELETE that cannot ship whole.
  */
 #ifndef SW_WRITE_H
 #define SW_WRITE_H
@@ -11,7 +11,7 @@ extern void sw_write_init(void);
 /*
  * Call when a statement starts that reads or writes the table. If it runs inside a function that a
  * write to the same table has called, this sees to it that it finds the rows it would on one
- * server.
+ * server. Without an executor state, it is to find all that are written so far.
  */
 extern void sw_write_before_access(Oid relid, EState *estate);
 

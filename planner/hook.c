@@ -59,13 +59,8 @@ has_current_of(Node *node, void *context)
 }
 
 static void
-check_target(const Query *query, const RangeTblEntry *range, const Survey *survey)
+check_target(const Query *query, const RangeTblEntry *range)
 {
-	if (query != survey->top)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot change distributed table \"%s\" in a WITH query",
-							   get_rel_name(range->relid)),
-						errhint("Run the change as a statement of its own.")));
 	if (has_current_of(query->jointree->quals, NULL))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot use WHERE CURRENT OF on distributed table \"%s\"",
@@ -85,7 +80,7 @@ survey_table(Query *query, RangeTblEntry *range, bool is_target, Survey *survey)
 		range->inh = false;
 		sw_planner_refuse_system_columns(query, range);
 		if (is_target)
-			check_target(query, range, survey);
+			check_target(query, range);
 	}
 }
 
@@ -156,8 +151,9 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 		return statement;
 
 	/* The plan cache knows neither a foreign partition's policies, nor who may check new rows. */
-	bool depends_on_role = query->hasRowSecurity || query->commandType == CMD_INSERT;
-	List *prepared = query->resultRelation > 0 ? sw_modify_prepare(query) : NIL;
+	bool depends_on_role =
+		query->hasRowSecurity || query->commandType == CMD_INSERT || query->hasModifyingCTE;
+	List *prepared = sw_modify_prepare(query);
 
 	statement = plan(sw_shardwise_prepare(query), text, cursor_options, params);
 	statement->dependsOnRole |= depends_on_role;
@@ -165,7 +161,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	/* A cursor can go backwards, or be asked for its current row. */
 	if (!(cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)))
 		sw_lookahead_plan_add(statement);
-	statement->planTree = sw_modify_finish(statement->planTree, statement, prepared);
+	sw_modify_finish(statement, prepared);
 	mark_lone_scan(statement);
 	return statement;
 }
@@ -180,4 +176,5 @@ sw_planner_init(void)
 	sw_fragment_init();
 	sw_join_init();
 	sw_upper_init();
+	sw_modify_init();
 }

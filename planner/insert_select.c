@@ -17,6 +17,7 @@
 #include "fragment.h"
 #include "modify.h"
 #include "prune.h"
+#include "set_trigger.h"
 #include "ship.h"
 
 typedef struct Insert
@@ -97,6 +98,7 @@ make_insert(PlannerInfo *root, SwSelect *select, Relation relation)
 	return insert->conflict != NULL && sw_upper_complete(root, select, outputs) ? insert : NULL;
 }
 
+/* The triggers of DO UPDATE are looked at with that clause. */
 void
 sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final)
 {
@@ -108,13 +110,15 @@ sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final
 	if (table == NULL || table->key == InvalidAttrNumber ||
 		table->colocation_id != spread->table->colocation_id || query->returningList != NIL ||
 		query->withCheckOptions != NIL || root->glob->subplans != NIL ||
+		root->parent_root != NULL ||
 		!sw_spread_has_key(spread->group_keys, value_of(root, table->key)))
 		return;
 
 	Relation relation = table_open(table->relid, NoLock);
-	Insert *insert = relation->trigdesc == NULL && sw_ship_worker_enforces_all(relation)
-						 ? make_insert(root, select, relation)
-						 : NULL;
+	Insert *insert =
+		!sw_trigger_any_applies(relation, CMD_INSERT, NULL) && sw_ship_worker_enforces_all(relation)
+			? make_insert(root, select, relation)
+			: NULL;
 
 	table_close(relation, NoLock);
 	if (insert == NULL)

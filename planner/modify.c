@@ -3,30 +3,69 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
+#include "access/transam.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "catalog.h"
 #include "compat.h"
 #include "deparse.h"
+#include "fragment.h"
 #include "modify.h"
 #include "parameterize.h"
+#include "set_trigger.h"
 #include "ship.h"
 
 #define CONFLICT_CLAUSE_START " ON CONFLICT"
 
-static bool
-assigns(List *assignments, AttrNumber attnum)
+/* Where the plan's private list has what. */
+enum
 {
-	const TargetEntry *entry = get_tle_by_resno(assignments, attnum);
+	FIELD_CORE,
+	FIELD_RUNS_QUERIES,
+	FIELD_RETURNING_RUNS_QUERIES,
+	FIELD_SHARES_TABLE,
+	FIELD_CONFLICT_SQL,
+	FIELD_CONFLICT_VALUES,
+	FIELD_RESOLVES_CONFLICTS
+};
 
-	return entry != NULL && !entry->resjunk;
+static create_upper_paths_hook_type next_upper_hook = NULL;
+
+/* One in C that does so is dealt with when it happens, so that uuid generators cost nothing. */
+static bool
+may_run_queries(Oid function, void *context)
+{
+	if (function < FirstNormalObjectId || func_volatile(function) != PROVOLATILE_VOLATILE)
+		return false;
+
+	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid language = ((Form_pg_proc) GETSTRUCT(row))->prolang;
+
+	ReleaseSysCache(row);
+	return language != ClanguageId && language != INTERNALlanguageId;
+}
+
+static bool
+runs_queries(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, runs_queries, NULL, 0);
+	return check_functions_in_node(node, may_run_queries, NULL) ||
+		   expression_tree_walker(node, runs_queries, NULL);
 }
 
 /* An INSERT of nothing but the given ON CONFLICT clause, with the query's range table indexes. */
@@ -63,31 +102,21 @@ uses_old_row(Node *node, void *context)
 	return sw_compat_is_old_expression(node) || expression_tree_walker(node, uses_old_row, NULL);
 }
 
+/* A worker can tell that it meets a row twice only if it gets all rows in one statement. */
 static bool
-worker_can_resolve(const Query *query, Relation relation, const SwTable *table)
+worker_can_resolve(const Query *query, Relation relation, bool sends_in_parts)
 {
 	const OnConflictExpr *conflict = query->onConflict;
+	Bitmapset *assigned = sw_trigger_assigned_by(conflict->onConflictSet);
 
 	if (conflict->action == ONCONFLICT_NOTHING)
 		return true;
-	return query->withCheckOptions == NIL && !query->hasSubLinks &&
-		   !assigns(conflict->onConflictSet, table->key) &&
+	return !sends_in_parts && query->withCheckOptions == NIL && !query->hasSubLinks &&
+		   !bms_is_member(sw_catalog_table(RelationGetRelid(relation))->key, assigned) &&
+		   !sw_trigger_any_applies(relation, CMD_UPDATE, assigned) &&
+		   !sw_trigger_any_applies_before_row(relation, CMD_INSERT, NULL) &&
 		   !uses_old_row((Node *) query->returningList, NULL) &&
 		   sw_ship_worker_enforces_all(relation);
-}
-
-/* An update that changes nothing, which locks the conflicting row and lets RETURNING show it. */
-static void
-make_action_a_lookup(OnConflictExpr *conflict, const Query *query, Relation relation)
-{
-	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation),
-											 linitial_int(sw_ship_written_columns(relation)) - 1);
-	Var *var = makeVar(query->resultRelation, column->attnum, column->atttypid, column->atttypmod,
-					   column->attcollation, 0);
-
-	conflict->onConflictSet =
-		list_make1(makeTargetEntry((Expr *) var, column->attnum, NULL, false));
-	conflict->onConflictWhere = NULL;
 }
 
 /* Once the planner has been at it, a condition is a list. */
@@ -100,7 +129,7 @@ as_one_condition(Node *condition)
 }
 
 static List *
-prepare_conflict(const Query *query, Relation relation, const SwTable *table)
+prepare_conflict(const Query *query, Relation relation, bool sends_in_parts)
 {
 	OnConflictExpr *conflict = makeNode(OnConflictExpr);
 	const char *refusal = NULL;
@@ -112,7 +141,7 @@ prepare_conflict(const Query *query, Relation relation, const SwTable *table)
 	conflict->exclRelTlist = NIL;
 	conflict->arbiterWhere = as_one_condition(conflict->arbiterWhere);
 	conflict->onConflictWhere = as_one_condition(conflict->onConflictWhere);
-	if (worker_can_resolve(query, relation, table))
+	if (worker_can_resolve(query, relation, sends_in_parts))
 		shipped = sw_parameterize((Node *) make_conflict_query(query, conflict), &values, &refusal);
 
 	bool resolves = shipped == NULL || refusal != NULL;
@@ -120,7 +149,9 @@ prepare_conflict(const Query *query, Relation relation, const SwTable *table)
 	if (resolves && conflict->action == ONCONFLICT_UPDATE)
 	{
 		values = NIL;
-		make_action_a_lookup(conflict, query, relation);
+		conflict->action = ONCONFLICT_NOTHING;
+		conflict->onConflictSet = NIL;
+		conflict->onConflictWhere = NULL;
 		shipped = sw_parameterize((Node *) make_conflict_query(query, conflict), &values, &refusal);
 	}
 	if (refusal != NULL)
@@ -139,26 +170,61 @@ prepare_conflict(const Query *query, Relation relation, const SwTable *table)
 const char *
 sw_modify_plain_conflict_sql(const Query *query, Relation relation)
 {
-	List *prepared =
-		prepare_conflict(query, relation, sw_catalog_table(RelationGetRelid(relation)));
+	List *prepared = prepare_conflict(query, relation, false);
 
 	return lsecond(prepared) == NIL && !boolVal(lthird(prepared)) ? strVal(linitial(prepared))
 																  : NULL;
 }
 
-List *
-sw_modify_prepare(Query *query)
+static RangeTblEntry *
+target_of(const Query *query)
 {
-	RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
-	const SwTable *table = sw_catalog_distributed_table(target->relid);
+	return rt_fetch(query->resultRelation, query->rtable);
+}
 
-	if (table == NULL)
-		return NIL;
-	if (query->commandType == CMD_MERGE)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot run MERGE into distributed table \"%s\"",
-							   get_rel_name(target->relid)),
-						errhint("Use INSERT with ON CONFLICT, UPDATE and DELETE instead.")));
+/* In the order in which PostgreSQL's planner finishes them. */
+static List *
+distributed_writes(Query *top)
+{
+	List *queries = NIL;
+	List *writes = NIL;
+	ListCell *cell;
+
+	foreach(cell, top->cteList)
+		queries = lappend(queries, lfirst_node(CommonTableExpr, cell)->ctequery);
+	queries = lappend(queries, top);
+	foreach(cell, queries)
+	{
+		const Query *query = lfirst(cell);
+
+		if (query->resultRelation > 0 && sw_catalog_distributed_table(target_of(query)->relid))
+			writes = lappend(writes, lfirst(cell));
+	}
+	return writes;
+}
+
+static bool
+shares_table(const Query *query, const List *writes)
+{
+	ListCell *cell;
+
+	foreach(cell, writes)
+	{
+		if (lfirst(cell) != query && target_of(lfirst(cell))->relid == target_of(query)->relid)
+			return true;
+	}
+	return false;
+}
+
+static List *
+prepare_write(Query *query, bool queries, bool shared)
+{
+	RangeTblEntry *target = target_of(query);
+	List *fields =
+		list_make3(makeBoolean(queries),
+				   makeBoolean(queries && runs_queries((Node *) query->returningList, NULL)),
+				   makeBoolean(shared));
+
 	if (query->commandType != CMD_INSERT)
 	{
 		Var *old = makeWholeRowVar(target, query->resultRelation, 0, false);
@@ -169,30 +235,45 @@ sw_modify_prepare(Query *query)
 									SW_OLD_ROW_COLUMN, true));
 	}
 	if (query->onConflict == NULL)
-		return NIL;
+		return fields;
 
 	Relation relation = table_open(target->relid, NoLock);
-	List *prepared = prepare_conflict(query, relation, table);
 
+	fields = list_concat(fields, prepare_conflict(query, relation, queries || shared));
 	table_close(relation, NoLock);
+	return fields;
+}
+
+List *
+sw_modify_prepare(Query *query)
+{
+	if (query->resultRelation == 0 && !query->hasModifyingCTE)
+		return NIL;
+
+	List *writes = distributed_writes(query);
+	bool queries = writes != NIL && runs_queries((Node *) query, NULL);
+	List *prepared = NIL;
+	ListCell *cell;
+
+	foreach(cell, writes)
+		prepared = lappend(
+			prepared, prepare_write(lfirst(cell), queries, shares_table(lfirst(cell), writes)));
 	return prepared;
 }
 
-Plan *
-sw_modify_finish(Plan *plan, PlannedStmt *statement, List *prepared)
+static bool
+writes_distributed_table(const Plan *plan, const PlannedStmt *statement)
 {
-	/* Workers run this INSERT alone. */
-	if (statement->commandType == CMD_INSERT && sw_remote_query_is_plan(plan))
-		plan->targetlist = NIL;
-	if (!IsA(plan, ModifyTable))
-		return plan;
+	return plan != NULL && IsA(plan, ModifyTable) &&
+		   sw_catalog_distributed_table(
+			   rt_fetch(linitial_int(((const ModifyTable *) plan)->resultRelations),
+						statement->rtable)
+				   ->relid) != NULL;
+}
 
-	ModifyTable *core = (ModifyTable *) plan;
-
-	if (sw_catalog_distributed_table(
-			rt_fetch(linitial_int(core->resultRelations), statement->rtable)->relid) == NULL)
-		return plan;
-
+static Plan *
+make_write(ModifyTable *core, List *fields)
+{
 	CustomScan *write = makeNode(CustomScan);
 	ListCell *cell;
 
@@ -209,9 +290,50 @@ sw_modify_finish(Plan *plan, PlannedStmt *statement, List *prepared)
 		write->scan.plan.targetlist = lappend(write->scan.plan.targetlist, returned);
 	}
 	core->plan = (Plan){.type = T_ModifyTable};
-	write->custom_private = lcons(core, prepared);
+	write->custom_private = lcons(core, fields);
 	write->methods = GetCustomScanMethods(SW_WRITE_NODE_NAME, false);
 	return &write->scan.plan;
+}
+
+void
+sw_modify_finish(PlannedStmt *statement, List *prepared)
+{
+	int next = 0;
+	ListCell *cell;
+
+	/* Workers run this INSERT alone. */
+	if (statement->commandType == CMD_INSERT && sw_remote_query_is_plan(statement->planTree))
+		statement->planTree->targetlist = NIL;
+	foreach(cell, statement->subplans)
+	{
+		if (writes_distributed_table(lfirst(cell), statement))
+			lfirst(cell) = make_write(lfirst(cell), list_nth(prepared, next++));
+	}
+	if (writes_distributed_table(statement->planTree, statement))
+		statement->planTree = make_write((ModifyTable *) statement->planTree, llast(prepared));
+}
+
+/* The planner refuses a MERGE into what looks like a foreign table, and by now it need not. */
+static void
+uncover_merge_target(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+					 RelOptInfo *output, void *extra)
+{
+	if (next_upper_hook != NULL)
+		next_upper_hook(root, stage, input, output, extra);
+	if (stage != UPPERREL_FINAL || root->parse->commandType != CMD_MERGE)
+		return;
+
+	RelOptInfo *target = root->simple_rel_array[root->parse->resultRelation];
+
+	if (target != NULL && target->fdwroutine == sw_collapse_routine())
+		target->fdwroutine = NULL;
+}
+
+void
+sw_modify_init(void)
+{
+	next_upper_hook = create_upper_paths_hook;
+	create_upper_paths_hook = uncover_merge_target;
 }
 
 void
@@ -219,10 +341,14 @@ sw_modify_read(const CustomScan *plan, SwModifyPlan *modify)
 {
 	List *fields = plan->custom_private;
 
-	*modify = (SwModifyPlan){.core = linitial(fields)};
+	*modify = (SwModifyPlan){.core = list_nth(fields, FIELD_CORE),
+							 .runs_queries = boolVal(list_nth(fields, FIELD_RUNS_QUERIES)),
+							 .returning_runs_queries =
+								 boolVal(list_nth(fields, FIELD_RETURNING_RUNS_QUERIES)),
+							 .shares_table = boolVal(list_nth(fields, FIELD_SHARES_TABLE))};
 	if (modify->core->onConflictAction == ONCONFLICT_NONE)
 		return;
-	modify->conflict_sql = strVal(lsecond(fields));
-	modify->conflict_values = lthird(fields);
-	modify->resolves_conflicts = boolVal(lfourth(fields));
+	modify->conflict_sql = strVal(list_nth(fields, FIELD_CONFLICT_SQL));
+	modify->conflict_values = list_nth(fields, FIELD_CONFLICT_VALUES);
+	modify->resolves_conflicts = boolVal(list_nth(fields, FIELD_RESOLVES_CONFLICTS));
 }

@@ -24,6 +24,7 @@
 #include "pin.h"
 #include "planner.h"
 #include "prune.h"
+#include "set_trigger.h"
 #include "ship.h"
 
 /* Below that of any other plan, so that the plan cache keeps a generic plan that ships whole. */
@@ -120,14 +121,11 @@ worker_can_write(const Query *query, const RangeTblEntry *target)
 		return false;
 
 	Relation relation = table_open(target->relid, NoLock);
-	bool can = relation->trigdesc == NULL;
+	Bitmapset *assigned = sw_trigger_assigned_by(query->targetList);
+	bool can = !sw_trigger_any_applies(relation, query->commandType, assigned) &&
+			   (query->commandType == CMD_DELETE ||
+				(!bms_is_member(table->key, assigned) && sw_ship_worker_enforces_all(relation)));
 
-	if (query->commandType == CMD_UPDATE)
-	{
-		TargetEntry *key = get_tle_by_resno(query->targetList, table->key);
-
-		can = can && (key == NULL || key->resjunk) && sw_ship_worker_enforces_all(relation);
-	}
 	table_close(relation, NoLock);
 	return can;
 }
@@ -295,6 +293,8 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 {
 	bool writes = query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE;
 
+	if (query->hasModifyingCTE || (cursor_options & SW_PLAN_NOT_WHOLE))
+		return NULL;
 	if (writes ? !worker_can_write(query, rt_fetch(query->resultRelation, query->rtable))
 			   : query->commandType != CMD_SELECT)
 		return NULL;
@@ -335,7 +335,23 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 
 	Plan *plan = (Plan *) make_scan(query, &remote, survey.statement);
 
+	/* A row that left the one shard which the conditions allow no longer meets them anyway. */
+	if (remote.flags & SW_QUERY_SIGNALS)
+		((CustomScan *) plan)->custom_private =
+			lappend(((CustomScan *) plan)->custom_private, query);
 	survey.statement->planTree =
 		cursor_options & CURSOR_OPT_SCROLL ? materialize_finished_plan(plan) : plan;
 	return survey.statement;
+}
+
+Query *
+sw_whole_exposed_query(const PlannedStmt *statement)
+{
+	if ((statement->commandType != CMD_UPDATE && statement->commandType != CMD_DELETE) ||
+		!sw_remote_query_is_plan(statement->planTree))
+		return NULL;
+
+	Node *last = llast(((const CustomScan *) statement->planTree)->custom_private);
+
+	return last != NULL && IsA(last, Query) ? (Query *) last : NULL;
 }

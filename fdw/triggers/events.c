@@ -1,0 +1,386 @@
+/*
+ * Turns a write's rows into events in core's queue.
+ *
+ * Statement triggers and their transition tables are core's alone. For a row trigger we judge WHEN,
+ * put the row in the spool and queue an event of the trigger's relay.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "spool.h"
+
+/* An AFTER ROW trigger, for one command. */
+typedef struct Listener
+{
+	const Trigger *trigger;
+	const SwSetTrigger *set;
+	bool fires_last;
+	Trigger *relay;
+	ExprState *condition;
+	SwEventRows *rows; /* NULL until there is one */
+	Bitmapset *name;
+} Listener;
+
+typedef struct Command
+{
+	CmdType type;
+	TransitionCaptureState *transitions;
+	List *listeners;
+} Command;
+
+/* Core queues row events only for an ordinary table, so it is shown one with our table's OID. */
+typedef struct Stage
+{
+	EState *estate;
+	SwCompatPermissions *permissions;
+	RelationData relation;
+	FormData_pg_class form;
+	TriggerDesc triggers;
+	ResultRelInfo target;
+} Stage;
+
+struct SwEvents
+{
+	EState *estate;
+	ResultRelInfo *target;
+	List *commands;
+	ResultRelInfo *without_triggers; /* for filling transition tables */
+	Stage *stage;
+};
+
+static Stage *
+make_stage(Relation relation)
+{
+	ParseState *parse = make_parsestate(NULL);
+	ParseNamespaceItem *item =
+		addRangeTableEntryForRelation(parse, relation, AccessShareLock, NULL, false, false);
+	Stage *stage = palloc0(sizeof(Stage));
+
+	stage->estate = CreateExecutorState();
+	sw_compat_init_parsed_range_table(stage->estate, parse);
+	stage->permissions = sw_compat_permissions_of(item);
+	memcpy(&stage->form, relation->rd_rel, CLASS_TUPLE_SIZE);
+	stage->form.relkind = RELKIND_RELATION;
+	stage->relation.rd_id = RelationGetRelid(relation);
+	stage->relation.rd_rel = &stage->form;
+	stage->relation.rd_att = CreateTemplateTupleDesc(0);
+	stage->triggers = (TriggerDesc){.numtriggers = 1, .trig_update_after_row = true};
+	stage->target = (ResultRelInfo){
+		.type = T_ResultRelInfo,
+		.ri_RangeTableIndex = 1,
+		.ri_RelationDesc = &stage->relation,
+		.ri_TrigDesc = &stage->triggers,
+		.ri_TrigOldSlot = MakeSingleTupleTableSlot(stage->relation.rd_att, &TTSOpsVirtual)};
+	return stage;
+}
+
+static void
+queue_event(SwEvents *events, const Listener *listener)
+{
+	Stage *stage = events->stage;
+
+	stage->triggers.triggers = listener->relay;
+	stage->permissions->updatedCols = listener->name;
+	ExecARUpdateTriggers(stage->estate, &stage->target, NULL, NULL, NULL, NULL,
+						 stage->target.ri_TrigOldSlot, NIL, NULL, false);
+	ResetPerTupleExprContext(stage->estate);
+}
+
+/* EXPLAIN ANALYZE reports on the statement's copy of the relay, so that gets the trigger's name. */
+static Trigger *
+find_relay(ResultRelInfo *target, const Trigger *trigger)
+{
+	const TriggerDesc *current = target->ri_RelationDesc->trigdesc;
+	Oid relay_id = InvalidOid;
+
+	for (int i = 0; current != NULL && i < current->numtriggers; i++)
+	{
+		if (sw_trigger_relayed_by(&current->triggers[i]) == trigger->tgoid)
+			relay_id = current->triggers[i].tgoid;
+	}
+	for (int i = 0; i < target->ri_TrigDesc->numtriggers; i++)
+	{
+		Trigger *relay = &target->ri_TrigDesc->triggers[i];
+
+		if (relay->tgoid != relay_id)
+			continue;
+		relay->tgname = trigger->tgname;
+		relay->tgconstraint = trigger->tgconstraint;
+		return relay;
+	}
+	elog(ERROR, "trigger \"%s\" of distributed table \"%s\" has no relay", trigger->tgname,
+		 RelationGetRelationName(target->ri_RelationDesc));
+}
+
+static ExprState *
+prepare_condition(const SwEvents *events, const Trigger *trigger)
+{
+	if (trigger->tgqual == NULL)
+		return NULL;
+
+	Node *condition = stringToNode(trigger->tgqual);
+
+	condition =
+		sw_compat_expand_virtual(condition, events->target->ri_RelationDesc, PRS2_OLD_VARNO);
+	condition =
+		sw_compat_expand_virtual(condition, events->target->ri_RelationDesc, PRS2_NEW_VARNO);
+	ChangeVarNodes(condition, PRS2_OLD_VARNO, INNER_VAR, 0);
+	ChangeVarNodes(condition, PRS2_NEW_VARNO, OUTER_VAR, 0);
+	return ExecPrepareQual(make_ands_implicit((Expr *) condition), events->estate);
+}
+
+static List *
+find_listeners(const SwEvents *events, CmdType command, const Bitmapset *assigned)
+{
+	Relation relation = events->target->ri_RelationDesc;
+	const TriggerDesc *triggers = events->target->ri_TrigDesc;
+	bool follows_row_trigger = false;
+	List *listeners = NIL;
+
+	for (int i = 0; i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (!TRIGGER_FOR_ROW(trigger->tgtype) || !TRIGGER_FOR_AFTER(trigger->tgtype) ||
+			!sw_trigger_applies(relation, trigger, command, assigned))
+			continue;
+
+		Listener *listener = palloc(sizeof(Listener));
+
+		*listener = (Listener){.trigger = trigger, .set = sw_trigger_set_methods(trigger)};
+		if (listener->set == NULL && RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE)
+			elog(ERROR, "nothing enforces the foreign key of trigger \"%s\"", trigger->tgname);
+		listener->fires_last = listener->set != NULL && follows_row_trigger;
+		listener->condition = prepare_condition(events, trigger);
+		follows_row_trigger |= listener->set == NULL;
+		listeners = lappend(listeners, listener);
+	}
+	return listeners;
+}
+
+static void
+add_command(SwEvents *events, CmdType type, const Bitmapset *assigned)
+{
+	Command *command = palloc(sizeof(Command));
+
+	command->type = type;
+	command->listeners = find_listeners(events, type, assigned);
+	command->transitions = MakeTransitionCaptureState(
+		events->target->ri_TrigDesc, RelationGetRelid(events->target->ri_RelationDesc), type);
+	events->commands = lappend(events->commands, command);
+}
+
+static void
+fire_before_statement(const SwEvents *events, CmdType command)
+{
+	if (command == CMD_INSERT)
+		ExecBSInsertTriggers(events->estate, events->target);
+	else if (command == CMD_UPDATE)
+		ExecBSUpdateTriggers(events->estate, events->target);
+	else
+		ExecBSDeleteTriggers(events->estate, events->target);
+}
+
+SwEvents *
+sw_events_begin(EState *estate, ResultRelInfo *target, const List *commands,
+				const Bitmapset *assigned)
+{
+	bool fires = false;
+	ListCell *cell;
+
+	foreach(cell, commands)
+		fires |= sw_trigger_any_applies(target->ri_RelationDesc, lfirst_int(cell), assigned);
+	if (!fires || target->ri_TrigDesc == NULL)
+		return NULL;
+
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	SwEvents *events = palloc(sizeof(SwEvents));
+
+	*events = (SwEvents){.estate = estate, .target = target};
+	events->without_triggers = makeNode(ResultRelInfo);
+	events->without_triggers->ri_RelationDesc = target->ri_RelationDesc;
+	foreach(cell, commands)
+		add_command(events, lfirst_int(cell), assigned);
+	foreach(cell, commands)
+		fire_before_statement(events, lfirst_int(cell));
+	MemoryContextSwitchTo(caller);
+	return events;
+}
+
+bool
+sw_events_need_rows(const SwEvents *events)
+{
+	ListCell *cell;
+
+	foreach(cell, events != NULL ? events->commands : NIL)
+	{
+		const Command *command = lfirst(cell);
+
+		if (command->listeners != NIL || command->transitions != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* A deferred event can outlast the table from which a value was read. */
+static HeapTuple
+flat_tuple(const SwEvents *events, TupleTableSlot *row)
+{
+	if (row == NULL)
+		return NULL;
+
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(events->estate));
+	HeapTuple tuple = ExecCopySlotHeapTuple(row);
+
+	if (HeapTupleHasExternal(tuple))
+		tuple = toast_flatten_tuple(tuple, row->tts_tupleDescriptor);
+	MemoryContextSwitchTo(caller);
+	return tuple;
+}
+
+static void
+add_transition(const SwEvents *events, const Command *command, TupleTableSlot *old_row,
+			   TupleTableSlot *new_row)
+{
+	if (command->type == CMD_INSERT)
+		ExecARInsertTriggers(events->estate, events->without_triggers, new_row, NIL,
+							 command->transitions);
+	else if (command->type == CMD_UPDATE)
+		ExecARUpdateTriggers(events->estate, events->without_triggers, NULL, NULL, NULL,
+							 flat_tuple(events, old_row), new_row, NIL, command->transitions,
+							 false);
+	else
+		ExecARDeleteTriggers(events->estate, events->without_triggers, NULL,
+							 flat_tuple(events, old_row), command->transitions, false);
+}
+
+static bool
+concerns(const SwEvents *events, const Listener *listener, TupleTableSlot *old_row,
+		 TupleTableSlot *new_row)
+{
+	ExprContext *context = GetPerTupleExprContext(events->estate);
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+
+	context->ecxt_innertuple = old_row;
+	context->ecxt_outertuple = new_row;
+
+	bool concerned = ExecQual(listener->condition, context) &&
+					 (listener->set == NULL || listener->set->needs_row == NULL ||
+					  listener->set->needs_row(events->target->ri_RelationDesc, listener->trigger,
+											   old_row, new_row));
+
+	MemoryContextSwitchTo(caller);
+	return concerned;
+}
+
+static void
+start_listening(SwEvents *events, Listener *listener, CmdType command)
+{
+	MemoryContext caller = MemoryContextSwitchTo(events->estate->es_query_cxt);
+
+	if (events->stage == NULL)
+		events->stage = make_stage(events->target->ri_RelationDesc);
+	listener->relay = find_relay(events->target, listener->trigger);
+	listener->rows = sw_spool_create(
+		listener->trigger, command,
+		command == CMD_UPDATE ? ExecGetAllUpdatedCols(events->target, events->estate) : NULL);
+	listener->name = sw_spool_name(listener->rows);
+	MemoryContextSwitchTo(caller);
+}
+
+static const Command *
+find_command(const SwEvents *events, CmdType type)
+{
+	ListCell *cell;
+
+	foreach(cell, events->commands)
+	{
+		if (((const Command *) lfirst(cell))->type == type)
+			return lfirst(cell);
+	}
+	elog(ERROR, "a write did not announce command %d", type);
+}
+
+void
+sw_events_add(SwEvents *events, CmdType type, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	const Command *command = find_command(events, type);
+	HeapTuple old_tuple = NULL;
+	HeapTuple new_tuple = NULL;
+	ListCell *cell;
+
+	if (command->transitions != NULL)
+		add_transition(events, command, old_row, new_row);
+	foreach(cell, command->listeners)
+	{
+		Listener *listener = lfirst(cell);
+		bool fires = concerns(events, listener, old_row, new_row);
+
+		if (!fires && listener->trigger->tgoldtable == NULL &&
+			listener->trigger->tgnewtable == NULL)
+			continue;
+		if (old_tuple == NULL && new_tuple == NULL)
+		{
+			old_tuple = flat_tuple(events, old_row);
+			new_tuple = flat_tuple(events, new_row);
+		}
+		if (listener->rows == NULL)
+			start_listening(events, listener, type);
+		sw_spool_add(listener->rows, old_tuple, new_tuple, fires);
+		if (listener->set == NULL ? fires : listener->rows->count == 1 && !listener->fires_last)
+			queue_event(events, listener);
+	}
+}
+
+static void
+end_listening(SwEvents *events, const Command *command)
+{
+	ListCell *cell;
+
+	foreach(cell, command->listeners)
+	{
+		const Listener *listener = lfirst(cell);
+
+		if (listener->rows == NULL)
+			continue;
+		if (listener->fires_last)
+			queue_event(events, listener);
+		sw_spool_close(listener->rows);
+	}
+}
+
+static void
+queue_after_statement(const SwEvents *events, const Command *command)
+{
+	if (command->type == CMD_INSERT)
+		ExecASInsertTriggers(events->estate, events->target, command->transitions);
+	else if (command->type == CMD_UPDATE)
+		ExecASUpdateTriggers(events->estate, events->target, command->transitions);
+	else
+		ExecASDeleteTriggers(events->estate, events->target, command->transitions);
+}
+
+void
+sw_events_end(SwEvents *events)
+{
+	ListCell *cell;
+
+	if (events == NULL)
+		return;
+	foreach(cell, events->commands)
+		end_listening(events, lfirst(cell));
+	for (int i = list_length(events->commands) - 1; i >= 0; i--)
+		queue_after_statement(events, list_nth(events->commands, i));
+	if (events->stage != NULL)
+		FreeExecutorState(events->stage->estate);
+}

@@ -1,0 +1,63 @@
+/*
+ * Which triggers a write to a distributed table fires, and triggers of ours that take a statement's
+ * rows as one set.
+ *
+ * A set trigger is an AFTER .. FOR EACH ROW row of pg_trigger on the table, whose function is never
+ * called there. It is enabled, deferred and dropped like any other. It fires once for each kind of
+ * change that a statement made, in the place of its first row. If a row trigger sorts before it by
+ * name, it fires after them all.
+ */
+#ifndef SW_SET_TRIGGER_H
+#define SW_SET_TRIGGER_H
+
+#include "executor/tuptable.h"
+#include "utils/relcache.h"
+#include "utils/reltrigger.h"
+
+typedef struct SwEventRows SwEventRows; /* see events.h */
+
+typedef struct SwSetTrigger
+{
+	bool (*claims)(const Trigger *trigger);
+
+	/*
+	 * May such a write concern the trigger? If none does, the write can bypass the coordinator.
+	 * Plans keep the answer until the table's relcache entry is invalidated. "changed" has the
+	 * plain attribute numbers of all that an UPDATE can change, by BEFORE triggers and generation
+	 * too.
+	 */
+	bool (*needs_rows)(Relation relation, const Trigger *trigger, CmdType command,
+					   const Bitmapset *changed);
+
+	/* Optional: does this row concern it? An insert has no old row, a delete no new one. */
+	bool (*needs_row)(Relation relation, const Trigger *trigger, TupleTableSlot *old_row,
+					  TupleTableSlot *new_row);
+
+	/* There is at least one row, and all are on the workers. One that moved counts as updated. */
+	void (*fire)(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *rows);
+} SwSetTrigger;
+
+/* At start-up. */
+extern void sw_trigger_register(const SwSetTrigger *methods);
+
+/* NULL for an ordinary trigger. */
+extern const SwSetTrigger *sw_trigger_set_methods(const Trigger *trigger);
+
+/*
+ * Can such a write fire the trigger, whatever its WHEN says? "assigned" has the plain attribute
+ * numbers that an UPDATE sets.
+ */
+extern bool sw_trigger_applies(Relation relation, const Trigger *trigger, CmdType command,
+							   const Bitmapset *assigned);
+extern bool sw_trigger_any_applies(Relation relation, CmdType command, const Bitmapset *assigned);
+extern bool sw_trigger_any_applies_before_row(Relation relation, CmdType command,
+											  const Bitmapset *assigned);
+
+/* The trigger that this one relays (see events.h), or InvalidOid. */
+#define SW_RELAY_NAME "shardwright_relay"
+extern Oid sw_trigger_relayed_by(const Trigger *trigger);
+
+/* The columns that a target list sets. */
+extern Bitmapset *sw_trigger_assigned_by(const List *target_list);
+
+#endif

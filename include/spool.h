@@ -1,0 +1,56 @@
+/*
+ * The rows that one write has for one AFTER ROW trigger. Private to fdw/triggers/.
+ */
+#ifndef SW_SPOOL_H
+#define SW_SPOOL_H
+
+#include "lib/ilist.h"
+#include "lib/stringinfo.h"
+#include "utils/tuplestore.h"
+
+#include "events.h"
+
+struct SwEventRows
+{
+	uint64 id;
+	dlist_node in_transaction;
+	CmdType command;
+	Bitmapset *updated_columns;
+	bool deferrable;
+	SubTransactionId made_in;
+	SubTransactionId read_in; /* invalid until the first event fires */
+
+	List *chunks;
+	StringInfoData filling;
+	int64 count; /* of the rows that fire the trigger */
+
+	int next_chunk;
+	StringInfoData reading;
+	char *loaded; /* what "reading" points to, if that came from the file */
+	int64 position;
+
+	/* Whoever reads provides heap tuple slots, and the transition tables. */
+	HeapTupleData tuples[2];
+	TupleTableSlot *old_row;
+	TupleTableSlot *new_row;
+	Tuplestorestate *old_table;
+	Tuplestorestate *new_table;
+};
+
+/* A row that does not fire the trigger is there for its transition tables. */
+extern SwEventRows *sw_spool_create(const Trigger *trigger, CmdType command,
+									const Bitmapset *updated_columns);
+extern void sw_spool_add(SwEventRows *rows, HeapTuple old_row, HeapTuple new_row, bool fires);
+extern void sw_spool_close(SwEventRows *rows);
+
+/* Core's events have no argument but their updated columns, so the name is spelt in those. */
+extern Bitmapset *sw_spool_name(const SwEventRows *rows);
+extern SwEventRows *sw_spool_find(const Bitmapset *name);
+
+/* Puts the next row in the slots, whether it fires the trigger or not. */
+extern bool sw_spool_read(SwEventRows *rows, bool *fires);
+
+/* Call when all of the events have fired. */
+extern void sw_spool_release(SwEventRows *rows);
+
+#endif
