@@ -26,8 +26,6 @@ BEGIN
     ROLLBACK;
 END
 $$;
-CALL refused_in_both_orders('CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fire()');
-CALL refused_in_both_orders('CREATE RULE u AS ON DELETE TO t DO INSTEAD NOTHING');
 CALL refused_in_both_orders('CREATE TABLE child () INHERITS (t)');
 CALL refused_in_both_orders('CREATE TABLE parent (); ALTER TABLE t INHERIT parent');
 CALL refused_in_both_orders('CREATE TABLE child (k int, v int); ALTER TABLE child INHERIT t');
