@@ -39,6 +39,10 @@ extern Datum sw_codec_decode(SwCodec *codec, const char *data, int length);
 /* A receive function for any array or row, whose second argument is that type itself. */
 extern Datum sw_codec_receive_nested(PG_FUNCTION_ARGS);
 
+/* These return false, and do nothing, for a value that needs the send or receive function. */
+extern bool sw_codec_encode_numeric(Datum value, StringInfo out);
+extern bool sw_codec_decode_numeric(const char *wire, Size length, Datum *value);
+
 extern void sw_params_init(SwParams *params, int count);
 extern void sw_params_set(SwParams *params, int index, Oid type, Datum value, bool isnull);
 

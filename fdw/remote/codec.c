@@ -157,6 +157,9 @@ append_text(SwCodec *codec, Datum value, StringInfo out)
 void
 sw_codec_encode(SwCodec *codec, Datum value, StringInfo out)
 {
+	if (codec->type == NUMERICOID && codec->form == SW_WIRE_SEND &&
+		sw_codec_encode_numeric(value, out))
+		return;
 	if (codec->form == SW_WIRE_BYTES || codec->type == XMLOID)
 		append_contents(out, value);
 	else if (codec->form == SW_WIRE_SEND)
@@ -240,11 +243,17 @@ sw_codec_decode(SwCodec *codec, const char *data, int length)
 	if (codec->form == SW_WIRE_TEXT)
 		return decode_text(codec, data);
 
+	Datum value;
+
+	if (codec->type == NUMERICOID && sw_codec_decode_numeric(data, length, &value))
+		return value;
+
 	StringInfoData message = {
 		.data = unconstify(char *, data), .len = length, .maxlen = length + 1};
 	FmgrInfo *receive = decoder(codec); /* sets io_param */
-	Datum value = call_in_database_encoding(receive, PointerGetDatum(&message),
-											ObjectIdGetDatum(codec->io_param), Int32GetDatum(-1));
+
+	value = call_in_database_encoding(receive, PointerGetDatum(&message),
+									  ObjectIdGetDatum(codec->io_param), Int32GetDatum(-1));
 
 	if (unlikely(message.cursor != length))
 		report_mismatch(codec);
