@@ -1,8 +1,5 @@
 /*
  * Turns a remote query into tasks, and runs them.
- *
- * A task names its shard if it has only one, which spares the worker pruning and locking the rest.
- * Otherwise it names the worker's parent, and the query's own conditions pick the shards there.
  */
 #include "postgres.h"
 
@@ -87,10 +84,11 @@ add_shard(SwDispatch *dispatch, int shard)
 		{
 			dispatch->tasks[i].shard = SW_SEVERAL_SHARDS;
 			dispatch->tasks[i].shard_count++;
+			dispatch->tasks[i].shards |= sw_shard_bit(shard);
 			return;
 		}
 	}
-	dispatch->tasks[dispatch->task_count++] = (SwTask){node_id, shard, 1};
+	dispatch->tasks[dispatch->task_count++] = (SwTask){node_id, shard, 1, sw_shard_bit(shard)};
 }
 
 static int
@@ -219,31 +217,6 @@ sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags)
 		sw_snapshot_expect(
 			dispatch->snapshot, dispatch->tasks[i].node_id, intent_of(&dispatch->query),
 			!(dispatch->query.flags & SW_QUERY_ALONE) || (eflags & EXEC_FLAG_REWIND) != 0);
-}
-
-char *
-sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template, const SwTask *task)
-{
-	const SwRemoteQuery *query = &dispatch->query;
-	StringInfoData sql;
-	ListCell *cell;
-
-	initStringInfo(&sql);
-	foreach(cell, template->gaps)
-	{
-		const SwTable *table = dispatch->tables[lfirst_int(cell)];
-		int shard =
-			query->fixed_shards ? list_nth_int(query->fixed_shards, lfirst_int(cell)) : task->shard;
-		const SwRemoteName *name = table->kind == SW_TABLE_REFERENCE || shard == SW_SEVERAL_SHARDS
-									   ? &table->remote
-									   : &table->shards[shard].remote;
-
-		appendStringInfoString(&sql,
-							   strVal(list_nth(template->pieces, foreach_current_index(cell))));
-		appendStringInfoString(&sql, sw_catalog_quoted_name(task->node_id, name));
-	}
-	appendStringInfoString(&sql, strVal(llast(template->pieces)));
-	return sql.data;
 }
 
 /* Returns false if some value is not known. */

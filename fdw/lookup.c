@@ -261,7 +261,7 @@ static Inquiry
 inquire(SwLookups *lookups, int node_id)
 {
 	SwDispatch *dispatch = lookups->dispatch;
-	SwTask task = {.node_id = node_id, .shard = SW_SEVERAL_SHARDS};
+	SwTask task = {.node_id = node_id, .shard = SW_SEVERAL_SHARDS, .shards = ~(SwShardSet) 0};
 	Inquiry inquiry = {0};
 	ListCell *cell;
 

@@ -15,6 +15,7 @@ extern void sw_deparse_init(void);
 
 /* The range table entries of the tables that a query names, at any depth, in SwTemplate's order. */
 extern List *sw_deparse_tables(Query *query);
+extern bool sw_deparse_has_distributed_table(Query *query);
 
 /* The query must have been through sw_parameterize. It is not changed. */
 extern SwTemplate sw_deparse(Query *query);
@@ -23,10 +24,14 @@ extern SwTemplate sw_deparse(Query *query);
 extern SwTemplate sw_deparse_cached(Query *query);
 
 extern Query *sw_deparse_make_select(void);
+extern RangeTblEntry *sw_deparse_make_unused_range(void);
 extern TargetEntry *sw_deparse_add_output(Query *query, Expr *expr, bool junk);
 
 /* Names the subquery's outputs, and adds it to the range table but not to FROM. */
 extern RangeTblRef *sw_deparse_add_subquery(Query *query, Query *subquery);
+
+/* Asks for SW_GAP_PER_SHARD gaps round a subquery, with a field that only WITH queries use. */
+#define sw_deparse_per_shard(range) ((range)->self_reference)
 
 /* Has the worker tell the coordinator when it has taken the query's snapshot. */
 extern void sw_deparse_add_signal(Query *query);

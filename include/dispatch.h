@@ -18,6 +18,7 @@ typedef struct SwTask
 	int node_id;
 	int shard; /* the index of its one shard, or SW_SEVERAL_SHARDS */
 	int shard_count;
+	SwShardSet shards;
 	SwTraffic *traffic; /* NULL unless the statement is being measured */
 } SwTask;
 
@@ -65,6 +66,8 @@ extern void sw_dispatch_stop(SwDispatch *dispatch);
  * SwPruneValue. */
 extern bool sw_dispatch_value(int position, Datum *datum, bool *isnull, void *dispatch);
 extern void sw_dispatch_choose_tasks(SwDispatch *dispatch);
+
+/* task_sql.c: also tells workers how to plan the SQL, so send it before any other. */
 extern char *sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template,
 							 const SwTask *task);
 

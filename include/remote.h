@@ -108,6 +108,9 @@ extern void sw_remote_mark_transit(int node_id);
 extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent,
 								  const SwCommand *command);
 
+/* From now on, may workers join and group their shards one at a time? */
+extern void sw_remote_plan_by_shard(bool wanted);
+
 /* Has this transaction written on a worker, other than by a command that committed at once? */
 extern bool sw_remote_has_open_writes(void);
 

@@ -14,10 +14,14 @@
 #define SW_LOOKAHEAD_NODE_NAME "Shardwright Lookahead"
 #define SW_COMBINE_NODE_NAME "Shardwright Combine"
 
+/* Between these two gaps stands a subquery that is best run once for each shard. */
+#define SW_GAP_PER_SHARD_START (-1)
+#define SW_GAP_PER_SHARD_END (-2)
+
 typedef struct SwTemplate
 {
 	List *pieces; /* Strings: the text before, between and after the gaps */
-	List *gaps;	  /* for each gap, a position in relids */
+	List *gaps;	  /* for each gap, a position in relids or a SW_GAP value */
 	List *relids;
 } SwTemplate;
 

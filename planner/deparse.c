@@ -19,6 +19,16 @@
 #include "deparse.h"
 #include "ship.h"
 
+#define PER_SHARD_ALIAS "per_shard"
+
+/* A stretch of the text that becomes a gap. */
+typedef struct Cut
+{
+	const char *start;
+	const char *end;
+	int gap;
+} Cut;
+
 static bool
 find_tables(Node *node, List **tables)
 {
@@ -53,26 +63,46 @@ sw_deparse_tables(Query *query)
 	return tables;
 }
 
+bool
+sw_deparse_has_distributed_table(Query *query)
+{
+	List *tables = sw_deparse_tables(query);
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		if (sw_catalog_distributed_table(lfirst_node(RangeTblEntry, cell)->relid) != NULL)
+			return true;
+	}
+	return false;
+}
+
 static bool
-alias_other_ranges(Node *node, void *context)
+alias_other_ranges(Node *node, int *per_shard_count)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, alias_other_ranges, NULL,
+		return query_tree_walker((Query *) node, alias_other_ranges, per_shard_count,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
 
 	/* No column prints with the alias of a USING list, and it could be that of a table. */
 	if (IsA(node, JoinExpr))
 		((JoinExpr *) node)->join_using_alias = NULL;
 	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, alias_other_ranges, NULL);
+		return expression_tree_walker(node, alias_other_ranges, per_shard_count);
 
 	RangeTblEntry *range = (RangeTblEntry *) node;
 
 	/* A reference to a WITH query looks like a table, so its alias must not. */
 	if (range->rtekind == RTE_CTE)
 		range->alias = makeAlias("w", range->eref->colnames);
+
+	if (range->rtekind == RTE_SUBQUERY && sw_deparse_per_shard(range))
+	{
+		range->alias = makeAlias(PER_SHARD_ALIAS, NIL);
+		(*per_shard_count)++;
+	}
 
 	/* What the rewriter made of a view has no alias, and needs one. */
 	if (range->rtekind == RTE_SUBQUERY && range->alias == NULL)
@@ -107,7 +137,7 @@ settle_rule_references(Node *node, List *levels)
 }
 
 static List *
-normalize(Query *query)
+normalize(Query *query, int *per_shard_count)
 {
 	List *tables = sw_deparse_tables(query);
 	List *relids = NIL;
@@ -121,7 +151,7 @@ normalize(Query *query)
 		range->inh = true;
 		relids = lappend_oid(relids, range->relid);
 	}
-	(void) alias_other_ranges((Node *) query, NULL);
+	(void) alias_other_ranges((Node *) query, per_shard_count);
 	(void) query_tree_walker(query, settle_rule_references, list_make1(query),
 							 QTW_IGNORE_JOINALIASES);
 	sw_compat_rename_returned_rows(query, SW_TABLE_ALIAS[0]);
@@ -132,13 +162,7 @@ normalize(Query *query)
 
 	/* With a single entry, columns print unqualified, and an output name could shadow them. */
 	if (list_length(query->rtable) == 1)
-	{
-		RangeTblEntry *unused = makeNode(RangeTblEntry);
-
-		unused->rtekind = RTE_RESULT;
-		unused->eref = makeAlias("unused", NIL);
-		query->rtable = lappend(query->rtable, unused);
-	}
+		query->rtable = lappend(query->rtable, sw_deparse_make_unused_range());
 	return relids;
 }
 
@@ -155,12 +179,6 @@ find_names(Node *node, List **names)
 	if (name->alias != NULL && name->alias->aliasname[0] == SW_TABLE_ALIAS[0])
 		*names = lappend(*names, name);
 	return false;
-}
-
-static int
-compare_locations(const ListCell *left, const ListCell *right)
-{
-	return lfirst_node(RangeVar, left)->location - lfirst_node(RangeVar, right)->location;
 }
 
 /* A printed name, qualified or not, has no space outside quotes, and its alias follows one. */
@@ -240,11 +258,51 @@ parse_safely(char **sql)
 	return linitial_node(RawStmt, raw_parser(*sql, RAW_PARSE_DEFAULT))->stmt;
 }
 
+static List *
+add_cut(List *cuts, const char *start, const char *end, int gap)
+{
+	Cut *cut = palloc(sizeof(Cut));
+
+	*cut = (Cut){start, end, gap};
+	return lappend(cuts, cut);
+}
+
+static int
+compare_cuts(const ListCell *left, const ListCell *right)
+{
+	return (int) (((const Cut *) lfirst(left))->start - ((const Cut *) lfirst(right))->start);
+}
+
+/* The parser does not say where a subquery stands, so parentheses are matched here. */
+static List *
+cut_round_per_shard_subqueries(const char *sql)
+{
+	List *open = NIL;
+	List *cuts = NIL;
+
+	for (const char *c = sql; *c != '\0'; c++)
+	{
+		if (*c == '\'' || *c == '"')
+			c = strchr(c + 1, *c);
+		else if (*c == '(')
+			open = lappend(open, unconstify(char *, c + 1));
+		else if (*c == ')')
+		{
+			if (strncmp(c + 1, " " PER_SHARD_ALIAS, sizeof(PER_SHARD_ALIAS)) == 0)
+				cuts = add_cut(add_cut(cuts, llast(open), llast(open), SW_GAP_PER_SHARD_START), c,
+							   c, SW_GAP_PER_SHARD_END);
+			open = list_delete_last(open);
+		}
+	}
+	return cuts;
+}
+
 SwTemplate
 sw_deparse(Query *query)
 {
 	Query *copy = copyObject(query);
-	SwTemplate template = {.relids = normalize(copy)};
+	int per_shard_count = 0;
+	SwTemplate template = {.relids = normalize(copy, &per_shard_count)};
 	SwPrintState print;
 	List *names = NIL;
 	ListCell *cell;
@@ -256,18 +314,27 @@ sw_deparse(Query *query)
 	(void) find_names(parse_safely(&sql), &names);
 	sw_ship_print_end(&print);
 
+	List *cuts = per_shard_count > 0 ? cut_round_per_shard_subqueries(sql) : NIL;
 	const char *rest = sql;
 
-	list_sort(names, compare_locations);
+	/* The user has chosen that alias too. The query is as right without these gaps. */
+	if (list_length(cuts) != 2 * per_shard_count)
+		cuts = NIL;
 	foreach(cell, names)
 	{
-		RangeVar *name = lfirst(cell);
-		const char *start = sql + name->location;
+		const RangeVar *name = lfirst(cell);
 
-		template.pieces = lappend(template.pieces, makeString(pnstrdup(rest, start - rest)));
-		template.gaps =
-			lappend_int(template.gaps, (int) strtol(name->alias->aliasname + 1, NULL, 10));
-		rest = skip_name(start);
+		cuts = add_cut(cuts, sql + name->location, skip_name(sql + name->location),
+					   (int) strtol(name->alias->aliasname + 1, NULL, 10));
+	}
+	list_sort(cuts, compare_cuts);
+	foreach(cell, cuts)
+	{
+		const Cut *cut = lfirst(cell);
+
+		template.pieces = lappend(template.pieces, makeString(pnstrdup(rest, cut->start - rest)));
+		template.gaps = lappend_int(template.gaps, cut->gap);
+		rest = cut->end;
 	}
 	template.pieces = lappend(template.pieces, makeString(pstrdup(rest)));
 	return template;

@@ -22,6 +22,16 @@ sw_deparse_make_select(void)
 	return query;
 }
 
+RangeTblEntry *
+sw_deparse_make_unused_range(void)
+{
+	RangeTblEntry *range = makeNode(RangeTblEntry);
+
+	range->rtekind = RTE_RESULT;
+	range->eref = makeAlias("unused", NIL);
+	return range;
+}
+
 TargetEntry *
 sw_deparse_add_output(Query *query, Expr *expr, bool junk)
 {

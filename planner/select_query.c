@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "correlated.h"
 #include "deparse.h"
 #include "fragment.h"
 #include "lookahead_plan.h"
@@ -158,6 +159,10 @@ add_subquery(Level *level, const SwFragment *fragment)
 
 	RangeTblRef *reference = sw_deparse_add_subquery(level->query, subquery);
 
+	/* Else a worker merges its shards to sort them, and costs each lookup as one in all of them. */
+	sw_deparse_per_shard(rt_fetch(reference->rtindex, level->query->rtable)) =
+		fragment->subquery == NULL &&
+		(subquery->hasWindowFuncs || sw_correlated_runs_per_row(subquery));
 	level->indexes[rel->relid] = reference->rtindex;
 	return (Node *) reference;
 }

@@ -17,6 +17,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "correlated.h"
 #include "deparse.h"
 #include "fragment.h"
 #include "parameterize.h"
@@ -32,20 +33,6 @@ typedef struct Shardwise
 } Shardwise;
 
 static bool analyze(Query *query, Shardwise *result);
-
-static bool
-has_distributed_table(Query *query)
-{
-	List *tables = sw_deparse_tables(query);
-	ListCell *cell;
-
-	foreach(cell, tables)
-	{
-		if (sw_catalog_distributed_table(lfirst_node(RangeTblEntry, cell)->relid) != NULL)
-			return true;
-	}
-	return false;
-}
 
 /* Finds references to outside the query, row locks, and picks that replicas could each make
  * differently. */
@@ -67,7 +54,8 @@ is_not_self_contained(Node *node, int *depth)
 	Query *query = (Query *) node;
 	int inner = *depth + 1;
 
-	if (query->rowMarks != NIL || (sw_pin_picks_rows(query) && !has_distributed_table(query)))
+	if (query->rowMarks != NIL ||
+		(sw_pin_picks_rows(query) && !sw_deparse_has_distributed_table(query)))
 		return true;
 	return query_tree_walker(query, is_not_self_contained, &inner, QTW_EXAMINE_RTES_BEFORE);
 }
@@ -284,6 +272,28 @@ shows_input_order(Query *query)
 	return query->sortClause == NIL || query->hasWindowFuncs || query->hasDistinctOn;
 }
 
+static bool
+shows_subquery_order(Query *query)
+{
+	if (!shows_input_order(query))
+		return false;
+
+	return rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex, query->rtable)
+			   ->rtekind != RTE_RELATION;
+}
+
+/* Workers can run its FROM and WHERE clauses as written, even if they cannot run the rest. */
+static bool
+fence_from_clause(Query *query)
+{
+	Query *outer = sw_correlated_separate_from(query);
+
+	if (outer == NULL || !fence_in(linitial_node(RangeTblEntry, outer->rtable)->subquery))
+		return false;
+	*query = *outer;
+	return true;
+}
+
 static void
 fence_subqueries(Query *query)
 {
@@ -291,7 +301,8 @@ fence_subqueries(Query *query)
 
 	check_stack_depth();
 	if (query->rowMarks != NIL ||
-		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
+		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT) ||
+		(!shows_subquery_order(query) && fence_from_clause(query)))
 		return;
 	foreach(cell, query->rtable)
 	{

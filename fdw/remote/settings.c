@@ -31,6 +31,7 @@ static const char *const mirrored[] = {
 
 static uint64 version = 1;
 static char *statement = NULL; /* sets this version's values; NULL until it is needed */
+static bool plans_by_shard = true;
 
 static void
 changed(void)
@@ -39,6 +40,14 @@ changed(void)
 	if (statement != NULL)
 		pfree(statement);
 	statement = NULL;
+}
+
+void
+sw_remote_plan_by_shard(bool wanted)
+{
+	if (wanted != plans_by_shard)
+		changed();
+	plans_by_shard = wanted;
 }
 
 static void
@@ -88,9 +97,12 @@ build_statement(void)
 	StringInfoData sql;
 
 	initStringInfo(&sql);
+	appendStringInfo(&sql,
+					 "SELECT pg_catalog.set_config('enable_partitionwise_join', '%d', false), "
+					 "pg_catalog.set_config('enable_partitionwise_aggregate', '%d', false)",
+					 plans_by_shard, plans_by_shard);
 	for (size_t i = 0; i < lengthof(mirrored); i++)
-		appendStringInfo(&sql, "%s pg_catalog.set_config('%s', %s, false)", i == 0 ? "SELECT" : ",",
-						 mirrored[i],
+		appendStringInfo(&sql, ", pg_catalog.set_config('%s', %s, false)", mirrored[i],
 						 quote_literal_cstr(GetConfigOption(mirrored[i], false, false)));
 	return MemoryContextStrdup(sw_remote_memory, sql.data);
 }

@@ -41,6 +41,8 @@ CALL sends('SELECT count(*) FROM (SELECT customer, rank() OVER (PARTITION BY cus
 CALL sends('SELECT DISTINCT ON (customer) id FROM purchase ORDER BY customer, at LIMIT 3', '{2}', '{32}', 'DISTINCT ON.*LIMIT');
 CALL sends('SELECT id FROM customer EXCEPT SELECT customer FROM purchase', '{2}', '{32}', 'EXCEPT');
 CALL sends('SELECT (SELECT max(at) FROM purchase WHERE customer = c.id) FROM customer c', '{2}', '{32}', 'max.*customer t');
+CALL sends('SELECT status, count(*) FROM purchase p WHERE id = (SELECT max(id) FROM purchase WHERE customer = p.customer)
+    GROUP BY 1', '{2}', '{32}', 'count.*shardwright_\d+.purchase.*UNION ALL.*GROUP BY');
 -- A small side goes to the workers, or its keys do
 CALL sends('SELECT count(*) FROM purchase p JOIN note n ON n.customer = p.id', '{2}', '{32}', 'count.*unnest');
 CALL sends('SELECT * FROM note n LEFT JOIN purchase p ON n.customer = p.id', '{2}', '{32}', 'EXISTS.*unnest');

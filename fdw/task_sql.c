@@ -1,0 +1,97 @@
+/*
+ * Fills a template's gaps with the names that one task needs.
+ *
+ * A task names its shard if it has only one, which spares the worker pruning and locking the rest.
+ * Otherwise it names the worker's parent, and the query's own conditions pick the shards there.
+ */
+#include "postgres.h"
+
+#include "dispatch.h"
+
+/* A worker plans each shard apart in a fraction of a millisecond, but not hundreds of them. */
+#define MAX_SHARDS_PLANNED_APART 64
+
+typedef struct Filling
+{
+	const SwDispatch *dispatch;
+	const SwTemplate *template;
+	const SwTask *task;
+	StringInfoData sql;
+} Filling;
+
+static bool
+has_few_shards_a_worker(const SwTable *table)
+{
+	return table->shard_count <= MAX_SHARDS_PLANNED_APART * list_length(table->node_ids);
+}
+
+static void
+append_name(Filling *filling, int position, int shard)
+{
+	const SwTable *table = filling->dispatch->tables[position];
+	const List *fixed_shards = filling->dispatch->query.fixed_shards;
+
+	if (fixed_shards != NIL)
+		shard = list_nth_int(fixed_shards, position);
+
+	const SwRemoteName *name = table->kind == SW_TABLE_REFERENCE || shard == SW_SEVERAL_SHARDS
+								   ? &table->remote
+								   : &table->shards[shard].remote;
+
+	appendStringInfoString(&filling->sql, sw_catalog_quoted_name(filling->task->node_id, name));
+}
+
+/* Appends pieces from the first on, as far as a gap that is no table's. Returns the last piece. */
+static int
+append_stretch(Filling *filling, int first, int shard)
+{
+	const SwTemplate *template = filling->template;
+
+	for (int piece = first;; piece++)
+	{
+		appendStringInfoString(&filling->sql, strVal(list_nth(template->pieces, piece)));
+		if (piece == list_length(template->gaps) || list_nth_int(template->gaps, piece) < 0)
+			return piece;
+		append_name(filling, list_nth_int(template->gaps, piece), shard);
+	}
+}
+
+static int
+append_for_each_shard(Filling *filling, int first)
+{
+	const SwTable *table = filling->dispatch->spread;
+	int last = -1;
+
+	for (int shard = 0; shard < table->shard_count; shard++)
+	{
+		if (table->shards[shard].node_id != filling->task->node_id ||
+			!(filling->task->shards & sw_shard_bit(shard)))
+			continue;
+		appendStringInfoString(&filling->sql, last < 0 ? "(" : " UNION ALL (");
+		last = append_stretch(filling, first, shard);
+		appendStringInfoChar(&filling->sql, ')');
+	}
+	return last;
+}
+
+char *
+sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template, const SwTask *task)
+{
+	Filling filling = {dispatch, template, task};
+	bool apart = task->shard == SW_SEVERAL_SHARDS && has_few_shards_a_worker(dispatch->spread);
+
+	if (task->shard == SW_SEVERAL_SHARDS)
+		sw_remote_plan_by_shard(apart);
+	initStringInfo(&filling.sql);
+
+	int last = append_stretch(&filling, 0, task->shard);
+
+	while (last < list_length(template->gaps))
+	{
+		if (apart && list_nth_int(template->gaps, last) == SW_GAP_PER_SHARD_START)
+			last = append_for_each_shard(&filling, last + 1);
+		else
+			last = append_stretch(&filling, last + 1, task->shard);
+	}
+	return filling.sql.data;
+}
