@@ -75,22 +75,27 @@ measure_messages() {
 	[[ $system != shardwright ]] || record "$1" trips "($trips - $trips_before) / 200"
 }
 
-measure_copy() {
-	local file=$scratch/shipments.csv cpu started elapsed
-	[[ -e $file ]] || sql -v rows="$COPY_ROWS" -f "$bench/shipments.sql" >"$file"
+# time_copy WORKLOAD TABLE ROWS
+time_copy() {
+	local file=$scratch/shipments-$3.csv cpu started elapsed
+	[[ -e $file ]] || sql -v rows="$3" -f "$bench/shipments.sql" >"$file"
 	[[ -e $file.answer ]] ||
 		awk -F , '{ sum += $2 } END { printf "%d|%.0f\n", NR, sum }' "$file" >"$file.answer"
 	cpu=$(coordinator_cpu)
 	started=$EPOCHREALTIME
-	sql -c 'COPY shipments FROM STDIN (FORMAT csv)' <"$file"
+	sql -c "COPY $2 FROM STDIN (FORMAT csv)" <"$file"
 	elapsed="($EPOCHREALTIME - $started)"
 	cpu=$(($(coordinator_cpu) - cpu))
-	[[ $(sql -c 'SELECT count(*), sum(part_id) FROM shipments') == "$(<"$file.answer")" ]] ||
+	[[ $(sql -c "SELECT count(*), sum(part_id) FROM $2") == "$(<"$file.answer")" ]] ||
 		die "the table does not match the file"
-	record copy rate "$COPY_ROWS / $elapsed"
-	record copy cpu "$cpu / $COPY_ROWS"
-	sql -c 'TRUNCATE shipments'
+	record "$1" rate "$3 / $elapsed"
+	record "$1" cpu "$cpu / $3"
+	sql -c "TRUNCATE $2"
 	checkpoint
+}
+
+measure_copy() {
+	time_copy copy shipments "$COPY_ROWS"
 }
 
 # plan_time WORKLOAD SHARDS STATEMENT: the planner's own figure, 200 times in one session.

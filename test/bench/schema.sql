@@ -28,7 +28,7 @@ CREATE TABLE events (
 	PRIMARY KEY (tenant_id, event_id)
 );
 
-CREATE TABLE products (product_id int PRIMARY KEY, name text NOT NULL);
+CREATE TABLE products (product_id int PRIMARY KEY, name text NOT NULL, sold int NOT NULL DEFAULT 0);
 
 CREATE TABLE local_accounts (LIKE accounts INCLUDING ALL);
 
