@@ -13,7 +13,8 @@ build_dir = build/$(pg_major)$(SW_VARIANT:%=-%)
 
 SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands
 SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
-FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c)
+FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c) \
+	$(wildcard columnar/*.[ch] columnar/*/*.[ch])
 SCRIPTS = $(wildcard .ci/run demo/run test/assert-server test/cluster test/run test/bench/run test/*/*.sh)
 SUITES = unit sql specs differential fault
 
@@ -25,9 +26,11 @@ MAKEFLAGS += --no-print-directory
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
 all install uninstall:
-	@mkdir -p $(addprefix $(build_dir)/,. $(SOURCE_DIRS))
+	@mkdir -p $(addprefix $(build_dir)/,columnar $(SOURCE_DIRS))
 	@PATH="$(pg_bindir):$$PATH" $(MAKE) -C $(build_dir) -f $(CURDIR)/extension.mk \
 		PG_CONFIG=$(pg_bindir)/pg_config SOURCES='$(SOURCES)' $@
+	@PATH="$(pg_bindir):$$PATH" $(MAKE) -C $(build_dir)/columnar -f $(CURDIR)/columnar/Makefile \
+		PG_CONFIG=$(pg_bindir)/pg_config $@
 
 # Two of these at once would write the same objects.
 install: | $(filter all,$(MAKECMDGOALS))
@@ -84,5 +87,6 @@ lint-tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))
 tidy/%:
 	@echo $(CLANG_TIDY) $*
 	@$(CLANG_TIDY) --quiet $* -- -D_GNU_SOURCE -DUSE_ASSERT_CHECKING -fno-caret-diagnostics \
-		-I. -Iinclude -idirafter test/lib -isystem $(shell $(PG_CONFIG) --includedir-server) \
+		-I. $(if $(findstring columnar,$*),-iquote columnar,-Iinclude) -idirafter test/lib \
+		-isystem $(shell $(PG_CONFIG) --includedir-server) \
 		-isystem $(shell $(PG_CONFIG) --includedir)

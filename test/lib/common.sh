@@ -81,5 +81,5 @@ install_packages() {
 # install_postgresql MAJOR [NAME]...: the server, what building against it takes, and the rest.
 install_postgresql() {
 	install_packages gcc libc6-dev make "postgresql-$1" "postgresql-server-dev-$1" libpq-dev \
-		libicu-dev libkrb5-dev "${@:2}"
+		libicu-dev libkrb5-dev liblz4-dev libzstd-dev "${@:2}"
 }

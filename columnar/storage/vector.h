@@ -1,0 +1,82 @@
+/*
+ * The values of one column or expression for a batch of rows.
+ */
+#ifndef SWC_VECTOR_H
+#define SWC_VECTOR_H
+
+#include "compat.h"
+
+#include "codec/decimal.h"
+
+#define SWC_NO_SCALE (-1)
+
+/* No value is compressed or external. In a null's place is an integer that means nothing. */
+typedef struct SwcVector
+{
+	int64 *values; /* Datums; with a scale, numerics times that power of ten */
+	uint8 *nulls;  /* 1 for a null; NULL if there is none */
+	int scale;
+	bool is_bounded; /* every place, a null's too, is from min to max as a signed integer */
+	int64 min;
+	int64 max;
+	int64 *codes; /* if not NULL, rows with one code have one value, unless they are null */
+	int code_count;
+} SwcVector;
+
+typedef union SwcDecimalBuffer
+{
+	char bytes[SWC_DECIMAL_SIZE];
+	int32 alignment;
+} SwcDecimalBuffer;
+
+/* Its values are not set. */
+extern SwcVector *swc_vector_make(int count);
+extern SwcVector *swc_vector_repeat(Datum value, bool isnull, int count);
+extern void swc_vector_find_bounds(SwcVector *vector, int count);
+
+/* For Datums of that type: sets the bounds of integers, and scales numerics if they all allow. */
+extern void swc_vector_refine(SwcVector *vector, int count, Oid base_type, bool by_value);
+
+/* The value itself, or a copy in CurrentMemoryContext if it was compressed or external. */
+static inline Datum
+swc_plain_datum(Datum value, int length)
+{
+	if (length == -1 && (VARATT_IS_COMPRESSED(DatumGetPointer(value)) ||
+						 VARATT_IS_EXTERNAL(DatumGetPointer(value))))
+		return PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
+	return value;
+}
+
+static inline bool
+swc_decimal_from_datum(Datum numeric, int64 *value, int *scale)
+{
+	Pointer pointer = DatumGetPointer(numeric);
+
+	return swc_decimal_parse(VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer), value, scale);
+}
+
+static inline Datum
+swc_decimal_datum(int128 value, int scale, SwcDecimalBuffer *buffer)
+{
+	SET_VARSIZE(buffer, VARHDRSZ + swc_decimal_format(value, scale, buffer->bytes + VARHDRSZ));
+	return PointerGetDatum(buffer);
+}
+
+static inline bool
+swc_vector_is_null(const SwcVector *vector, int row)
+{
+	return vector->nulls != NULL && vector->nulls[row];
+}
+
+/* A scaled numeric is built in the buffer. */
+static inline Datum
+swc_vector_get(const SwcVector *vector, int row, bool *isnull, SwcDecimalBuffer *buffer)
+{
+	if ((*isnull = swc_vector_is_null(vector, row)))
+		return (Datum) 0;
+	if (vector->scale == SWC_NO_SCALE)
+		return (Datum) vector->values[row];
+	return swc_decimal_datum(vector->values[row], vector->scale, buffer);
+}
+
+#endif
