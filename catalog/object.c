@@ -14,6 +14,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_opclass.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -122,6 +123,14 @@ sw_catalog_on_workers(Oid class_id, Oid object_id)
 	entry = hash_search(entries, &key, HASH_ENTER, NULL);
 	entry->on_workers = on_workers;
 	return on_workers;
+}
+
+bool
+sw_catalog_is_vouched(Oid function)
+{
+	return function >= FirstNormalObjectId &&
+		   sw_catalog_on_workers(ProcedureRelationId, function) &&
+		   sw_store_has_object(ProcedureRelationId, function);
 }
 
 void

@@ -1,5 +1,5 @@
 /*
- * The statements that name a table or type which workers may have to follow.
+ * The statements that name a table which workers may have to follow.
  *
  * Each takes the lock that PostgreSQL would, after the same ownership check, so that the table's
  * kind is settled. A sharded table gets at least ShareRowExclusiveLock: two changes at once would
@@ -11,20 +11,16 @@
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "commands/tablecmds.h"
-#include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "commands.h"
+#include "hierarchy.h"
 #include "shape.h"
 
-static Oid
-table_of(Oid relid)
+Oid
+sw_alter_table_of(Oid relid)
 {
 	char relkind = get_rel_relkind(relid);
 
@@ -33,24 +29,80 @@ table_of(Oid relid)
 	return relid;
 }
 
-/* The table, or the index's table, if it is sharded. A local one keeps "local_lock". */
-static const SwTable *
-lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock)
+const SwTable *
+sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock)
 {
 	Oid relid =
 		RangeVarGetRelidExtended(name, NoLock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
 
-	if (sw_catalog_table(table_of(relid)) != NULL)
+	if (sw_catalog_table(sw_alter_table_of(relid)) != NULL)
 	{
 		sw_lock_nodes(ShareLock);
-		LockRelationOid(table_of(relid), sharded_lock);
+		LockRelationOid(sw_alter_table_of(relid), sharded_lock);
 	}
 	relid = RangeVarGetRelidExtended(name, local_lock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation,
 									 NULL);
-	relid = table_of(relid);
+	relid = sw_alter_table_of(relid);
 	if (sw_catalog_table(relid) != NULL)
 		LockRelationOid(relid, sharded_lock);
 	return sw_catalog_table(relid);
+}
+
+/* Is it one that neither workers nor the partitions need to know of? */
+static bool
+is_coordinator_only(const AlterTableCmd *command, bool is_root)
+{
+	switch (command->subtype)
+	{
+		case AT_ChangeOwner:
+		case AT_SetOptions:
+		case AT_ResetOptions:
+		case AT_DropOids:
+		case AT_EnableRowSecurity:
+		case AT_DisableRowSecurity:
+		case AT_ForceRowSecurity:
+		case AT_NoForceRowSecurity:
+		case AT_ReplicaIdentity:
+		case AT_SetTableSpace:
+			return true;
+
+		/* From a root it would go on into the foreign partitions, which are not the user's. */
+		case AT_SetStatistics:
+			return !is_root;
+		default:
+			return false;
+	}
+}
+
+static bool
+concerns_coordinator_only(const AlterTableStmt *statement)
+{
+	bool is_root = sw_hierarchy_is_partitioned(RangeVarGetRelid(statement->relation, NoLock, true));
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		if (!is_coordinator_only(lfirst_node(AlterTableCmd, cell), is_root))
+			return false;
+	}
+	return true;
+}
+
+static void
+watch_alteration(const SwTable *table, const AlterTableStmt *statement, const char *text)
+{
+	/* Attaching an index can make those above it valid. */
+	if (linitial_node(AlterTableCmd, statement->cmds)->subtype == AT_AttachPartition)
+	{
+		LockRelationOid(sw_hierarchy_top(table->relid), AccessExclusiveLock);
+		(void) sw_change_watch(sw_hierarchy_top(table->relid), false);
+		return;
+	}
+
+	List *watches = sw_change_watch(table->relid, true);
+
+	if (watches != NIL)
+		sw_values_note(watches, statement, text);
 }
 
 void
@@ -58,20 +110,18 @@ sw_alter_table(SwUtility *utility)
 {
 	AlterTableStmt *statement = castNode(AlterTableStmt, utility->planned->utilityStmt);
 	LOCKMODE lock = AlterTableGetLockLevel(statement->cmds);
-	bool coordinator_only = sw_refuse_concerns_coordinator_only(statement);
-	const SwTable *table =
-		lock_table(statement->relation, lock, coordinator_only ? lock : AccessExclusiveLock);
+	bool coordinator_only = concerns_coordinator_only(statement);
+	const SwTable *table = sw_alter_lock_table(statement->relation, lock,
+											   coordinator_only ? lock : AccessExclusiveLock);
 
-	if (table != NULL)
-	{
-		sw_refuse_alter_table(table, statement);
-		if (!coordinator_only)
-			sw_change_watch(table->relid, true);
+	if (table == NULL)
+		sw_alter_watch_named(statement->objtype, statement->relation, NULL);
+	else if (!coordinator_only)
+		watch_alteration(table, statement, utility->text);
 
-		/* The partitions are not the user's children. */
-		if (table->kind == SW_TABLE_DISTRIBUTED)
-			castNode(AlterTableStmt, sw_utility_edit(utility))->relation->inh = !coordinator_only;
-	}
+	/* The foreign partitions are not the user's children. */
+	if (table != NULL && table->kind == SW_TABLE_DISTRIBUTED && !table->is_root)
+		castNode(AlterTableStmt, sw_utility_edit(utility))->relation->inh = !coordinator_only;
 	sw_utility_run(utility);
 }
 
@@ -111,36 +161,27 @@ create_index_on_parent(SwUtility *utility, Oid relid)
 	}
 }
 
+/* PostgreSQL allows none above foreign tables, nor one that lacks a partition key of ours. */
+bool
+sw_alter_index_needs_strip(const IndexStmt *statement, const SwTable *table)
+{
+	return table->kind == SW_TABLE_DISTRIBUTED && statement->unique &&
+		   (table->is_root || table->key == InvalidAttrNumber || !names_key(statement, table));
+}
+
 void
 sw_alter_create_index(SwUtility *utility)
 {
 	IndexStmt *statement = castNode(IndexStmt, utility->planned->utilityStmt);
-	LOCKMODE lock = statement->concurrent ? ShareUpdateExclusiveLock : ShareLock;
 	const SwTable *table =
-		lock_table(statement->relation, lock, statement->concurrent ? lock : ShareRowExclusiveLock);
-
-	if (table == NULL)
-	{
-		sw_utility_run(utility);
-		return;
-	}
-	if (statement->concurrent)
-		sw_refuse(psprintf("cannot create an index concurrently on sharded table \"%s\"",
-						   get_rel_name(table->relid)),
-				  "Leave out CONCURRENTLY.");
-
-	bool has_key = table->key != InvalidAttrNumber;
-
-	if (statement->unique && has_key && !names_key(statement, table))
-		sw_eligible_reject_keyless_index(table, statement->idxname);
-
-	/* PostgreSQL allows no unique index under a partition key that is an expression. */
-	bool strip = table->kind == SW_TABLE_DISTRIBUTED && statement->unique && !has_key;
+		sw_alter_lock_table(statement->relation, ShareLock, ShareRowExclusiveLock);
+	bool strip = table != NULL && sw_alter_index_needs_strip(statement, table);
 
 	if (strip)
 		LockRelationOid(table->relid, AccessExclusiveLock);
-	sw_change_watch(table->relid, strip);
-	if (strip || table->kind == SW_TABLE_REFERENCE)
+	if (table != NULL)
+		(void) sw_change_watch(table->relid, strip);
+	if (table == NULL || strip || table->kind == SW_TABLE_REFERENCE || table->is_root)
 		sw_utility_run(utility);
 	else
 		create_index_on_parent(utility, table->relid);
@@ -156,11 +197,19 @@ sw_alter_rename(SwUtility *utility)
 	{
 		LOCKMODE lock =
 			statement->renameType == OBJECT_INDEX ? ShareUpdateExclusiveLock : AccessExclusiveLock;
-		const SwTable *table = lock_table(statement->relation, lock, AccessExclusiveLock);
+		const SwTable *table = sw_alter_lock_table(statement->relation, lock, AccessExclusiveLock);
 
-		if (table != NULL)
-			sw_change_watch(table->relid, true);
+		if (table != NULL &&
+			(statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE ||
+			 statement->renameType == OBJECT_TABCONSTRAINT))
+			(void) sw_change_watch(table->relid, true);
+		else if (table != NULL)
+			(void) sw_change_watch_only(table->relid, true);
 	}
+	sw_alter_watch_named(statement->renameType, statement->relation,
+						 statement->renameType == OBJECT_SCHEMA
+							 ? (Node *) makeString(statement->subname)
+							 : statement->object);
 	sw_utility_run(utility);
 }
 
@@ -171,11 +220,12 @@ sw_alter_set_schema(SwUtility *utility)
 		castNode(AlterObjectSchemaStmt, utility->planned->utilityStmt);
 	const SwTable *table =
 		statement->relation != NULL
-			? lock_table(statement->relation, AccessExclusiveLock, AccessExclusiveLock)
+			? sw_alter_lock_table(statement->relation, AccessExclusiveLock, AccessExclusiveLock)
 			: NULL;
 
 	if (table != NULL)
-		sw_change_watch(table->relid, false);
+		(void) sw_change_watch_only(table->relid, false);
+	sw_alter_watch_named(statement->objectType, statement->relation, statement->object);
 	sw_utility_run(utility);
 }
 
@@ -196,51 +246,7 @@ sw_alter_sequence(SwUtility *utility)
 	{
 		sw_lock_nodes(ShareLock);
 		LockRelationOid(relid, ShareUpdateExclusiveLock);
-		sw_change_watch(relid, false);
+		(void) sw_change_watch_only(relid, false);
 	}
 	sw_utility_run(utility);
-}
-
-static char *
-print_enum_change(const AlterEnumStmt *statement)
-{
-	char *label = quote_literal_cstr(statement->newVal);
-
-	if (statement->oldVal != NULL)
-		return psprintf("RENAME VALUE %s TO %s", quote_literal_cstr(statement->oldVal), label);
-	if (statement->newValNeighbor == NULL)
-		return psprintf("ADD VALUE IF NOT EXISTS %s", label);
-	return psprintf("ADD VALUE IF NOT EXISTS %s %s %s", label,
-					statement->newValIsAfter ? "AFTER" : "BEFORE",
-					quote_literal_cstr(statement->newValNeighbor));
-}
-
-void
-sw_alter_enum(SwUtility *utility)
-{
-	AlterEnumStmt *statement = castNode(AlterEnumStmt, utility->planned->utilityStmt);
-	Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName));
-	ListCell *cell;
-
-	sw_utility_run(utility);
-	sw_lock_worker_object(TypeRelationId, type);
-	if (!sw_catalog_on_workers(TypeRelationId, type))
-		return;
-	sw_lock_nodes(ShareLock);
-
-	List *scripts = sw_scripts_for(sw_catalog_nodes());
-	SwRemoteName name = sw_types_name(type);
-
-	foreach(cell, scripts)
-	{
-		SwScript *script = lfirst(cell);
-
-		appendStringInfo(&script->sql, "ALTER TYPE %s %s;\n",
-						 sw_catalog_quoted_name(script->node_id, &name),
-						 print_enum_change(statement));
-	}
-	sw_scripts_run(scripts);
-
-	/* Statements that workers have prepared hold labels as text. */
-	sw_catalog_changed(InvalidOid);
 }

@@ -15,10 +15,12 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_attrdef.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/extension.h"
@@ -29,6 +31,7 @@
 #include "utils/syscache.h"
 
 #include "commands.h"
+#include "hierarchy.h"
 #include "shape.h"
 
 /* One utility statement. Its lists are in TopTransactionContext. */
@@ -36,8 +39,9 @@ typedef struct Change
 {
 	struct Change *outer;
 	List *watched;		/* of SwWatch */
+	List *objects;		/* the SwObjectShapes of other things that workers have */
 	List *object_drops; /* scripts, to run after those for the tables */
-	List *doomed;		/* ObjectAddress of what has lost a part, and may not outlive that */
+	List *doomed;		/* tables that have lost a shard, and may not outlive that */
 	bool uninstalling;	/* our catalog is being dropped, and cannot be read */
 } Change;
 
@@ -60,21 +64,43 @@ is_watched(Oid relid)
 	return false;
 }
 
-void
-sw_change_watch(Oid relid, bool strip)
+SwWatch *
+sw_change_watch_only(Oid relid, bool strip)
 {
 	if (is_watched(relid) || sw_catalog_table(relid) == NULL)
-		return;
+		return NULL;
 	sw_lock_nodes(ShareLock);
 
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	SwWatch *watch = sw_follow_begin(relid);
+	const SwTable *table = watch->before->table;
 
 	current->watched = lappend(current->watched, watch);
 	MemoryContextSwitchTo(caller);
-	watch->stripped = strip && watch->before->table->kind == SW_TABLE_DISTRIBUTED;
+	watch->stripped = strip && table->kind == SW_TABLE_DISTRIBUTED && !table->is_root;
 	if (watch->stripped)
 		sw_tree_strip(relid);
+	return watch;
+}
+
+List *
+sw_change_watch(Oid relid, bool strip)
+{
+	List *members =
+		sw_catalog_table(relid) != NULL
+			? sw_hierarchy_members(relid, strip ? AccessExclusiveLock : ShareRowExclusiveLock)
+			: NIL;
+	List *watches = NIL;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		SwWatch *watch = sw_change_watch_only(lfirst_oid(cell), strip);
+
+		if (watch != NULL)
+			watches = lappend(watches, watch);
+	}
+	return watches;
 }
 
 static void
@@ -87,39 +113,53 @@ require_change(Oid class_id, Oid object_id)
 				  "Workers have a copy of it. Use ALTER or DROP.");
 }
 
-static void
-doom(Oid class_id, Oid object_id)
+void
+sw_change_watch_object(Oid class_id, Oid object_id)
 {
+	ListCell *cell;
+
+	/* This waits for a transaction that is putting it on the workers, and makes one wait. */
+	sw_lock_worker_object(class_id, object_id);
+	if (!sw_store_has_object(class_id, object_id))
+		return;
 	require_change(class_id, object_id);
+	foreach(cell, current->objects)
+	{
+		const SwObjectShape *known = lfirst(cell);
+
+		if (known->class_id == class_id && known->id == object_id)
+			return;
+	}
+	sw_lock_nodes(ShareLock);
 
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	ObjectAddress *object = palloc(sizeof(ObjectAddress));
 
-	ObjectAddressSet(*object, class_id, object_id);
-	current->doomed = lappend(current->doomed, object);
+	current->objects = lappend(current->objects, sw_object_shape_of(class_id, object_id));
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-check_doomed(const ObjectAddress *object)
+doom(Oid relid)
 {
-	bool is_type = object->classId == TypeRelationId;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-	if (!SearchSysCacheExists1(is_type ? TYPEOID : RELOID, ObjectIdGetDatum(object->objectId)))
-		return;
-	if (is_type)
-		sw_refuse(psprintf("cannot drop a part of type %s, which workers have",
-						   format_type_be(object->objectId)),
-				  "Drop the whole type first.");
-	sw_refuse(psprintf("cannot drop a shard of table \"%s\"", get_rel_name(object->objectId)),
-			  "Drop the table itself.");
+	current->doomed = list_append_unique_oid(current->doomed, relid);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+check_doomed(Oid relid)
+{
+	if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		sw_refuse(psprintf("cannot drop a shard of table \"%s\"", get_rel_name(relid)),
+				  "Drop the table itself.");
 }
 
 static void
 on_type_part_drop(Oid type)
 {
 	if (sw_store_has_object(TypeRelationId, type))
-		doom(TypeRelationId, type);
+		sw_change_watch_object(TypeRelationId, type);
 }
 
 /* Without our catalog, nothing could decide the commit of what would have to go from the workers.
@@ -149,7 +189,7 @@ on_table_part_drop(Oid relid)
 	{
 		require_change(RelationRelationId, relid);
 		LockRelationOid(relid, AccessExclusiveLock);
-		sw_change_watch(relid, false);
+		(void) sw_change_watch_only(relid, false);
 	}
 }
 
@@ -162,7 +202,7 @@ on_relation_drop(Oid relid, int column)
 	if (OidIsValid(parent))
 	{
 		on_table_part_drop(parent);
-		doom(RelationRelationId, parent);
+		doom(parent);
 	}
 	else if (relkind == RELKIND_COMPOSITE_TYPE && column != 0)
 		on_type_part_drop(get_rel_type_id(relid));
@@ -202,7 +242,7 @@ on_worker_object_drop(Oid class_id, Oid object_id)
 
 	if (current->object_drops == NIL)
 		current->object_drops = sw_scripts_for(sw_catalog_nodes());
-	sw_objects_drop(current->object_drops, class_id, object_id);
+	sw_object_drop(current->object_drops, sw_object_shape_of(class_id, object_id));
 	MemoryContextSwitchTo(caller);
 	sw_store_remove_object(class_id, object_id);
 }
@@ -224,6 +264,8 @@ on_drop(Oid class_id, Oid object_id, int column)
 		case TypeRelationId:
 		case NamespaceRelationId:
 		case ExtensionRelationId:
+		case CollationRelationId:
+		case ProcedureRelationId:
 			on_worker_object_drop(class_id, object_id);
 			break;
 		case ForeignServerRelationId:
@@ -243,6 +285,11 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int colum
 	if (access == OAT_DROP && !sw_tree_is_changing() &&
 		!(current != NULL && current->uninstalling) && sw_catalog_installed())
 		on_drop(class_id, object_id, column);
+
+	/* Until the next command, only a function that is being replaced can be found, as it was. */
+	else if (access == OAT_POST_CREATE && class_id == ProcedureRelationId &&
+			 SearchSysCacheExists1(PROCOID, ObjectIdGetDatum(object_id)) && sw_catalog_installed())
+		sw_change_watch_object(class_id, object_id);
 }
 
 void
@@ -258,24 +305,32 @@ finish(const Change *change)
 	ListCell *cell;
 
 	if (change->uninstalling ||
-		(change->watched == NIL && change->doomed == NIL && change->object_drops == NIL))
+		(change->watched == NIL && change->objects == NIL && change->object_drops == NIL))
 		return;
 	CommandCounterIncrement();
 	foreach(cell, change->doomed)
-		check_doomed(lfirst(cell));
+		check_doomed(lfirst_oid(cell));
 	sw_follow_finish(change->watched);
+	foreach(cell, change->objects)
+	{
+		const SwObjectShape *before = lfirst(cell);
+
+		if (before->class_id != TypeRelationId ||
+			SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(before->id)))
+			sw_alter_follow_object(sw_scripts_for(sw_catalog_nodes()), before);
+	}
 	sw_scripts_run(change->object_drops);
 }
 
 void
-sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility))
+sw_change_call(void (*work)(void *argument), void *argument)
 {
 	Change change = {.outer = current};
 
 	current = &change;
 	PG_TRY();
 	{
-		run(utility);
+		work(argument);
 		finish(&change);
 	}
 	PG_FINALLY();
@@ -283,4 +338,24 @@ sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility))
 		current = change.outer;
 	}
 	PG_END_TRY();
+}
+
+typedef struct Run
+{
+	void (*run)(SwUtility *utility);
+	SwUtility *utility;
+} Run;
+
+static void
+run_statement(void *argument)
+{
+	const Run *call = argument;
+
+	call->run(call->utility);
+}
+
+void
+sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility))
+{
+	sw_change_call(run_statement, &(Run){run, utility});
 }

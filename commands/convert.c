@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "convert.h"
 #include "keys.h"
+#include "partitions.h"
 #include "point.h"
 #include "progress.h"
 #include "replicate.h"
@@ -341,9 +342,6 @@ plan_job(const SwConversion *conversion)
 	job->relid = conversion->relid;
 	job->old = sw_catalog_table(job->relid);
 	job->only_regroups = rows_are_in_place(job);
-	if (job->old == NULL && get_rel_relkind(job->relid) == RELKIND_PARTITIONED_TABLE)
-		sw_refuse(psprintf("cannot distribute partitioned table \"%s\"", get_rel_name(job->relid)),
-				  "Copy its rows to a table without partitions.");
 	if (!conversion->local)
 		sw_eligible_check_table(job->relid, conversion->kind);
 	return job;
@@ -353,14 +351,17 @@ static void
 convert_tables(void *argument)
 {
 	const List *conversions = argument;
+	List *leaves = sw_partitions_expand(conversions);
 	List *jobs = NIL;
 	ListCell *cell;
 
-	foreach(cell, conversions)
+	foreach(cell, leaves)
 		jobs = lappend(jobs, plan_job(lfirst(cell)));
 	foreach(cell, jobs)
 		build(lfirst(cell));
+	sw_partitions_exclude_readers(conversions);
 	swap(jobs);
+	sw_partitions_finish(conversions);
 	foreach(cell, jobs)
 	{
 		const Job *job = lfirst(cell);

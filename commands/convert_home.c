@@ -14,7 +14,6 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_am.h"
 #include "catalog/toasting.h"
 #include "commands/cluster.h"
 #include "commands/defrem.h"
@@ -63,9 +62,10 @@ sw_home_build(const SwTable *table)
 	sw_progress_phase(table->relid, SW_PHASE_CREATING);
 	home->relid = table->relid;
 	home->indexes = RelationGetIndexList(relation);
-	home->twin = make_new_heap(table->relid, relation->rd_rel->reltablespace, HEAP_TABLE_AM_OID,
+	home->twin = make_new_heap(table->relid, relation->rd_rel->reltablespace,
+							   sw_tree_access_method(table->relid),
 							   relation->rd_rel->relpersistence, ExclusiveLock);
-	NewRelationCreateToastTable(home->twin, (Datum) 0);
+	NewRelationCreateToastTable(home->twin, sw_storage_toast_options(table->relid));
 
 	Relation twin = table_open(home->twin, AccessExclusiveLock);
 

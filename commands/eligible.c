@@ -15,16 +15,21 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_opclass.h"
+#include "catalog/pg_partitioned_table.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_subscription_rel.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "commands.h"
 #include "compat.h"
+#include "hierarchy.h"
 #include "shape.h"
 #include "ship.h"
 
@@ -53,19 +58,23 @@ check_storage(Candidate candidate, Relation relation)
 		reject(candidate, "be a system catalog", NULL, "Copy its rows to a table of your own.");
 	if (form->relpersistence == RELPERSISTENCE_TEMP)
 		reject(candidate, "be temporary", NULL, "Use a permanent table.");
-	if (form->relpersistence == RELPERSISTENCE_UNLOGGED)
-		reject(candidate, "be unlogged", "A crash would empty it on some nodes only.",
+	if (form->relpersistence == RELPERSISTENCE_UNLOGGED && candidate.kind == SW_TABLE_REFERENCE)
+		reject(candidate, "be unlogged", "A crash would empty some of its copies only.",
 			   "Use ALTER TABLE .. SET LOGGED first.");
 	if (OidIsValid(form->reloftype))
 		reject(candidate, "be a typed table", NULL, "Use ALTER TABLE .. NOT OF first.");
-	if (form->relkind == RELKIND_RELATION && form->relam != HEAP_TABLE_AM_OID)
-		reject(candidate, "have an access method other than heap", NULL,
+	if (form->relam >= FirstNormalObjectId &&
+		!OidIsValid(sw_catalog_extension_of(AccessMethodRelationId, form->relam)))
+		reject(candidate, "have an access method that belongs to no extension", NULL,
 			   "Use ALTER TABLE .. SET ACCESS METHOD heap first.");
-	if (has_superclass(candidate.relid) ||
+	if ((has_superclass(candidate.relid) && !form->relispartition) ||
 		(form->relkind == RELKIND_RELATION &&
 		 find_inheritance_children(candidate.relid, NoLock) != NIL))
-		reject(candidate, "take part in inheritance or partitioning", NULL,
+		reject(candidate, "take part in inheritance", NULL,
 			   "Detach it from its parent and its children first.");
+	if (candidate.kind == SW_TABLE_REFERENCE &&
+		(form->relispartition || sw_hierarchy_is_partitioned(candidate.relid)))
+		reject(candidate, "take part in partitioning", NULL, "Distribute it instead.");
 }
 
 static void
@@ -84,8 +93,8 @@ check_columns(Candidate candidate, Relation relation)
 		if (refusal != NULL)
 			reject(candidate, feature, refusal, "Give the column another type, such as text.");
 		if (!sw_catalog_on_workers(CollationRelationId, column->attcollation))
-			reject(candidate, feature, "Its collation is not built in.",
-				   "Use one of the collations that initdb created.");
+			reject(candidate, feature, "Its collation is not on the workers.",
+				   "Give the column another collation.");
 		if (column->attgenerated == '\0' || !sw_ship_worker_generates(relation, column->attnum))
 			continue;
 		refusal = sw_ship_stored_refusal(build_column_default(relation, column->attnum));
@@ -175,13 +184,11 @@ check_index(Candidate candidate, Relation index, const SwTable *table)
 	const char *refusal = sw_shape_index_refusal(index);
 	char *name = RelationGetRelationName(index);
 
-	if (!index->rd_index->indisvalid)
-		reject(candidate, psprintf("have invalid index \"%s\"", name), NULL,
-			   "Drop the index, or rebuild it with REINDEX.");
 	if (refusal != NULL)
 		reject(candidate, psprintf("have index \"%s\"", name),
 			   psprintf("Workers cannot keep it: %s.", refusal),
-			   "Index a stored generated column that holds the value.");
+			   "Have an administrator call create_distributed_function(), or index a stored "
+			   "generated column that holds the value.");
 	if (!index->rd_index->indimmediate)
 		reject(candidate, psprintf("have deferrable constraint \"%s\"", name), NULL,
 			   "Declare the constraint NOT DEFERRABLE.");
@@ -237,6 +244,31 @@ sw_eligible_check_table(Oid relid, SwTableKind kind)
 	table_close(relation, NoLock);
 }
 
+static const char *
+partition_key_refusal(Relation root)
+{
+	PartitionKey key = RelationGetPartitionKey(root);
+	HeapTuple row = sw_shape_copy_row(PARTRELID, RelationGetRelid(root));
+	bool isnull;
+	const oidvector *classes = (oidvector *) DatumGetPointer(
+		SysCacheGetAttr(PARTRELID, row, Anum_pg_partitioned_table_partclass, &isnull));
+	Datum expressions =
+		SysCacheGetAttr(PARTRELID, row, Anum_pg_partitioned_table_partexprs, &isnull);
+	const char *refusal =
+		isnull ? NULL : sw_ship_index_refusal(stringToNode(TextDatumGetCString(expressions)));
+
+	if (refusal != NULL)
+		return psprintf("Workers cannot compute it: %s.", refusal);
+	for (int i = 0; refusal == NULL && i < key->partnatts; i++)
+	{
+		if (!sw_catalog_on_workers(OperatorClassRelationId, classes->values[i]))
+			return "Its operator class is not on the workers.";
+		refusal = key->strategy == PARTITION_STRATEGY_HASH ? sw_types_key_refusal(key->parttypid[i])
+														   : sw_types_refusal(key->parttypid[i]);
+	}
+	return refusal;
+}
+
 void
 sw_eligible_check_parts(const SwTable *table)
 {
@@ -246,6 +278,12 @@ sw_eligible_check_parts(const SwTable *table)
 	ListCell *cell;
 
 	check_columns(candidate, relation);
+
+	const char *refusal = table->is_root ? partition_key_refusal(relation) : NULL;
+
+	if (refusal != NULL)
+		reject(candidate, "have this partition key", refusal,
+			   "Partition it by a column of a built-in type.");
 	foreach(cell, index_ids)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);

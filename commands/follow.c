@@ -1,196 +1,71 @@
 /*
- * Bringing the workers and the partition tree into line with a table that a command has changed.
+ * Bringing the workers and the partition trees into line with the tables that a command changed.
  *
- * PostgreSQL ran the command on an empty heap, so what it would have done to existing rows is done
- * here: workers fill new columns and validate what they hold, and the coordinator validates the
- * rest.
+ * PostgreSQL ran the command on empty tables, so what it would have done to existing rows is done
+ * here. Workers change what they hold in place if they can. Otherwise the rows pass through the
+ * coordinator into new shards or replicas.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
-#include "access/xact.h"
-#include "executor/executor.h"
-#include "executor/spi.h"
-#include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
-#include "storage/bufmgr.h"
-#include "utils/builtins.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "commands.h"
+#include "convert.h"
+#include "keys.h"
 #include "move.h"
-#include "shape.h"
-#include "ship.h"
+#include "partitions.h"
+
+/* A watched table that is still there. */
+typedef struct Alteration
+{
+	const SwWatch *watch;
+	const SwTable *table; /* as it was */
+	List *values;		  /* of SwNewValue */
+	SwShape *after;		  /* unless its rows are written anew */
+	bool rewrites;
+} Alteration;
 
 SwWatch *
 sw_follow_begin(Oid relid)
 {
 	SwWatch *watch = palloc0(sizeof(SwWatch));
+	Relation relation = table_open(relid, NoLock);
 
 	watch->before = sw_shape_of(relid);
 	watch->estimate = sw_tree_estimate(relid);
+	watch->old_columns = CreateTupleDescCopyConstr(RelationGetDescr(relation));
+	table_close(relation, NoLock);
 	return watch;
 }
 
-static char *
-print_literal(Oid type, Datum value)
-{
-	SwPrintState printing;
-	Oid output;
-	bool is_varlena;
-
-	getTypeOutputInfo(type, &output, &is_varlena);
-	sw_ship_print_begin(&printing);
-
-	char *literal = quote_literal_cstr(OidOutputFunctionCall(output, value));
-
-	sw_ship_print_end(&printing);
-	return literal;
-}
-
-/* NULL for a null. */
-static char *
-evaluate_to_literal(Expr *expression)
-{
-	EState *estate = CreateExecutorState();
-	bool isnull;
-	Datum value = ExecEvalExprSwitchContext(ExecPrepareExpr(expression, estate),
-											GetPerTupleExprContext(estate), &isnull);
-	char *literal = isnull ? NULL : print_literal(exprType((Node *) expression), value);
-
-	FreeExecutorState(estate);
-	return literal;
-}
-
-/* False if no one value will do for all existing rows. */
-static bool
-compute_fill(Relation relation, SwTableKind kind, SwColumn *column)
-{
-	AttrNumber attnum = (AttrNumber) column->part.id;
-	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
-	bool isnull;
-
-	if (attribute->attidentity != '\0' || attribute->attgenerated != '\0')
-		return column->generated;
-
-	/* PostgreSQL keeps the value, unless it had to rewrite the table. */
-	Datum value = getmissingattr(RelationGetDescr(relation), attnum, &isnull);
-	Expr *expression = (Expr *) build_column_default(relation, attnum);
-
-	if (!isnull)
-		column->fill = print_literal(attribute->atttypid, value);
-	else if (expression != NULL)
-	{
-		if (kind == SW_TABLE_REFERENCE || contain_volatile_functions_after_planning(expression))
-			return false;
-		column->fill = evaluate_to_literal(expression);
-	}
-	return true;
-}
-
-/* Returns a new column that workers cannot fill, if there is one. */
-static const SwColumn *
-compute_fills(const SwShape *before, const SwShape *after)
-{
-	Relation relation = table_open(after->table->relid, NoLock);
-	const SwColumn *unfilled = NULL;
-	ListCell *cell;
-
-	foreach(cell, after->columns)
-	{
-		SwColumn *column = lfirst(cell);
-
-		if (sw_shape_find(before->columns, column->part.id) == NULL &&
-			!compute_fill(relation, after->table->kind, column))
-			unfilled = column;
-	}
-	table_close(relation, NoLock);
-	return unfilled;
-}
-
 static void
-validate_here(Oid relid, const SwCheck *check)
+check_key(const Alteration *alteration)
 {
-	char *name = get_rel_name(relid);
-	char *sql =
-		psprintf("SELECT FROM %s WHERE NOT (%s) LIMIT 1",
-				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name),
-				 deparse_expression(check->tree, deparse_context_for(name, relid), false, false));
-	Oid user;
-	int security;
+	const SwTable *table = alteration->table;
 
-	/* The user owns the table, and must see the rows that forced policies would hide. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(user, security | SECURITY_NOFORCE_RLS);
-	SPI_connect();
-	if (SPI_execute(sql, false, 1) != SPI_OK_SELECT)
-		elog(ERROR, "could not validate a check constraint");
-	SetUserIdAndSecContext(user, security);
-	if (SPI_processed > 0)
-	{
-		Relation relation = table_open(relid, NoLock);
-		char *constraint = get_constraint_name(check->part.id);
+	if (table->key == InvalidAttrNumber)
+		return;
 
-		ereport(ERROR, (errcode(ERRCODE_CHECK_VIOLATION),
-						errmsg("check constraint \"%s\" of relation \"%s\" is violated by some row",
-							   constraint, name),
-						errtableconstraint(relation, constraint)));
-	}
-	SPI_finish();
-}
+	const SwPart *key = sw_shape_find(alteration->watch->before->columns, table->key);
 
-static void
-validate_local_checks(List *scripts, const SwShape *before, const SwShape *after)
-{
-	ListCell *cell;
-
-	foreach(cell, after->local_checks)
-	{
-		const SwCheck *check = lfirst(cell);
-		const SwCheck *old = sw_shape_find(before->local_checks, check->part.id);
-
-		if (!check->validated || (old != NULL && old->validated))
-			continue;
-
-		/* The transaction's snapshot may miss rows that have been committed since. */
-		if (IsolationUsesXactSnapshot())
-			sw_diff_require_empty(
-				scripts, after->table,
-				psprintf("cannot validate constraint %s at this isolation level", check->part.name),
-				"Use READ COMMITTED.");
-		sw_scripts_run(scripts);
-		validate_here(after->table->relid, check);
-	}
-}
-
-static void
-reload_replicas(List *scripts, Oid relid)
-{
-	Relation relation = table_open(relid, NoLock);
-
-	sw_scripts_run(scripts);
-	if (scripts != NIL)
-		sw_move_to_replicas(relation, sw_scripts_node_ids(scripts));
-	table_close(relation, NoLock);
-}
-
-static void
-check_key_remains(const SwShape *before)
-{
-	const SwTable *table = before->table;
-
-	if (table->key != InvalidAttrNumber &&
-		!SearchSysCacheExistsAttName(table->relid, get_attname(table->relid, table->key, false)))
-		sw_refuse(psprintf("cannot drop distribution column %s of table \"%s\"",
-						   ((SwPart *) sw_shape_find(before->columns, table->key))->name,
+	if (!SearchSysCacheExistsAttName(table->relid, get_attname(table->relid, table->key, false)))
+		sw_refuse(psprintf("cannot drop distribution column %s of table \"%s\"", key->name,
 						   get_rel_name(table->relid)),
-				  "Copy the rows to a table that is distributed by another column.");
+				  "Choose another with alter_distributed_table(), or call undistribute_table().");
+
+	const char *refusal = sw_types_key_refusal(get_atttype(table->relid, table->key));
+
+	if (refusal != NULL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot give distribution column %s this type", key->name),
+						errdetail_internal("%s", refusal),
+						errhint("Choose another column with alter_distributed_table() first.")));
 }
 
 static void
@@ -205,54 +80,159 @@ record_name(const SwTable *table)
 }
 
 static void
-rebuild_tree(Oid relid, SwEstimate estimate)
+decide(List *scripts, Alteration *alteration)
 {
-	Relation relation = table_open(relid, NoLock);
+	Oid relid = alteration->table->relid;
 
-	if (RelationGetNumberOfBlocks(relation) > 0)
-		sw_refuse(psprintf("cannot write to table \"%s\" while it is being altered",
-						   RelationGetRelationName(relation)),
-				  "Write to it in a statement of its own.");
-	table_close(relation, NoLock);
-	sw_tree_build(relid, estimate);
+	check_key(alteration);
+	sw_eligible_check_table(relid, alteration->table->kind);
+	alteration->values = sw_values_of(alteration->watch);
+	alteration->rewrites = sw_values_change_key(alteration->watch);
+	if (alteration->rewrites)
+		return;
+	record_name(alteration->table);
+	sw_objects_provide(scripts, relid);
+	sw_eligible_check_parts(sw_catalog_table(relid));
+	alteration->after = sw_shape_of(relid);
+	alteration->rewrites =
+		!sw_values_ship(alteration->watch, alteration->values, alteration->after);
+}
+
+/* A worker changes the columns of a whole hierarchy or of none of it. */
+static const Alteration *
+spread_rewrite(const List *alterations)
+{
+	const Alteration *root = NULL;
+	bool rewrites = false;
+	ListCell *cell;
+
+	foreach(cell, alterations)
+	{
+		const Alteration *alteration = lfirst(cell);
+
+		if (root == NULL && alteration->table->is_root && alteration->watch->commands != NIL)
+			root = alteration;
+		rewrites = rewrites || alteration->rewrites;
+	}
+	if (root == NULL || !rewrites)
+		return NULL;
+	foreach(cell, alterations)
+	{
+		Alteration *alteration = lfirst(cell);
+
+		alteration->rewrites = alteration->rewrites || alteration->watch->commands != NIL;
+	}
+	return root;
 }
 
 static void
-follow_alteration(List *scripts, const SwWatch *watch)
+reload_replicas(List *scripts, const Alteration *alteration)
 {
-	const SwShape *before = watch->before;
-	Oid relid = before->table->relid;
-	bool is_reference = before->table->kind == SW_TABLE_REFERENCE;
+	Relation relation = table_open(alteration->table->relid, NoLock);
+	SwShape *shape = sw_shape_of(alteration->table->relid);
 
-	check_key_remains(before);
-	sw_eligible_check_table(relid, before->table->kind);
-	record_name(before->table);
-	sw_objects_provide(scripts, relid);
-	sw_eligible_check_parts(sw_catalog_table(relid));
+	sw_diff_drop(scripts, alteration->table);
+	sw_diff_create(scripts, shape);
+	sw_scripts_run(scripts);
+	sw_move_to_replicas(relation, sw_scripts_node_ids(scripts));
+	sw_diff_complete(scripts, shape);
+	table_close(relation, NoLock);
 
-	SwShape *after = sw_shape_of(relid);
-	const SwColumn *unfilled = compute_fills(before, after);
+	/* Older snapshots would find the new replicas empty. */
+	sw_store_rename_table(shape->table, &shape->table->remote);
+}
 
-	if (unfilled != NULL && is_reference)
-		sw_diff_truncate(scripts, before->table);
-	else if (unfilled != NULL)
-		sw_diff_require_empty(
-			scripts, before->table,
-			psprintf("cannot compute new column %s for the rows of distributed table \"%s\"",
-					 unfilled->part.name, get_rel_name(relid)),
-			"Add the column without a default, then set its default and UPDATE the rows.");
-	sw_diff_alter(scripts, before, after);
+static void
+rewrite(List *scripts, const Alteration *alteration, bool with_root)
+{
+	const SwWatch *watch = alteration->watch;
+	Oid relid = alteration->table->relid;
+	ListCell *cell;
 
-	bool lost_column = !is_reference && list_length(after->columns) < list_length(before->columns);
+	if (alteration->table->kind == SW_TABLE_REFERENCE)
+	{
+		reload_replicas(scripts, alteration);
+		return;
+	}
 
-	if (lost_column && !watch->stripped)
+	/* Those who write through a root need not lock its partitions. */
+	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+
+	foreach(cell, ancestors)
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+	sw_scripts_run(scripts);
+	sw_convert_rewrite(watch->before, watch->old_columns, alteration->values);
+	if (!with_root)
+		sw_diff_attach(scripts, sw_shape_of(relid));
+}
+
+static void
+change_rows(List *scripts, const List *alterations)
+{
+	const Alteration *root = spread_rewrite(alterations);
+	List *befores = NIL;
+	List *afters = NIL;
+	ListCell *cell;
+
+	foreach(cell, alterations)
+	{
+		const Alteration *alteration = lfirst(cell);
+
+		if (!alteration->rewrites)
+		{
+			befores = lappend(befores, unconstify(SwShape *, alteration->watch->before));
+			afters = lappend(afters, alteration->after);
+		}
+		else if (!alteration->table->is_root)
+			rewrite(scripts, alteration, root != NULL);
+	}
+	if (root != NULL)
+	{
+		sw_scripts_run(scripts);
+		sw_partitions_rejoin(root->table);
+	}
+	sw_diff_alter_all(scripts, befores, afters);
+}
+
+static void
+require_no_rows(Oid relid)
+{
+	Relation relation = table_open(relid, NoLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TupleTableSlot *slot = table_slot_create(relation, NULL);
+	TableScanDesc scan = table_beginscan(relation, snapshot, 0, NULL);
+
+	if (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		sw_refuse(psprintf("cannot write to table \"%s\" while it is being altered",
+						   RelationGetRelationName(relation)),
+				  "Write to it in a statement of its own.");
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(relation, NoLock);
+}
+
+/* A cascade drops a column from the parent alone, which leaves its partitions unlike it. */
+static void
+rebuild_tree(const Alteration *alteration)
+{
+	const SwWatch *watch = alteration->watch;
+	Oid relid = alteration->table->relid;
+	bool stripped = watch->stripped;
+
+	if (!stripped && alteration->table->kind == SW_TABLE_DISTRIBUTED &&
+		!alteration->table->is_root &&
+		list_length(alteration->after->columns) < list_length(watch->before->columns))
+	{
 		sw_tree_strip(relid);
-	if (lost_column || watch->stripped)
-		rebuild_tree(relid, watch->estimate);
+		stripped = true;
+	}
+	if (stripped)
+	{
+		require_no_rows(relid);
+		sw_tree_build(relid, watch->estimate);
+	}
 	sw_catalog_changed(relid);
-	if (unfilled != NULL && is_reference)
-		reload_replicas(scripts, relid);
-	validate_local_checks(scripts, before, after);
 }
 
 static void
@@ -264,21 +244,44 @@ follow_drop(List *scripts, const SwTable *table)
 		sw_colocation_leave(table->colocation_id);
 }
 
+static int
+compare_depths(const ListCell *left, const ListCell *right)
+{
+	return ((const Alteration *) lfirst(left))->watch->before->depth -
+		   ((const Alteration *) lfirst(right))->watch->before->depth;
+}
+
 void
 sw_follow_finish(const List *watches)
 {
 	List *scripts = sw_scripts_for(sw_catalog_nodes());
+	List *alterations = NIL;
 	ListCell *cell;
 
 	foreach(cell, watches)
 	{
-		const SwWatch *watch = lfirst(cell);
-		const SwTable *table = watch->before->table;
+		Alteration *alteration = palloc0(sizeof(Alteration));
 
-		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table->relid)))
-			follow_alteration(scripts, watch);
+		alteration->watch = lfirst(cell);
+		alteration->table = alteration->watch->before->table;
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(alteration->table->relid)))
+			alterations = lappend(alterations, alteration);
 		else
-			follow_drop(scripts, table);
+			follow_drop(scripts, alteration->table);
 	}
+	list_sort(alterations, compare_depths);
+	foreach(cell, alterations)
+		decide(scripts, lfirst(cell));
+	change_rows(scripts, alterations);
+	foreach(cell, alterations)
+		rebuild_tree(lfirst(cell));
 	sw_scripts_run(scripts);
+	foreach(cell, alterations)
+	{
+		const Alteration *alteration = lfirst(cell);
+
+		if (!alteration->rewrites)
+			sw_validate_checks(alteration->watch->before, alteration->after);
+		sw_keys_sync(alteration->table->relid, alteration->rewrites);
+	}
 }

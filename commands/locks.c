@@ -9,8 +9,12 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/timestamp.h"
 
 #include "commands.h"
+
+#define PATIENT_ROUNDS 20
+#define SHORT_WAIT_MS 100
 
 typedef enum LockKind
 {
@@ -51,4 +55,25 @@ void
 sw_lock_worker_object(Oid class_id, Oid object_id)
 {
 	LockDatabaseObject(class_id, object_id, LOCK_WORKER_OBJECT, ExclusiveLock);
+}
+
+/*
+ * Whoever queues for a lock holds up all who come later. So this first waits, outside the queue,
+ * until the transactions in its way are short ones. It queues in the end even if they never are.
+ */
+void
+sw_lock_patiently(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	for (int round = 0; round < PATIENT_ROUNDS; round++)
+	{
+		TimestampTz start = GetCurrentTimestamp();
+
+		WaitForLockers(tag, mode, false);
+		if (!TimestampDifferenceExceeds(start, GetCurrentTimestamp(), SHORT_WAIT_MS))
+			break;
+	}
+	LockRelationOid(relid, mode);
 }

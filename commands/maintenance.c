@@ -3,7 +3,7 @@
  *
  * PostgreSQL runs them, with a distributed table counting as one table whatever its partitions.
  * TRUNCATE and ANALYZE reach the workers through the wrapper. VACUUM has no such callback and
- * cannot run in a transaction, so it goes to them afterwards, on connections of its own.
+ * cannot run in a transaction, so it goes to them afterwards.
  */
 #include "postgres.h"
 
@@ -11,15 +11,16 @@
 #include "catalog/pg_database.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "commands.h"
 #include "compat.h"
-#include "remote.h"
+#include "hierarchy.h"
+#include "holding.h"
 #include "statistics.h"
 #include "store.h"
 
@@ -41,19 +42,20 @@ sw_maintenance_truncate(SwUtility *utility)
 	foreach(cell, castNode(TruncateStmt, sw_utility_edit(utility))->relations)
 	{
 		RangeVar *name = lfirst_node(RangeVar, cell);
+		Oid relid = find_distributed(name);
 
-		if (OidIsValid(find_distributed(name)))
+		if (OidIsValid(relid) && !sw_hierarchy_is_partitioned(relid))
 			name->inh = true;
 	}
 	sw_utility_run(utility);
 }
 
-static bool
-has_option(const VacuumStmt *statement, const char *name)
+bool
+sw_maintenance_has_option(const List *options, const char *name)
 {
 	ListCell *cell;
 
-	foreach(cell, statement->options)
+	foreach(cell, options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
@@ -61,6 +63,12 @@ has_option(const VacuumStmt *statement, const char *name)
 			return true;
 	}
 	return false;
+}
+
+static bool
+has_option(const VacuumStmt *statement, const char *name)
+{
+	return sw_maintenance_has_option(statement->options, name);
 }
 
 /* PostgreSQL has checked the options, and has analyzed the shards if it was asked to. */
@@ -71,12 +79,12 @@ print_vacuum(const VacuumStmt *statement)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	appendStringInfoString(&sql, "VACUUM (FULL false");
+	appendStringInfoString(&sql, "VACUUM (ANALYZE false");
 	foreach(cell, statement->options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
-		if (strcmp(option->defname, "full") == 0 || strcmp(option->defname, "analyze") == 0)
+		if (strcmp(option->defname, "analyze") == 0)
 			continue;
 		appendStringInfo(&sql, ", %s", quote_identifier(option->defname));
 		if (option->arg != NULL)
@@ -92,37 +100,37 @@ print_vacuum(const VacuumStmt *statement)
 static void
 vacuum_on_workers(const VacuumStmt *statement, Oid relid)
 {
+	LOCKMODE lock = has_option(statement, "full") ? AccessExclusiveLock : ShareUpdateExclusiveLock;
+
 	if (sw_catalog_table(relid) == NULL || !sw_may_vacuum(relid, GetUserId()))
 		return;
 	if (!has_option(statement, "skip_locked"))
-		LockRelationOid(relid, ShareUpdateExclusiveLock);
-	else if (!ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock))
+		LockRelationOid(relid, lock);
+	else if (!ConditionalLockRelationOid(relid, lock))
 		return;
 
 	const SwTable *table = sw_catalog_table(relid);
-	List *nodes = table != NULL ? sw_catalog_nodes() : NIL;
+	List *scripts = sw_scripts_for(sw_catalog_nodes());
+	List *holdings = table != NULL && !table->is_root ? sw_holding_list(scripts, table) : NIL;
 	ListCell *cell;
 
-	foreach(cell, nodes)
+	foreach(cell, holdings)
 	{
-		int node_id = ((const SwNode *) lfirst(cell))->id;
+		const SwHolding *holding = lfirst(cell);
 
-		if (table->kind == SW_TABLE_DISTRIBUTED && !list_member_int(table->node_ids, node_id))
-			continue;
-
-		SwProbe *probe = sw_probe_open_node(node_id, 0);
-
-		(void) sw_probe_query(probe, psprintf("%s %s", print_vacuum(statement),
-											  sw_catalog_quoted_name(node_id, &table->remote)));
-		sw_probe_close(probe);
+		sw_holding_add_errand(holding, psprintf("%s %s", print_vacuum(statement), holding->root));
 	}
-	UnlockRelationOid(relid, ShareUpdateExclusiveLock);
+	sw_scripts_run_errands(scripts);
+	UnlockRelationOid(relid, lock);
 }
 
+/* ANALYZE has reached the workers through the wrapper only for tables with foreign partitions. */
 static void
-analyze_replicas(Oid relid)
+analyze_on_workers(Oid relid)
 {
-	if (sw_catalog_table(relid) != NULL && sw_catalog_distributed_table(relid) == NULL &&
+	const SwTable *table = sw_catalog_table(relid);
+
+	if (table != NULL && (table->kind == SW_TABLE_REFERENCE || table->is_root) &&
 		sw_may_vacuum(relid, GetUserId()) &&
 		ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock) &&
 		sw_catalog_table(relid) != NULL)
@@ -136,14 +144,19 @@ reach_workers(const VacuumStmt *statement)
 	List *relids = NIL;
 	ListCell *cell;
 
-	PushActiveSnapshot(GetTransactionSnapshot());
+	if (statement->is_vacuumcmd)
+		sw_concurrent_next_transaction();
 	if (statement->rels == NIL)
 		relids =
 			list_concat(sw_store_tables(SW_TABLE_DISTRIBUTED), sw_store_tables(SW_TABLE_REFERENCE));
-	PopActiveSnapshot();
 	foreach(cell, statement->rels)
-		relids = lappend_oid(
-			relids, RangeVarGetRelid(lfirst_node(VacuumRelation, cell)->relation, NoLock, true));
+	{
+		const VacuumRelation *target = lfirst(cell);
+
+		relids = lappend_oid(relids, OidIsValid(target->oid)
+										 ? target->oid
+										 : RangeVarGetRelid(target->relation, NoLock, true));
+	}
 	if (statement->is_vacuumcmd)
 	{
 		foreach(cell, relids)
@@ -152,27 +165,38 @@ reach_workers(const VacuumStmt *statement)
 	if (!statement->is_vacuumcmd || has_option(statement, "analyze"))
 	{
 		foreach(cell, relids)
-			analyze_replicas(lfirst_oid(cell));
+			analyze_on_workers(lfirst_oid(cell));
 	}
+}
+
+/* Given an OID, PostgreSQL does not go on to visit each partition by itself. */
+static List *
+expand_target(VacuumRelation *target)
+{
+	target->oid = find_distributed(target->relation);
+
+	List *members = OidIsValid(target->oid) && target->relation->inh
+						? sw_hierarchy_members(target->oid, NoLock)
+						: NIL;
+	List *targets = list_make1(target);
+	ListCell *cell;
+
+	/* A root's sample is divided by the sizes of its leaves, so those go first. */
+	for_each_from(cell, members, 1)
+		targets = lcons(makeVacuumRelation(NULL, lfirst_oid(cell), target->va_cols), targets);
+	return targets;
 }
 
 void
 sw_maintenance_vacuum(SwUtility *utility)
 {
 	VacuumStmt *statement = castNode(VacuumStmt, sw_utility_edit(utility));
+	List *targets = NIL;
 	ListCell *cell;
 
 	foreach(cell, statement->rels)
-	{
-		VacuumRelation *target = lfirst_node(VacuumRelation, cell);
-
-		/* Given an OID, PostgreSQL does not go on to visit each partition by itself. */
-		target->oid = find_distributed(target->relation);
-		if (OidIsValid(target->oid) && has_option(statement, "full"))
-			sw_refuse(psprintf("cannot run VACUUM FULL on distributed table \"%s\"",
-							   get_rel_name(target->oid)),
-					  "Run it on each worker.");
-	}
+		targets = list_concat(targets, expand_target(lfirst_node(VacuumRelation, cell)));
+	statement->rels = targets;
 	sw_utility_run(utility);
 	sw_statistics_settle();
 	if (!has_option(statement, "only_database_stats"))

@@ -1,8 +1,8 @@
 /*
- * Putting on every worker the schemas, extensions and types that tables need there.
+ * Putting on every worker the schemas, extensions, types, collations and functions needed there.
  *
- * All that a check, an index or a generated column could use is provided with it, so whether it
- * ships never changes afterwards. An object stays on the workers until it is dropped here.
+ * All that a check or a generated column could use is provided with it, so whether it ships never
+ * changes afterwards. An object stays on the workers until it is dropped here.
  */
 #include "postgres.h"
 
@@ -14,10 +14,12 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_attrdef.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -25,7 +27,9 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "commands.h"
 #include "compat.h"
@@ -36,13 +40,14 @@ typedef struct Provision
 	List *scripts;
 	bool new_worker; /* it gets what the catalog lists, and not what the catalog lacks */
 	ObjectAddresses *seen;
+	Oid vouched;	   /* a function that may go */
+	bool trusts_owner; /* so may any immutable one that a superuser owns */
 } Provision;
 
 static void provide(Provision *provision, Oid class_id, Oid object_id);
 
-/* What the object depends on, or with "dependents" what depends on it, as Form_pg_depend. */
-static List *
-dependencies_of(Oid class_id, Oid object_id, bool dependents)
+List *
+sw_objects_dependencies(Oid class_id, Oid object_id, bool dependents)
 {
 	Relation dependencies = table_open(DependRelationId, AccessShareLock);
 	ScanKeyData conditions[2];
@@ -68,7 +73,7 @@ dependencies_of(Oid class_id, Oid object_id, bool dependents)
 static void
 provide_dependencies(Provision *provision, Oid class_id, Oid object_id)
 {
-	List *dependencies = dependencies_of(class_id, object_id, false);
+	List *dependencies = sw_objects_dependencies(class_id, object_id, false);
 	ListCell *cell;
 
 	foreach(cell, dependencies)
@@ -83,7 +88,7 @@ provide_dependencies(Provision *provision, Oid class_id, Oid object_id)
 static void
 provide_for_constraints(Provision *provision, Oid class_id, Oid object_id)
 {
-	List *dependents = dependencies_of(class_id, object_id, true);
+	List *dependents = sw_objects_dependencies(class_id, object_id, true);
 	ListCell *cell;
 
 	foreach(cell, dependents)
@@ -112,79 +117,124 @@ claim(Provision *provision, Oid class_id, Oid object_id)
 }
 
 static void
-provide_schema(Provision *provision, Oid schema_id)
+create(Provision *provision, Oid class_id, Oid object_id)
 {
-	char *name = get_namespace_name(schema_id);
-	ListCell *cell;
+	sw_object_create(provision->scripts, sw_object_shape_of(class_id, object_id));
+}
 
-	if (IsCatalogNamespace(schema_id))
-		return;
+void
+sw_objects_check_schema_name(const char *name)
+{
 	if (strcmp(name, SW_SCHEMA) == 0 ||
 		strncmp(name, SW_SHARD_SCHEMA_PREFIX, strlen(SW_SHARD_SCHEMA_PREFIX)) == 0)
 		ereport(ERROR, (errcode(ERRCODE_RESERVED_NAME),
 						errmsg("schema name \"%s\" is reserved on workers", name),
 						errhint("Use another schema.")));
-	if (!claim(provision, NamespaceRelationId, schema_id) || strcmp(name, "public") == 0)
-		return;
-	foreach(cell, provision->scripts)
-		appendStringInfo(&((SwScript *) lfirst(cell))->sql, "CREATE SCHEMA IF NOT EXISTS %s;\n",
-						 quote_identifier(name));
-}
-
-static Oid
-schema_of_extension(Oid extension)
-{
-	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
-	HeapTuple row = get_catalog_object_by_oid(extensions, Anum_pg_extension_oid, extension);
-
-	table_close(extensions, AccessShareLock);
-	return ((Form_pg_extension) GETSTRUCT(row))->extnamespace;
 }
 
 static void
-provide_extension(Provision *provision, Oid extension)
+provide_schema(Provision *provision, Oid schema_id)
 {
-	char *name = get_extension_name(extension);
+	if (IsCatalogNamespace(schema_id))
+		return;
+	if (isAnyTempNamespace(schema_id))
+		sw_refuse("workers cannot have a temporary object", "Create it in another schema.");
+	sw_objects_check_schema_name(get_namespace_name(schema_id));
+	if (claim(provision, NamespaceRelationId, schema_id))
+		create(provision, NamespaceRelationId, schema_id);
+}
+
+static void
+provide_for_type(Provision *provision, Oid type)
+{
+	List *components = sw_types_components(type);
+	List *collations = sw_types_collations(type);
 	ListCell *cell;
 
-	if (strcmp(name, SW_EXTENSION_NAME) == 0 || !claim(provision, ExtensionRelationId, extension))
-		return;
-	provide_dependencies(provision, ExtensionRelationId, extension);
-
-	char *home = get_namespace_name(schema_of_extension(extension));
-
-	foreach(cell, provision->scripts)
-	{
-		SwScript *script = lfirst(cell);
-		const char *schema = sw_catalog_schema_on(script->node_id, home);
-
-		appendStringInfo(&script->sql, "CREATE EXTENSION IF NOT EXISTS %s SCHEMA %s;\n",
-						 quote_identifier(name), quote_identifier(schema));
-	}
+	foreach(cell, components)
+		provide(provision, TypeRelationId, lfirst_oid(cell));
+	foreach(cell, collations)
+		provide(provision, CollationRelationId, lfirst_oid(cell));
+	provide(provision, NamespaceRelationId, get_namespace_oid(sw_types_name(type).schema, false));
+	if (get_typtype(type) == TYPTYPE_RANGE)
+		provide(provision, NamespaceRelationId,
+				get_namespace_oid(sw_types_name(get_range_multirange(type)).schema, false));
+	provide_for_constraints(provision, TypeRelationId, type);
 }
 
 static void
 provide_type(Provision *provision, Oid type)
 {
 	char kind = get_typtype(type);
-	bool implied = kind == TYPTYPE_BASE || kind == TYPTYPE_MULTIRANGE;
+
+	if (sw_types_refusal(type) != NULL)
+		return;
+
+	/* An array or a multirange comes with what it is made of. */
+	if (kind == TYPTYPE_BASE || kind == TYPTYPE_MULTIRANGE)
+		provide(provision, TypeRelationId, linitial_oid(sw_types_components(type)));
+	else if (claim(provision, TypeRelationId, type))
+	{
+		provide_for_type(provision, type);
+		sw_types_create(provision->scripts, type);
+	}
+}
+
+/* Its types, and whatever its defaults and a body in standard SQL use. */
+static void
+provide_for_function(Provision *provision, Oid function)
+{
+	List *needs = sw_objects_dependencies(ProcedureRelationId, function, false);
 	ListCell *cell;
 
-	if (sw_types_refusal(type) != NULL || !(implied || claim(provision, TypeRelationId, type)))
-		return;
+	provide_dependencies(provision, ProcedureRelationId, function);
+	foreach(cell, needs)
+	{
+		Form_pg_depend need = lfirst(cell);
+		ObjectAddress needed = {need->refclassid, need->refobjid, 0};
 
-	List *components = sw_types_components(type);
+		if (need->deptype == DEPENDENCY_NORMAL && needed.objectId >= FirstNormalObjectId &&
+			!sw_catalog_on_workers(needed.classId, needed.objectId))
+			sw_refuse(psprintf("workers cannot have function %s, which needs %s",
+							   format_procedure(function), getObjectDescription(&needed, false)),
+					  "Call create_distributed_function() for the functions that it uses, and "
+					  "keep tables out of it.");
+	}
+}
 
-	foreach(cell, components)
-		provide(provision, TypeRelationId, lfirst_oid(cell));
-	if (implied)
-		return;
-	provide(provision, NamespaceRelationId, get_namespace_oid(sw_types_name(type).schema, false));
-	if (kind == TYPTYPE_RANGE)
-		provide(provision, NamespaceRelationId,
-				get_namespace_oid(sw_types_name(get_range_multirange(type)).schema, false));
-	provide_for_constraints(provision, TypeRelationId, type);
-	sw_types_create(provision->scripts, type);
+static bool
+may_run_on_workers(const Provision *provision, Oid function)
+{
+	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(sw_shape_copy_row(PROCOID, function));
+
+	return provision->new_worker || function == provision->vouched ||
+		   (provision->trusts_owner && form->provolatile == PROVOLATILE_IMMUTABLE &&
+			superuser_arg(form->proowner));
+}
+
+static void
+provide_own(Provision *provision, Oid class_id, Oid object_id)
+{
+	if (class_id == NamespaceRelationId)
+		provide_schema(provision, object_id);
+	else if (class_id == TypeRelationId)
+		provide_type(provision, object_id);
+	else if (class_id == ProcedureRelationId)
+	{
+		if (!may_run_on_workers(provision, object_id) || !claim(provision, class_id, object_id))
+			return;
+		provide_for_function(provision, object_id);
+		create(provision, class_id, object_id);
+	}
+	else if (class_id == CollationRelationId ||
+			 (class_id == ExtensionRelationId &&
+			  strcmp(get_extension_name(object_id), SW_EXTENSION_NAME) != 0))
+	{
+		if (!claim(provision, class_id, object_id))
+			return;
+		provide_dependencies(provision, class_id, object_id);
+		create(provision, class_id, object_id);
+	}
 }
 
 static void
@@ -202,12 +252,8 @@ provide(Provision *provision, Oid class_id, Oid object_id)
 
 	if (OidIsValid(extension))
 		provide(provision, ExtensionRelationId, extension);
-	if (class_id == NamespaceRelationId)
-		provide_schema(provision, object_id);
-	else if (class_id == ExtensionRelationId)
-		provide_extension(provision, object_id);
-	else if (class_id == TypeRelationId && !OidIsValid(extension))
-		provide_type(provision, object_id);
+	if (!OidIsValid(extension) || class_id == NamespaceRelationId)
+		provide_own(provision, class_id, object_id);
 }
 
 void
@@ -216,25 +262,51 @@ sw_objects_provide(List *scripts, Oid relid)
 	Provision provision = {scripts, false, new_object_addresses()};
 	Relation relation = table_open(relid, NoLock);
 	List *index_ids = RelationGetIndexList(relation);
+	bool is_distributed = sw_catalog_distributed_table(relid) != NULL;
 	ListCell *cell;
 
-	/* The table's own dependencies are its schema and its columns' types and collations. */
+	/* Shards cannot do without the functions of indexes and of a partition key. */
+	provision.trusts_owner = is_distributed;
 	provide(&provision, NamespaceRelationId, RelationGetNamespace(relation));
 	provide_dependencies(&provision, RelationRelationId, relid);
+	foreach(cell, index_ids)
+		provide_dependencies(&provision, RelationRelationId, lfirst_oid(cell));
+	provision.trusts_owner = false;
 	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
 	{
 		if (TupleDescAttr(RelationGetDescr(relation), i)->attgenerated != '\0')
 			provide_dependencies(&provision, AttrDefaultRelationId,
 								 GetAttrDefaultOid(relid, (AttrNumber) (i + 1)));
 	}
-	foreach(cell, index_ids)
-		provide_dependencies(&provision, RelationRelationId, lfirst_oid(cell));
-	if (sw_catalog_distributed_table(relid) != NULL)
+	if (is_distributed)
 		provide_for_constraints(&provision, RelationRelationId, relid);
 	table_close(relation, NoLock);
 }
 
-static const Oid object_classes[] = {NamespaceRelationId, ExtensionRelationId, TypeRelationId};
+void
+sw_objects_provide_for(List *scripts, Oid class_id, Oid object_id)
+{
+	Provision provision = {scripts, false, new_object_addresses()};
+
+	if (class_id == TypeRelationId)
+		provide_for_type(&provision, object_id);
+	else if (class_id == ProcedureRelationId)
+		provide_for_function(&provision, object_id);
+	else
+		provide_dependencies(&provision, class_id, object_id);
+}
+
+void
+sw_objects_vouch(List *scripts, Oid function)
+{
+	Provision provision = {scripts, false, new_object_addresses(), .vouched = function};
+
+	provide(&provision, ProcedureRelationId, function);
+}
+
+/* None needs one of a later class, except through what provide() follows. */
+static const Oid object_classes[] = {NamespaceRelationId, ExtensionRelationId, CollationRelationId,
+									 TypeRelationId, ProcedureRelationId};
 
 void
 sw_objects_provide_all(List *scripts)
@@ -242,6 +314,10 @@ sw_objects_provide_all(List *scripts)
 	Provision provision = {scripts, true, new_object_addresses()};
 	ListCell *cell;
 
+	/* A function's body may call one that comes later. */
+	foreach(cell, scripts)
+		appendStringInfoString(&((SwScript *) lfirst(cell))->sql,
+							   "SET LOCAL check_function_bodies = off;\n");
 	for (size_t i = 0; i < lengthof(object_classes); i++)
 	{
 		List *object_ids = sw_store_objects(object_classes[i]);
@@ -251,63 +327,46 @@ sw_objects_provide_all(List *scripts)
 	}
 }
 
-/* A schema or an extension may have been there before we were, and be in use by others. */
+/* Together they may depend on each other in any order. */
 static void
-drop_if_unused(List *scripts, const char *kind, const char *name)
+drop_together(List *scripts, Oid class_id, const List *object_ids)
 {
 	ListCell *cell;
+	ListCell *object;
 
-	foreach(cell, scripts)
-		sw_scripts_add_guarded(lfirst(cell),
-							   psprintf("DROP %s IF EXISTS %s", kind, quote_identifier(name)),
-							   "dependent_objects_still_exist OR insufficient_privilege", "NULL");
-}
-
-static void
-drop_types(List *scripts, const List *types)
-{
-	ListCell *cell;
-	ListCell *type;
-
-	foreach(cell, scripts)
+	foreach(object, object_ids)
 	{
-		SwScript *script = lfirst(cell);
+		const SwObjectShape *shape = sw_object_shape_of(class_id, lfirst_oid(object));
+		char *opening = psprintf("DROP %s IF EXISTS ", shape->kind);
 
-		foreach(type, types)
+		foreach(cell, scripts)
 		{
-			SwRemoteName name = sw_types_name(lfirst_oid(type));
+			SwScript *script = lfirst(cell);
 
-			appendStringInfo(&script->sql, "%s%s%s",
-							 foreach_current_index(type) == 0 ? "DROP TYPE IF EXISTS " : ", ",
-							 sw_catalog_quoted_name(script->node_id, &name),
-							 lnext(types, type) == NULL ? ";\n" : "");
+			appendStringInfo(&script->sql, "%s%s%s%s",
+							 foreach_current_index(object) == 0 ? opening : ", ",
+							 sw_catalog_quoted_name(script->node_id, &shape->name),
+							 shape->arguments, lnext(object_ids, object) == NULL ? ";\n" : "");
 		}
 	}
 }
 
 void
-sw_objects_drop(List *scripts, Oid class_id, Oid object_id)
-{
-	if (class_id == TypeRelationId)
-		drop_types(scripts, list_make1_oid(object_id));
-	else if (class_id == ExtensionRelationId)
-		drop_if_unused(scripts, "EXTENSION", get_extension_name(object_id));
-	else if (strcmp(get_namespace_name(object_id), "public") != 0)
-		drop_if_unused(scripts, "SCHEMA", get_namespace_name(object_id));
-}
-
-void
 sw_objects_drop_all(List *scripts)
 {
-	List *extensions = sw_store_objects(ExtensionRelationId);
-	List *schemas = sw_store_objects(NamespaceRelationId);
-	ListCell *cell;
+	for (int i = (int) lengthof(object_classes) - 1; i >= 0; i--)
+	{
+		Oid class_id = object_classes[i];
+		List *object_ids = sw_store_objects(class_id);
 
-	drop_types(scripts, sw_store_objects(TypeRelationId));
+		if (class_id == ProcedureRelationId || class_id == TypeRelationId)
+		{
+			drop_together(scripts, class_id, object_ids);
+			continue;
+		}
 
-	/* An extension is newer than those that it requires. */
-	for (int i = list_length(extensions) - 1; i >= 0; i--)
-		sw_objects_drop(scripts, ExtensionRelationId, list_nth_oid(extensions, i));
-	foreach(cell, schemas)
-		sw_objects_drop(scripts, NamespaceRelationId, lfirst_oid(cell));
+		/* An extension is newer than those that it requires. */
+		for (int j = list_length(object_ids) - 1; j >= 0; j--)
+			sw_object_drop(scripts, sw_object_shape_of(class_id, list_nth_oid(object_ids, j)));
+	}
 }

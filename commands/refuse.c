@@ -8,20 +8,17 @@
 
 #include "access/transam.h"
 #include "catalog/dependency.h"
-#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
-#include "catalog/pg_type.h"
 #include "commands/extension.h"
-#include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "commands.h"
 #include "compat.h"
+#include "hierarchy.h"
 
 void
 sw_refuse(const char *message, const char *hint)
@@ -34,12 +31,6 @@ static Oid
 find_relation(const RangeVar *name)
 {
 	return name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
-}
-
-static Oid
-find_table_of_index(const RangeVar *name)
-{
-	return IndexGetRelation(find_relation(name), true);
 }
 
 void
@@ -68,9 +59,21 @@ refuse_inheritance(const RangeVar *name)
 
 	sw_refuse_shard(relid);
 	if (sw_catalog_table(relid) != NULL)
-		sw_refuse(psprintf("sharded table \"%s\" cannot take part in inheritance or partitioning",
-						   name->relname),
+		sw_refuse(psprintf("sharded table \"%s\" cannot take part in inheritance", name->relname),
 				  "Use CREATE TABLE .. (LIKE ..) to copy its columns.");
+}
+
+static void
+refuse_attachment(const RangeVar *parent, const RangeVar *name)
+{
+	const SwTable *table = sw_catalog_table(find_relation(name));
+
+	sw_refuse_shard(find_relation(name));
+	if (table != NULL && sw_hierarchy_is_partitioned(find_relation(parent)) &&
+		(table->kind == SW_TABLE_REFERENCE || sw_catalog_table(find_relation(parent)) == NULL))
+		sw_refuse(psprintf("sharded table \"%s\" cannot be a partition of table \"%s\"",
+						   name->relname, parent->relname),
+				  "Call undistribute_table() for it first.");
 }
 
 static void
@@ -85,178 +88,33 @@ refuse_foreign_key(const RangeVar *table, const Node *node)
 						  "add a foreign key that references", hint);
 }
 
-/* Is it one that neither workers nor the partitions need to know of? */
-static bool
-is_coordinator_only(const AlterTableCmd *command)
+/* Workers have such an object as a part of something else, and cannot change it by itself. */
+static void
+refuse_dependent_object(ObjectAddress object)
 {
-	switch (command->subtype)
-	{
-		case AT_ChangeOwner:
-		case AT_SetStatistics:
-		case AT_SetOptions:
-		case AT_ResetOptions:
-		case AT_DropOids:
-		case AT_EnableRowSecurity:
-		case AT_DisableRowSecurity:
-		case AT_ForceRowSecurity:
-		case AT_NoForceRowSecurity:
-			return true;
-		default:
-			return false;
-	}
-}
-
-bool
-sw_refuse_concerns_coordinator_only(const AlterTableStmt *statement)
-{
-	ListCell *cell;
-
-	foreach(cell, statement->cmds)
-	{
-		if (!is_coordinator_only(lfirst_node(AlterTableCmd, cell)))
-			return false;
-	}
-	return true;
-}
-
-static bool
-is_supported(const AlterTableCmd *command, SwTableKind kind)
-{
-	switch (command->subtype)
-	{
-		case AT_AddColumn:
-		case AT_DropColumn:
-		case AT_ColumnDefault:
-		case AT_SetNotNull:
-		case AT_DropNotNull:
-		case AT_AddConstraint:
-		case AT_DropConstraint:
-		case AT_ValidateConstraint:
-		case AT_AddIdentity:
-		case AT_SetIdentity:
-		case AT_DropIdentity:
-		case AT_EnableRule:
-		case AT_EnableAlwaysRule:
-		case AT_EnableReplicaRule:
-		case AT_DisableRule:
-		case AT_EnableTrig:
-		case AT_EnableAlwaysTrig:
-		case AT_EnableReplicaTrig:
-		case AT_DisableTrig:
-		case AT_EnableTrigAll:
-		case AT_DisableTrigAll:
-		case AT_EnableTrigUser:
-		case AT_DisableTrigUser:
-			return true;
-
-		/* These concern the master copy alone. */
-		case AT_AlterConstraint:
-		case AT_ClusterOn:
-		case AT_DropCluster:
-		case AT_SetRelOptions:
-		case AT_ResetRelOptions:
-		case AT_SetStorage:
-		case AT_SetCompression:
-		case AT_SetTableSpace:
-		case AT_ReplicaIdentity:
-			return kind == SW_TABLE_REFERENCE;
-		default:
-			return is_coordinator_only(command);
-	}
-}
-
-static bool
-adds_column(const AlterTableStmt *statement, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, statement->cmds)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-
-		if (command->subtype == AT_AddColumn &&
-			strcmp(castNode(ColumnDef, command->def)->colname, name) == 0)
-			return true;
-	}
-	return false;
-}
-
-void
-sw_refuse_alter_table(const SwTable *table, const AlterTableStmt *statement)
-{
-	char *name = get_rel_name(table->relid);
-	ListCell *cell;
-
-	foreach(cell, statement->cmds)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-
-		if (!is_supported(command, table->kind))
-			sw_refuse(psprintf("this form of ALTER is not supported on %s table \"%s\"",
-							   table->kind == SW_TABLE_REFERENCE ? "reference" : "distributed",
-							   name),
-					  "Create a table as you want it, copy the rows to it, and rename it.");
-
-		/* Existing rows are filled from the default that the column is left with. */
-		if ((command->subtype == AT_ColumnDefault || command->subtype == AT_AddIdentity) &&
-			adds_column(statement, command->name))
-			sw_refuse(psprintf("cannot add a column to sharded table \"%s\" and change its default "
-							   "at once",
-							   name),
-					  "Use two statements.");
-	}
+	if (!creating_extension && object.objectId >= FirstNormalObjectId &&
+		object.classId != NamespaceRelationId &&
+		sw_catalog_on_workers(object.classId, object.objectId) &&
+		!sw_store_has_object(object.classId, object.objectId))
+		sw_refuse(psprintf("cannot alter %s, which workers have as a part of another object",
+						   getObjectDescription(&object, false)),
+				  "Alter the extension or the type that it belongs to.");
 }
 
 static void
-refuse_worker_object(Oid class_id, Oid object_id, const char *description)
+refuse_type_change(const RangeVar *composite, List *name)
 {
-	if (!OidIsValid(object_id))
-		return;
-	if (class_id == TypeRelationId ? !sw_catalog_on_workers(class_id, object_id)
-								   : !sw_store_has_object(class_id, object_id))
-		return;
-	sw_refuse(psprintf("cannot alter %s, which workers have", description),
-			  "Create a new one as you want it, and move the tables' data over to it.");
+	refuse_dependent_object(sw_alter_find_object(OBJECT_TYPE, composite, (Node *) name));
 }
 
 static void
-refuse_worker_type(Oid type)
+refuse_extension_contents(const char *name)
 {
-	if (type >= FirstNormalObjectId)
-		refuse_worker_object(TypeRelationId, type, psprintf("type %s", format_type_be(type)));
-}
-
-static void
-refuse_type_name(List *name)
-{
-	refuse_worker_type(LookupTypeNameOid(NULL, makeTypeNameFromNameList(name), true));
-}
-
-static void
-refuse_composite_type(const RangeVar *name)
-{
-	Oid relid = find_relation(name);
-
-	if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
-		refuse_worker_type(get_rel_type_id(relid));
-}
-
-static void
-refuse_extension(const char *name)
-{
-	refuse_worker_object(ExtensionRelationId, get_extension_oid(name, true),
-						 psprintf("extension \"%s\"", name));
-}
-
-static void
-refuse_extension_member(ObjectType kind, Node *name)
-{
-	Relation relation;
-	ObjectAddress object = get_object_address(kind, name, &relation, AccessShareLock, true);
-	Oid extension = sw_catalog_extension_of(object.classId, object.objectId);
-
-	if (OidIsValid(extension))
-		refuse_extension(get_extension_name(extension));
+	if (!creating_extension &&
+		sw_store_has_object(ExtensionRelationId, get_extension_oid(name, true)))
+		sw_refuse(
+			psprintf("cannot change the members of extension \"%s\", which workers have", name),
+			"Keep your own objects outside it.");
 }
 
 /* A statement that gives an object another name or schema. */
@@ -264,14 +122,7 @@ static void
 refuse_move(ObjectType kind, const RangeVar *relation, Node *object)
 {
 	sw_refuse_shard(find_relation(relation));
-	refuse_composite_type(relation);
-	if (kind == OBJECT_TYPE || kind == OBJECT_DOMAIN || kind == OBJECT_DOMCONSTRAINT)
-		refuse_type_name(castNode(List, object));
-	else if (kind == OBJECT_EXTENSION)
-		refuse_extension(strVal(object));
-	else if (kind == OBJECT_FUNCTION || kind == OBJECT_ROUTINE || kind == OBJECT_AGGREGATE ||
-			 kind == OBJECT_COLLATION || kind == OBJECT_OPERATOR || kind == OBJECT_OPCLASS)
-		refuse_extension_member(kind, object);
+	refuse_dependent_object(sw_alter_find_object(kind, relation, object));
 }
 
 static void
@@ -290,8 +141,6 @@ refuse_rename(const RenameStmt *statement)
 
 	if (strcmp(name, SW_SCHEMA) == 0 || strcmp(name, SW_PARTITION_SCHEMA) == 0)
 		sw_refuse(psprintf("cannot rename schema \"%s\"", name), "Keep its name.");
-	refuse_worker_object(NamespaceRelationId, get_namespace_oid(name, true),
-						 psprintf("schema \"%s\"", name));
 }
 
 static void
@@ -301,8 +150,7 @@ refuse_subcommands(const AlterTableStmt *statement)
 	ListCell *constraint;
 
 	sw_refuse_shard(find_relation(statement->relation));
-	if (!sw_refuse_concerns_coordinator_only(statement))
-		refuse_composite_type(statement->relation);
+	refuse_type_change(statement->relation, NIL);
 	foreach(cell, statement->cmds)
 	{
 		const AlterTableCmd *command = lfirst(cell);
@@ -310,7 +158,7 @@ refuse_subcommands(const AlterTableStmt *statement)
 		if (command->subtype == AT_AddInherit)
 			refuse_inheritance(castNode(RangeVar, command->def));
 		else if (command->subtype == AT_AttachPartition)
-			refuse_inheritance(castNode(PartitionCmd, command->def)->name);
+			refuse_attachment(statement->relation, castNode(PartitionCmd, command->def)->name);
 		else if (command->subtype == AT_AddConstraint)
 			refuse_foreign_key(statement->relation, command->def);
 		else if (command->subtype == AT_AddColumn)
@@ -328,30 +176,13 @@ refuse_create_table(const CreateStmt *statement)
 	ListCell *cell;
 
 	foreach(cell, statement->inhRelations)
-		refuse_inheritance(lfirst(cell));
-}
-
-static void
-refuse_drop(const DropStmt *statement)
-{
-	if (!statement->concurrent || statement->removeType != OBJECT_INDEX)
-		return;
-
-	Oid relid = find_table_of_index(makeRangeVarFromNameList(linitial(statement->objects)));
-
-	if (sw_catalog_table(relid) != NULL)
-		sw_refuse(psprintf("cannot drop an index concurrently on sharded table \"%s\"",
-						   get_rel_name(relid)),
-				  "Leave out CONCURRENTLY.");
-}
-
-static void
-refuse_reindex(const ReindexStmt *statement)
-{
-	refuse_on_distributed(statement->kind == REINDEX_OBJECT_INDEX
-							  ? find_table_of_index(statement->relation)
-							  : find_relation(statement->relation),
-						  "reindex", "Run REINDEX on each worker.");
+	{
+		if (statement->partbound == NULL)
+			refuse_inheritance(lfirst(cell));
+		else if (IsA(statement, CreateForeignTableStmt))
+			refuse_on_distributed(find_relation(lfirst(cell)), "add a foreign partition to",
+								  "Use an ordinary partition.");
+	}
 }
 
 void
@@ -372,7 +203,7 @@ sw_refuse_statement(Node *statement)
 		case T_AlterDomainStmt:
 			/* 'T' is SET DEFAULT and DROP DEFAULT. */
 			if (((AlterDomainStmt *) statement)->subtype != 'T')
-				refuse_type_name(((AlterDomainStmt *) statement)->typeName);
+				refuse_type_change(NULL, ((AlterDomainStmt *) statement)->typeName);
 			break;
 		default:
 			break;
@@ -394,23 +225,10 @@ sw_refuse_statement_beforehand(Node *statement)
 						((AlterObjectSchemaStmt *) statement)->object);
 			break;
 		case T_AlterTypeStmt:
-			refuse_type_name(((AlterTypeStmt *) statement)->typeName);
-			break;
-		case T_AlterExtensionStmt:
-			refuse_extension(((AlterExtensionStmt *) statement)->extname);
+			refuse_type_change(NULL, ((AlterTypeStmt *) statement)->typeName);
 			break;
 		case T_AlterExtensionContentsStmt:
-			refuse_extension(((AlterExtensionContentsStmt *) statement)->extname);
-			break;
-		case T_DropStmt:
-			refuse_drop((DropStmt *) statement);
-			break;
-		case T_ReindexStmt:
-			refuse_reindex((ReindexStmt *) statement);
-			break;
-		case T_ClusterStmt:
-			refuse_on_distributed(find_relation(((ClusterStmt *) statement)->relation), "cluster",
-								  "Run CLUSTER on each worker.");
+			refuse_extension_contents(((AlterExtensionContentsStmt *) statement)->extname);
 			break;
 		default:
 			sw_refuse_statement(statement);

@@ -16,7 +16,7 @@ sw_scripts_for(const List *nodes)
 
 	foreach(cell, nodes)
 	{
-		SwScript *script = palloc(sizeof(SwScript));
+		SwScript *script = palloc0(sizeof(SwScript));
 
 		script->node_id = ((const SwNode *) lfirst(cell))->id;
 		initStringInfo(&script->sql);
@@ -55,6 +55,40 @@ sw_scripts_run(List *scripts)
 	}
 	if (node_ids != NIL)
 		sw_remote_run_scripts(node_ids, texts);
+}
+
+static SwRequest *
+start_errand(SwScript *script)
+{
+	if (script->errands == NIL)
+		return NULL;
+
+	const char *sql = linitial(script->errands);
+
+	script->errands = list_delete_first(script->errands);
+	return sw_remote_start_apart(script->node_id, sql);
+}
+
+void
+sw_scripts_run_errands(List *scripts)
+{
+	int count = list_length(scripts);
+	SwRequest **requests = palloc(count * sizeof(SwRequest *));
+	int busy = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		requests[i] = start_errand(list_nth(scripts, i));
+		busy += requests[i] != NULL;
+	}
+	while (busy > 0)
+	{
+		int done = sw_request_wait_any(requests, count);
+
+		(void) sw_request_finish(requests[done]);
+		requests[done] = start_errand(list_nth(scripts, done));
+		busy -= requests[done] == NULL;
+	}
 }
 
 void

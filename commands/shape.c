@@ -8,10 +8,9 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/reloptions.h"
 #include "access/table.h"
-#include "access/toast_compression.h"
 #include "catalog/dependency.h"
+#include "catalog/partition.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_opclass.h"
@@ -29,44 +28,68 @@
 #include "shape.h"
 #include "ship.h"
 
+HeapTuple
+sw_shape_copy_row(int cache, Oid id)
+{
+	HeapTuple row = SearchSysCacheCopy1(cache, ObjectIdGetDatum(id));
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for object %u", id);
+	return row;
+}
+
 static SwPart
 make_part(Oid id, const char *name)
 {
 	return (SwPart){id, quote_identifier(pstrdup(name))};
 }
 
-static char *
-print_expression(Relation relation, Node *expression)
+char *
+sw_shape_print(Oid relid, Node *expression)
 {
-	List *context =
-		deparse_context_for(RelationGetRelationName(relation), RelationGetRelid(relation));
+	SwPrintState printing;
 
-	return deparse_expression(expression, context, false, false);
+	sw_ship_print_begin(&printing);
+
+	List *context = OidIsValid(relid) ? deparse_context_for(get_rel_name(relid), relid) : NIL;
+	char *sql = deparse_expression(expression, context, false, false);
+
+	sw_ship_print_end(&printing);
+	return sql;
 }
 
-static char *
-print_options(Oid relid)
+static List *
+describe_options(Oid relid)
 {
-	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	List *stored = sw_storage_options(relid);
+	List *options = NIL;
+	ListCell *cell;
+
+	foreach(cell, stored)
+	{
+		DefElem *element = lfirst_node(DefElem, cell);
+		SwOption *option = palloc(sizeof(SwOption));
+
+		option->name = quote_qualified_identifier(element->defnamespace, element->defname);
+		option->value = quote_literal_cstr(defGetString(element));
+		options = lappend(options, option);
+	}
+	return options;
+}
+
+char *
+sw_shape_with_clause(const List *options)
+{
 	StringInfoData clause;
 	ListCell *cell;
-	bool isnull;
 
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for relation %u", relid);
-
-	Datum stored = SysCacheGetAttr(RELOID, row, Anum_pg_class_reloptions, &isnull);
-	List *options = isnull ? NIL : untransformRelOptions(stored);
-
-	ReleaseSysCache(row);
 	initStringInfo(&clause);
 	foreach(cell, options)
 	{
-		DefElem *option = lfirst_node(DefElem, cell);
+		const SwOption *option = lfirst(cell);
 
-		appendStringInfo(&clause, "%s%s = %s", clause.len == 0 ? " WITH (" : ", ",
-						 quote_identifier(option->defname),
-						 quote_literal_cstr(defGetString(option)));
+		appendStringInfo(&clause, "%s%s = %s", clause.len == 0 ? " WITH (" : ", ", option->name,
+						 option->value);
 	}
 	if (options != NIL)
 		appendStringInfoChar(&clause, ')');
@@ -77,27 +100,22 @@ static SwColumn *
 describe_column(Relation relation, Form_pg_attribute attribute)
 {
 	SwColumn *column = palloc0(sizeof(SwColumn));
-	StringInfoData definition;
 
-	initStringInfo(&definition);
-	appendStringInfoString(&definition,
-						   format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
-	if (attribute->attcompression != '\0')
-		appendStringInfo(&definition, " COMPRESSION %s",
-						 GetCompressionMethodName(attribute->attcompression));
-	if (attribute->attcollation != get_typcollation(attribute->atttypid))
-		appendStringInfo(&definition, " COLLATE %s",
-						 generate_collation_name(attribute->attcollation));
-	column->generated =
-		attribute->attgenerated != '\0' && sw_ship_worker_generates(relation, attribute->attnum);
-	if (column->generated)
-		appendStringInfo(
-			&definition, " GENERATED ALWAYS AS (%s) %s",
-			print_expression(relation, build_column_default(relation, attribute->attnum)),
-			attribute->attgenerated == ATTRIBUTE_GENERATED_STORED ? "STORED" : "VIRTUAL");
 	column->part = make_part(attribute->attnum, NameStr(attribute->attname));
-	column->definition = definition.data;
+	column->type =
+		sw_types_print(attribute->atttypid, attribute->atttypmod, attribute->attcollation);
 	column->not_null = attribute->attnotnull;
+	column->storage = attribute->attstorage;
+	column->type_storage = get_typstorage(attribute->atttypid);
+	column->compression = attribute->attcompression;
+	if (attribute->attgenerated == '\0')
+		return column;
+	column->formula = build_column_default(relation, attribute->attnum);
+	if (sw_ship_worker_generates(relation, attribute->attnum))
+		column->generation =
+			psprintf("GENERATED ALWAYS AS (%s) %s",
+					 sw_shape_print(RelationGetRelid(relation), column->formula),
+					 attribute->attgenerated == ATTRIBUTE_GENERATED_STORED ? "STORED" : "VIRTUAL");
 	return column;
 }
 
@@ -113,18 +131,21 @@ describe_columns(SwShape *shape, Relation relation)
 	}
 }
 
-static void
-describe_checks(SwShape *shape, Relation relation)
+List *
+sw_shape_checks(Oid relid, Oid domain)
 {
 	Relation constraints = table_open(ConstraintRelationId, AccessShareLock);
-	ScanKeyData condition;
+	ScanKeyData conditions[2];
+	List *checks = NIL;
 	HeapTuple row;
 
-	ScanKeyInit(&condition, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationGetRelid(relation)));
+	ScanKeyInit(&conditions[0], Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&conditions[1], Anum_pg_constraint_contypid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(domain));
 
 	SysScanDesc scan =
-		systable_beginscan(constraints, ConstraintRelidTypidNameIndexId, true, NULL, 1, &condition);
+		systable_beginscan(constraints, ConstraintRelidTypidNameIndexId, true, NULL, 2, conditions);
 
 	while (HeapTupleIsValid(row = systable_getnext(scan)))
 	{
@@ -134,21 +155,35 @@ describe_checks(SwShape *shape, Relation relation)
 		if (constraint->contype != CONSTRAINT_CHECK || !sw_constraint_is_enforced(constraint))
 			continue;
 
-		Node *expression = stringToNode(TextDatumGetCString(
-			heap_getattr(row, Anum_pg_constraint_conbin, RelationGetDescr(constraints), &isnull)));
 		SwCheck *check = palloc(sizeof(SwCheck));
 
 		check->part = make_part(constraint->oid, NameStr(constraint->conname));
-		check->expression = print_expression(relation, expression);
-		check->tree = expression;
+		check->tree = stringToNode(TextDatumGetCString(
+			heap_getattr(row, Anum_pg_constraint_conbin, RelationGetDescr(constraints), &isnull)));
+		check->expression = sw_shape_print(relid, check->tree);
 		check->validated = constraint->convalidated;
-		if (sw_ship_stored_refusal(expression) == NULL)
+		checks = lappend(checks, check);
+	}
+	systable_endscan(scan);
+	table_close(constraints, AccessShareLock);
+	return checks;
+}
+
+static void
+describe_checks(SwShape *shape, Oid relid)
+{
+	List *checks = sw_shape_checks(relid, InvalidOid);
+	ListCell *cell;
+
+	foreach(cell, checks)
+	{
+		SwCheck *check = lfirst(cell);
+
+		if (sw_ship_stored_refusal(check->tree) == NULL)
 			shape->checks = lappend(shape->checks, check);
 		else
 			shape->local_checks = lappend(shape->local_checks, check);
 	}
-	systable_endscan(scan);
-	table_close(constraints, AccessShareLock);
 }
 
 /* As the user wrote it: the relcache's copy has had its functions inlined. */
@@ -176,9 +211,9 @@ sw_shape_index_refusal(Relation index)
 
 	Node *keys = stored_index_expression(index, Anum_pg_index_indexprs);
 	Node *predicate = stored_index_expression(index, Anum_pg_index_indpred);
-	const char *refusal = keys != NULL ? sw_ship_stored_refusal(keys) : NULL;
+	const char *refusal = keys != NULL ? sw_ship_index_refusal(keys) : NULL;
 
-	return refusal == NULL && predicate != NULL ? sw_ship_stored_refusal(predicate) : refusal;
+	return refusal == NULL && predicate != NULL ? sw_ship_index_refusal(predicate) : refusal;
 }
 
 /* What follows the table's name in CREATE INDEX. */
@@ -199,6 +234,19 @@ print_index(Relation relation, Relation index)
 	return command + strlen(opening);
 }
 
+/* PostgreSQL prints an exclusion constraint's options, but not a key's. */
+static char *
+print_constraint(Oid constraint, const List *options)
+{
+	char *definition = TextDatumGetCString(
+		DirectFunctionCall1(pg_get_constraintdef, ObjectIdGetDatum(constraint)));
+	char *timing = strstr(strrchr(definition, ')'), " DEFERRABLE");
+	int length = (int) (timing != NULL ? timing - definition : strlen(definition));
+
+	return psprintf("%.*s%s%s", length, definition, sw_shape_with_clause(options),
+					definition + length);
+}
+
 static SwIndex *
 describe_index(Relation relation, Relation index, SwTableKind kind)
 {
@@ -211,14 +259,11 @@ describe_index(Relation relation, Relation index, SwTableKind kind)
 	described->part = make_part(index_id, RelationGetRelationName(index));
 	described->unique = enforced && index->rd_index->indisunique;
 	described->is_constraint = enforced && OidIsValid(constraint);
-	described->on_parent = !excludes;
-	if (described->is_constraint)
-		described->definition = psprintf("%s%s",
-										 TextDatumGetCString(DirectFunctionCall1(
-											 pg_get_constraintdef, ObjectIdGetDatum(constraint))),
-										 excludes ? "" : print_options(index_id));
-	else
-		described->definition = print_index(relation, index);
+	described->on_parent = described->unique && !excludes;
+	described->options = describe_options(index_id);
+	described->definition = described->is_constraint
+								? print_constraint(constraint, excludes ? NIL : described->options)
+								: print_index(relation, index);
 	return described;
 }
 
@@ -232,11 +277,48 @@ describe_indexes(SwShape *shape, Relation relation)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
-		if (index->rd_index->indisvalid && sw_shape_index_refusal(index) == NULL)
-			shape->indexes =
-				lappend(shape->indexes, describe_index(relation, index, shape->table->kind));
+		if (sw_shape_index_refusal(index) == NULL)
+		{
+			SwIndex *described = describe_index(relation, index, shape->table->kind);
+			List **list = index->rd_index->indisvalid ? &shape->indexes : &shape->invalid_indexes;
+
+			/* A root's leaves have their own. */
+			if (described->on_parent || !shape->table->is_root)
+				*list = lappend(*list, described);
+		}
 		index_close(index, AccessShareLock);
 	}
+}
+
+static void
+describe_partitioning(SwShape *shape, Oid relid)
+{
+	if (shape->table->is_root)
+		shape->partition_key =
+			TextDatumGetCString(DirectFunctionCall1(pg_get_partkeydef, ObjectIdGetDatum(relid)));
+	if (!get_rel_relispartition(relid))
+		return;
+
+	List *ancestors = get_partition_ancestors(relid);
+	HeapTuple row = sw_shape_copy_row(RELOID, relid);
+	bool isnull;
+	Datum bound = SysCacheGetAttr(RELOID, row, Anum_pg_class_relpartbound, &isnull);
+
+	if (ancestors == NIL || isnull)
+		return;
+	shape->depth = list_length(ancestors);
+	shape->parent = sw_catalog_table(linitial_oid(ancestors));
+	shape->bound = sw_shape_print(relid, stringToNode(TextDatumGetCString(bound)));
+}
+
+static void
+describe_storage(SwShape *shape, Relation relation)
+{
+	Oid relid = RelationGetRelid(relation);
+
+	shape->options = describe_options(relid);
+	shape->access_method = quote_identifier(get_am_name(sw_tree_access_method(relid)));
+	shape->unlogged = relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 }
 
 SwShape *
@@ -248,10 +330,12 @@ sw_shape_of(Oid relid)
 
 	shape->table = sw_catalog_table(relid);
 	sw_ship_print_begin(&printing);
-	shape->options = print_options(relid);
+	if (!shape->table->is_root)
+		describe_storage(shape, relation);
+	describe_partitioning(shape, relid);
 	describe_columns(shape, relation);
-	if (shape->table->kind == SW_TABLE_DISTRIBUTED)
-		describe_checks(shape, relation);
+	if (shape->table->kind == SW_TABLE_DISTRIBUTED && !shape->table->is_root)
+		describe_checks(shape, relid);
 	describe_indexes(shape, relation);
 	shape->manifest = sw_manifest_of(relation, shape->table);
 	sw_ship_print_end(&printing);

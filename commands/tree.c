@@ -12,6 +12,7 @@
 #include "access/multixact.h"
 #include "access/relation.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/dependency.h"
@@ -27,8 +28,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/storage.h"
-#include "catalog/toasting.h"
-#include "commands/cluster.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
@@ -94,16 +93,6 @@ sw_tree_init(void)
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }
 
-static HeapTuple
-copy_class_row(Oid relid)
-{
-	HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
-
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for relation %u", relid);
-	return row;
-}
-
 static void
 update_class_row(HeapTuple row)
 {
@@ -158,23 +147,12 @@ drop_storage(Oid relid, char relkind)
 	RelationDropStorage(relation);
 	relation_close(relation, NoLock);
 
-	HeapTuple row = copy_class_row(relid);
+	HeapTuple row = sw_shape_copy_row(RELOID, relid);
 	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
 
 	form->relkind = relkind;
 	form->relfilenode = InvalidOid;
 	return row;
-}
-
-/* A database-wide CLUSTER would take the parent for a table with storage. */
-static void
-forget_clustering(Oid relid)
-{
-	Relation relation = table_open(relid, NoLock);
-
-	mark_index_clustered(relation, InvalidOid, true);
-	table_close(relation, NoLock);
-	CommandCounterIncrement();
 }
 
 static void
@@ -183,7 +161,7 @@ become_parent(Oid relid, SwEstimate estimate)
 	List *index_ids = sw_tree_indexes(relid);
 	ListCell *cell;
 
-	forget_clustering(relid);
+	sw_storage_keep_toast_options(relid);
 	foreach(cell, index_ids)
 	{
 		update_class_row(drop_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX));
@@ -297,7 +275,7 @@ create_partition(Relation parent, const SwTable *table, const SwShard *shard)
 SwEstimate
 sw_tree_estimate(Oid relid)
 {
-	Form_pg_class form = (Form_pg_class) GETSTRUCT(copy_class_row(relid));
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(sw_shape_copy_row(RELOID, relid));
 
 	return (SwEstimate){form->reltuples, form->relpages};
 }
@@ -334,14 +312,14 @@ sw_tree_build(Oid relid, SwEstimate estimate)
 static void
 assign_storage(Oid relid, char relkind)
 {
-	HeapTuple row = copy_class_row(relid);
+	HeapTuple row = sw_shape_copy_row(RELOID, relid);
 	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
 
 	form->relkind = relkind;
 	form->relfilenode = GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence);
 	if (relkind == RELKIND_RELATION)
 	{
-		form->relam = HEAP_TABLE_AM_OID;
+		form->relam = sw_storage_kept_access_method(relid);
 		form->relfrozenxid = RecentXmin;
 		form->relminmxid = GetOldestMultiXactId();
 		form->relhassubclass = false;
@@ -353,13 +331,20 @@ static Relation
 create_storage(Oid relid)
 {
 	Relation relation = relation_open(relid, AccessExclusiveLock);
+	char persistence = relation->rd_rel->relpersistence;
+	TransactionId frozen_xid;
+	MultiXactId oldest_multi;
 
-	smgrclose(RelationCreateStorage(sw_relation_locator(relation), RELPERSISTENCE_PERMANENT, true));
+	if (relation->rd_tableam != NULL)
+		table_relation_set_new_filelocator(relation, &sw_relation_locator(relation), persistence,
+										   &frozen_xid, &oldest_multi);
+	else
+		smgrclose(RelationCreateStorage(sw_relation_locator(relation), persistence, true));
 	RelationAssumeNewRelfilelocator(relation);
 	return relation;
 }
 
-/* Leaves an empty heap, on which PostgreSQL allows all that it allows on any table. */
+/* Leaves an empty ordinary table, on which PostgreSQL allows all that it allows on any table. */
 void
 sw_tree_strip(Oid relid)
 {
@@ -387,7 +372,7 @@ sw_tree_strip(Oid relid)
 		relation_close(index, NoLock);
 	}
 	relation_close(heap, NoLock);
-	NewRelationCreateToastTable(relid, (Datum) 0);
+	sw_storage_create_toast_table(relid);
 }
 
 Oid

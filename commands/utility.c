@@ -10,6 +10,7 @@
 
 #include "commands.h"
 #include "copy.h"
+#include "partitions.h"
 #include "statistics.h"
 
 static ProcessUtility_hook_type next_utility_hook = NULL;
@@ -95,11 +96,28 @@ dispatch(SwUtility *utility)
 			sw_maintenance_vacuum(utility);
 			break;
 		case T_AlterTableStmt:
-			sw_change_run(utility, sw_alter_table);
+			if (sw_partitions_concerns((AlterTableStmt *) statement))
+				sw_partitions_alter(utility);
+			else
+				sw_change_run(utility, sw_alter_table);
 			sw_refuse_statement(statement);
 			break;
 		case T_IndexStmt:
-			sw_change_run(utility, sw_alter_create_index);
+			if (((IndexStmt *) statement)->concurrent)
+				sw_concurrent_create_index(utility);
+			else
+				sw_change_run(utility, sw_alter_create_index);
+			break;
+		case T_ReindexStmt:
+			sw_rebuild_reindex(utility);
+			break;
+		case T_ClusterStmt:
+			sw_rebuild_cluster(utility);
+			break;
+		case T_AlterDomainStmt:
+		case T_AlterExtensionStmt:
+		case T_AlterFunctionStmt:
+			sw_change_run(utility, sw_alter_object);
 			break;
 		case T_CreateTrigStmt:
 			sw_change_run(utility, sw_trigger_create);
@@ -120,7 +138,13 @@ dispatch(SwUtility *utility)
 			run_grant(utility, (GrantStmt *) statement);
 			break;
 		case T_DropStmt:
+			if (((DropStmt *) statement)->concurrent)
+				sw_concurrent_drop_index(utility);
+			else
+				sw_change_run(utility, sw_utility_run);
+			break;
 		case T_DropOwnedStmt:
+		case T_CreateFunctionStmt:
 			sw_change_run(utility, sw_utility_run);
 			break;
 		case T_CreatePublicationStmt:
@@ -130,9 +154,14 @@ dispatch(SwUtility *utility)
 			run_replication_statement(utility);
 			break;
 		case T_CreateStmt:
+			if (((CreateStmt *) statement)->partbound != NULL)
+				sw_partitions_create(utility);
+			else
+				sw_utility_run(utility);
+			sw_refuse_statement(statement);
+			break;
 		case T_CreateForeignTableStmt:
 		case T_RuleStmt:
-		case T_AlterDomainStmt:
 			sw_utility_run(utility);
 			sw_refuse_statement(statement);
 			break;

@@ -120,6 +120,9 @@ extern int sw_catalog_shard_of_key(const SwTable *table, Datum key, bool isnull)
 /* object.c: is this type, function, operator, collation and so on on every worker? */
 extern bool sw_catalog_on_workers(Oid class_id, Oid object_id);
 
+/* Is it a user's function that an administrator has put on the workers? */
+extern bool sw_catalog_is_vouched(Oid function);
+
 /* The extension whose script made the object, or InvalidOid. */
 extern Oid sw_catalog_extension_of(Oid class_id, Oid object_id);
 

@@ -4,6 +4,7 @@
 #ifndef SW_COMMANDS_H
 #define SW_COMMANDS_H
 
+#include "catalog/objectaddress.h"
 #include "foreign/foreign.h"
 #include "nodes/parsenodes.h"
 #include "storage/lockdefs.h"
@@ -39,8 +40,6 @@ extern void sw_refuse(const char *message, const char *hint);
 extern void sw_refuse_shard(Oid relid);
 extern void sw_refuse_statement_beforehand(Node *statement);
 extern void sw_refuse_statement(Node *statement);
-extern void sw_refuse_alter_table(const SwTable *table, const AlterTableStmt *statement);
-extern bool sw_refuse_concerns_coordinator_only(const AlterTableStmt *statement);
 
 /* eligible.c: errors unless the table, as it now is, can be of its kind. */
 extern void sw_eligible_check_table(Oid relid, SwTableKind kind);
@@ -54,6 +53,7 @@ extern void sw_lock_group(int colocation_id);
 extern bool sw_lock_group_if_unused(int colocation_id);
 extern void sw_lock_group_creation(Oid key_type);
 extern void sw_lock_worker_object(Oid class_id, Oid object_id);
+extern void sw_lock_patiently(Oid relid, LOCKMODE mode);
 
 /* tree.c */
 typedef struct SwEstimate
@@ -70,21 +70,45 @@ extern List *sw_tree_indexes(Oid relid);
 extern Oid sw_tree_parent(Oid relid); /* InvalidOid unless it is one of our partitions */
 extern bool sw_tree_is_changing(void);
 
-/* change.c */
-extern void sw_change_init(void);
-extern void sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility));
-extern void sw_change_watch(Oid relid, bool strip); /* within sw_change_run, before the change */
-
-/* follow.c */
+/* A table as it was before a statement. */
 typedef struct SwWatch
 {
 	const SwShape *before;
 	SwEstimate estimate;
 	bool stripped;
+	TupleDesc old_columns;
+	List *commands;	 /* of the ALTER TABLE that names it or its root */
+	List *retypings; /* private to values.c */
 } SwWatch;
 
+/* change.c */
+extern void sw_change_init(void);
+extern void sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility));
+extern void sw_change_call(void (*work)(void *argument), void *argument); /* without a statement */
+
+/*
+ * Within those, before the change. The first also takes in the user's partitions, and returns the
+ * new SwWatches, parents first. A root is never stripped.
+ */
+extern List *sw_change_watch(Oid relid, bool strip);
+extern SwWatch *sw_change_watch_only(Oid relid, bool strip);
+extern void sw_change_watch_object(Oid class_id, Oid object_id);
+
+/* follow.c */
 extern SwWatch *sw_follow_begin(Oid relid);
 extern void sw_follow_finish(const List *watches);
+
+/* values.c */
+extern void sw_values_note(const List *watches, const AlterTableStmt *statement, const char *text);
+extern bool sw_values_change_key(const SwWatch *watch);
+extern List *sw_values_of(const SwWatch *watch); /* SwNewValues, once the statement has run */
+
+/* Tells the shape's columns how workers get the values. False if they cannot. */
+extern bool sw_values_ship(const SwWatch *watch, const List *values, SwShape *after);
+
+/* validate.c: the local checks that have become valid. */
+extern void sw_validate_checks(const SwShape *before, const SwShape *after);
+extern void sw_validate_domain(const SwTypeShape *before, const SwTypeShape *after);
 
 /* alter.c: each runs the statement within sw_change_run. */
 extern void sw_alter_table(SwUtility *utility);
@@ -92,7 +116,30 @@ extern void sw_alter_create_index(SwUtility *utility);
 extern void sw_alter_rename(SwUtility *utility);
 extern void sw_alter_set_schema(SwUtility *utility);
 extern void sw_alter_sequence(SwUtility *utility);
+
+/* The table, or the index's table, if it is sharded. A local one keeps "local_lock". */
+extern const SwTable *sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock,
+										  LOCKMODE sharded_lock);
+extern Oid sw_alter_table_of(Oid relid); /* itself, unless it is an index */
+extern bool sw_alter_index_needs_strip(const IndexStmt *statement, const SwTable *table);
+
+/* alter_object.c */
+extern void sw_alter_object(SwUtility *utility); /* within sw_change_run */
 extern void sw_alter_enum(SwUtility *utility);
+extern ObjectAddress sw_alter_find_object(ObjectType kind, const RangeVar *relation, Node *name);
+extern void sw_alter_watch_named(ObjectType kind, const RangeVar *relation, Node *name);
+extern void sw_alter_follow_object(List *scripts, const SwObjectShape *before);
+
+/* concurrent.c */
+extern void sw_concurrent_create_index(SwUtility *utility);
+extern void sw_concurrent_drop_index(SwUtility *utility);
+
+/* Commits, and starts a transaction whose snapshots workers need not keep. */
+extern void sw_concurrent_next_transaction(void);
+
+/* rebuild.c */
+extern void sw_rebuild_reindex(SwUtility *utility);
+extern void sw_rebuild_cluster(SwUtility *utility);
 
 /* trigger.c: within sw_change_run. */
 extern void sw_trigger_create(SwUtility *utility);
@@ -100,6 +147,7 @@ extern void sw_trigger_create(SwUtility *utility);
 /* maintenance.c */
 extern void sw_maintenance_truncate(SwUtility *utility);
 extern void sw_maintenance_vacuum(SwUtility *utility);
+extern bool sw_maintenance_has_option(const List *options, const char *name);
 
 /* colocation.c */
 typedef struct SwPlacement

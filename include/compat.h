@@ -26,8 +26,15 @@
 	(pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK)
 #define sw_parse_qualified_name(text) stringToQualifiedNameList(text)
 #define sw_relation_locator(relation) ((relation)->rd_node)
+#define table_relation_set_new_filelocator table_relation_set_new_filenode
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define sw_may_maintain(relid, role) (pg_class_aclcheck(relid, role, ACL_MAINTAIN) == ACLCHECK_OK)
+#else
+#define sw_may_maintain(relid, role) sw_owns_relation(relid, role)
 #endif
 
 #if PG_VERSION_NUM >= 170000

@@ -111,6 +111,9 @@ extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent in
 /* From now on, may workers join and group their shards one at a time? */
 extern void sw_remote_plan_by_shard(bool wanted);
 
+/* Starts one statement outside the transaction, such as VACUUM. It cannot be rolled back. */
+extern SwRequest *sw_remote_start_apart(int node_id, const char *sql);
+
 /* Has this transaction written on a worker, other than by a command that committed at once? */
 extern bool sw_remote_has_open_writes(void);
 

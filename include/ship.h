@@ -13,7 +13,10 @@ extern const char *sw_ship_refusal(Node *node);
 /* The same for one node, whatever lies below it. */
 extern const char *sw_ship_node_refusal(Node *node);
 
-/* The same for what a worker keeps: a check, an index expression or a generated column. */
+/* The same for an expression that a worker keeps in an index or a partition key. */
+extern const char *sw_ship_index_refusal(Node *expression);
+
+/* The same for a check or a generated column. The answer for one never changes. */
 extern const char *sw_ship_stored_refusal(Node *expression);
 
 /* Set at start-up: true while a reference table's replicas lag behind this transaction's writes. */

@@ -321,6 +321,9 @@ expression_refusal(Node *node, bool stored)
 		case T_Param:
 			return parameter_refusal((Param *) node);
 		case T_FuncExpr:
+			if (((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CALL &&
+				sw_catalog_is_vouched(((FuncExpr *) node)->funcid))
+				return "it uses a cast that is not on the workers";
 			return function_refusal(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args, stored);
 		case T_Aggref:
 			return function_refusal(((Aggref *) node)->aggfnoid, ((Aggref *) node)->args, stored);
@@ -445,7 +448,7 @@ sw_ship_refusal(Node *node)
 }
 
 const char *
-sw_ship_stored_refusal(Node *expression)
+sw_ship_index_refusal(Node *expression)
 {
 	Search search = {.stored = true};
 

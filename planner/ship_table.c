@@ -182,6 +182,32 @@ sw_ship_type_input_runs_user_code(Oid type)
 																	: has_unshipped_check);
 }
 
+static bool
+is_vouched(Oid function, void *context)
+{
+	return sw_catalog_is_vouched(function);
+}
+
+static bool
+calls_vouched_function(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return check_functions_in_node(node, is_vouched, NULL) ||
+		   expression_tree_walker(node, calls_vouched_function, NULL);
+}
+
+/* A function can be vouched for after workers have got the table without what calls it. */
+const char *
+sw_ship_stored_refusal(Node *expression)
+{
+	const char *refusal = sw_ship_index_refusal(expression);
+
+	return refusal == NULL && calls_vouched_function(expression, NULL)
+			   ? "it calls a function that is not built in"
+			   : refusal;
+}
+
 bool
 sw_ship_worker_generates(Relation relation, AttrNumber attnum)
 {

@@ -44,7 +44,7 @@ SELECT l.relid AS table_name,
        (SELECT count(*) FROM shardwright.shard s
         WHERE s.layout_id = l.layout_id AND s.state = 'a') AS shard_count,
        pg_get_userbyid(c.relowner) AS table_owner,
-       'heap'::name AS access_method
+       shardwright.access_method(l.relid) AS access_method
 FROM shardwright.user_layout l
 JOIN pg_class c ON c.oid = l.relid
 LEFT JOIN pg_attribute a ON a.attrelid = l.relid AND a.attnum = l.key_attnum

@@ -164,6 +164,22 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 	return request;
 }
 
+SwRequest *
+sw_remote_start_apart(int node_id, const char *sql)
+{
+	SwPool *pool = sw_pool_of(node_id);
+	SwCommand command = {.sql = sql, .flags = SW_COMMAND_SCRIPT};
+
+	sw_transaction_use(pool);
+	await_decided_commits(pool);
+
+	SwRoute route = {.connection = sw_pool_take(pool), .level = GetCurrentTransactionNestLevel()};
+	SwRequest *request = sw_request_create(pool, command.flags);
+
+	sw_request_send(request, &route, &command);
+	return request;
+}
+
 bool
 sw_remote_has_open_writes(void)
 {

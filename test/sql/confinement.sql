@@ -102,8 +102,6 @@ CALL expect('0A000', 'CREATE INDEX ON mine (spy(k))');
 CALL expect('0A000', 'CREATE INDEX ON mine (k) WHERE v === v');
 CALL expect('0A000', 'CREATE INDEX ON mine ((m::int))');
 CALL expect('42501', 'CREATE OPERATOR CLASS spying FOR TYPE text USING btree AS OPERATOR 3 ===');
-CREATE COLLATION hers FROM "C";
-CALL expect('0A000', 'CREATE INDEX ON mine (v COLLATE hers)');
 CREATE TYPE watched_span AS RANGE (subtype = watched);
 CALL expect('0A000', 'ALTER TABLE mine ADD COLUMN r watched_span');
 
