@@ -22,7 +22,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all install uninstall clean check installcheck check-assert check-sanitize \
 	check-long $(SUITES:%=check-%) format lint \
-	lint-format lint-tidy lint-shell demo demo-stop bench
+	lint-format lint-tidy lint-shell lint-python demo demo-stop bench
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
 all install uninstall:
@@ -37,6 +37,9 @@ install: | $(filter all,$(MAKECMDGOALS))
 
 clean:
 	rm -rf build
+
+# Fault tests mostly wait, so even one core has room for two.
+check installcheck check-assert check-sanitize: export SW_JOBS ?= 2
 
 check:
 	@test/run $(TESTS)
@@ -73,13 +76,17 @@ bench:
 format:
 	$(CLANG_FORMAT) -i $(FILES)
 
-lint: lint-format lint-shell lint-tidy
+lint: lint-format lint-shell lint-python lint-tidy
 
 lint-format:
 	$(CLANG_FORMAT) --dry-run --Werror $(FILES)
 
 lint-shell:
 	shellcheck --external-sources $(SCRIPTS)
+
+# E402: the tests turn off bytecode files before they import their own modules.
+lint-python:
+	flake8 --max-line-length 130 --extend-ignore E402 test
 
 # One target a file, so that -j spreads them. Assertions tell the analyzer what cannot happen.
 lint-tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))

@@ -178,7 +178,6 @@
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
-#define sw_compat_group_exprs(range) ((range)->groupexprs)
 #define sw_compat_before_grouping(root, node)                                                      \
 	((root)->group_rtindex > 0                                                                     \
 		 ? remove_nulling_relids(node, bms_make_singleton((root)->group_rtindex), NULL)            \
@@ -201,7 +200,6 @@
 #define sw_compat_is_old_expression(node)                                                          \
 	(IsA(node, ReturningExpr) || (IsA(node, Var) && sw_compat_is_old_row((Var *) (node))))
 #else
-#define sw_compat_group_exprs(range) NIL
 #define sw_compat_before_grouping(root, node) (node)
 #define sw_compat_expand_range(range, index, names, columns)                                       \
 	expandRTE(range, index, 0, -1, false, names, columns)
@@ -252,6 +250,17 @@
 #define sw_compat_merge_condition(plan) NIL
 #define sw_compat_is_merge_action_call(node) false
 #endif
+
+/* NIL unless the range stands for its query's grouping expressions. */
+static inline List *
+sw_compat_group_exprs(const RangeTblEntry *range)
+{
+#if PG_VERSION_NUM >= 180000
+	return range->groupexprs;
+#else
+	return NIL;
+#endif
+}
 
 /* Gives RETURNING's OLD and NEW other names, if theirs start with this letter. */
 static inline void
