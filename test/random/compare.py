@@ -33,6 +33,7 @@ class Side:
         self.schema = "random_sharded" if sharded else "random_twin"
         self.connect()
         self.must([f"DROP SCHEMA IF EXISTS {self.schema} CASCADE; CREATE SCHEMA {self.schema};"])
+        self.must([tables.TRIGGER_FUNCTIONS])
         self.create(temporary=False)
 
     def connect(self):

@@ -236,25 +236,59 @@ class Statements(Expressions):
     def subquery(self, scope, kinds, correlation=0.5, single=False):
         return self.query(scope.inside(), kinds, correlation, single).sql
 
+    def distinct_rows(self, kinds):
+        """A query whose first column is never NULL and never repeats."""
+        order = ", ".join(f"c{number}" for number in range(1, len(kinds) + 1))
+        return f"SELECT DISTINCT ON (c1) * FROM ({self.query([], kinds).sql}) s WHERE c1 IS NOT NULL ORDER BY {order}"
+
     def insert(self, table):
         names = list(dict.fromkeys([table.key or "k"] + self.dice.some(COLUMNS, 0, 3)))
-        source = self.query([], [COLUMNS[name][0] for name in names]).sql
+        kinds = [COLUMNS[name][0] for name in names]
+        source = self.distinct_rows(kinds) if table.unique else self.query([], kinds).sql
         conflict = ""
         if table.unique:
-            order = ", ".join(f"c{number}" for number in range(1, len(names) + 1))
-            source = f"SELECT DISTINCT ON (c1) * FROM ({source}) s WHERE c1 IS NOT NULL ORDER BY {order}"
             conflict = " ON CONFLICT (k) DO " + self.dice.pick([
-                "NOTHING", "UPDATE SET a = t.a + 1, s = excluded.s", "UPDATE SET b = excluded.k WHERE t.a > 2"])
+                "NOTHING", "UPDATE SET a = t.a + 1, s = excluded.s", "UPDATE SET b = excluded.k WHERE t.a > 2",
+                "UPDATE SET k = t.k + 100000, a = excluded.a", "UPDATE SET a = (SELECT count(*) FROM int1 WHERE k = t.k)"])
         return f"INSERT INTO {table.name} AS t ({', '.join(names)}) {source}{conflict}"
+
+    def assignments(self, table, scope):
+        """A unique key moves far away, so that the order of the rows cannot matter."""
+        key = table.key or "k"
+        names = self.dice.some([name for name in COLUMNS if name != key], 1, 2) + [key] * self.dice.chance(0.4)
+        return "SET " + ", ".join(
+            "k = t.k + 100000" if table.unique and name == key else f"{name} = {self.value(scope, COLUMNS[name][0]).sql}"
+            for name in names)
+
+    def merge(self, table):
+        """The source has one row at most for each value of the column that it is joined by."""
+        joined = "k" if table.unique else self.dice.pick([table.key or "k", "a", "s"])
+        names = list(dict.fromkeys([joined] + self.dice.some(COLUMNS, 1, 3)))
+        source = renamed([Value("", COLUMNS[name][0]) for name in names], "m")
+        sql = f"MERGE INTO {table.name} t USING ({self.distinct_rows([value.kind for value in source])}) m ON t.{joined} = m.c1"
+        both = Scope(columns_of(table, "t") + source)
+        for _ in range(self.dice.between(1, 2)):
+            action = self.dice.weighted((4, "UPDATE"), (2, "DELETE"), (1, "DO NOTHING"))
+            sql += f" WHEN MATCHED AND {self.condition(both)} THEN {action}"
+            sql += f" {self.assignments(table, both)}" if action == "UPDATE" else ""
+        if self.dice.chance(0.7):
+            sql += f" WHEN NOT MATCHED THEN INSERT ({', '.join(names)}) VALUES ({listed(source)})"
+        return sql
+
+    def within_with(self, sql, table):
+        """The rest of the statement must not see the write, and can pass its rows on."""
+        rest = self.dice.pick([
+            f"SELECT count(*), (SELECT sum(a) FROM {table.name}) FROM w", "SELECT 1",
+            f"SELECT w.k, count(*) FROM w JOIN {table.name} USING (a) GROUP BY 1",
+            "INSERT INTO int_apart SELECT * FROM w RETURNING *"])
+        return f"WITH w AS ({sql} RETURNING t.*) {rest}"
 
     def change(self, table, update):
         """New values come from the target alone: a join may match a row more than once."""
         target = Scope(columns_of(table, "t"))
         sql = f"DELETE FROM {table.name} t"
         if update:
-            names = self.dice.some([name for name in COLUMNS if name != (table.key or "k")], 1, 2)
-            sql = f"UPDATE {table.name} t SET " + ", ".join(
-                f"{name} = {self.value(target, COLUMNS[name][0]).sql}" for name in names)
+            sql = f"UPDATE {table.name} t {self.assignments(table, target)}"
         if not self.has_room() or not self.dice.chance(0.5):
             return sql + (f" WHERE {self.condition(target)}" if self.dice.chance(0.9) else "")
         source, columns = self.from_clause([])
@@ -296,11 +330,15 @@ class Statements(Expressions):
         switches = self.dice.some(SWITCHES, 1, 2) if self.dice.chance(0.3) else []
         before = "".join(f"SET {name} = off; " for name in switches)
         after = "".join(f" RESET {name};" for name in switches)
-        command = self.dice.weighted((85, "select"), (5, "insert"), (6, "update"), (4, "delete"))
+        command = self.dice.weighted((78, "select"), (6, "insert"), (7, "update"), (4, "delete"), (5, "merge"))
         if command == "select":
             case = self.read()
             return case._replace(sql=before + case.sql + after)
         table = self.table()
-        sql = self.insert(table) if command == "insert" else self.change(table, command == "update")
-        sql += " RETURNING 'returned', t.*" * self.dice.chance(0.4)
-        return Case(f"{before}{self.begin()} {self.prepared(sql)}\nTABLE {table.name}; ROLLBACK;{after}", False)
+        if command == "merge":
+            sql = self.merge(table)
+        else:
+            sql = self.insert(table) if command == "insert" else self.change(table, command == "update")
+            sql = self.dice.weighted((3, sql), (2, sql + " RETURNING 'returned', t.*"), (1, self.within_with(sql, table)))
+        fired = " SET CONSTRAINTS ALL IMMEDIATE; TABLE fired;" * table.triggers
+        return Case(f"{before}{self.begin()} {self.prepared(sql)}\nTABLE {table.name};{fired} ROLLBACK;{after}", False)

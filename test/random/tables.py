@@ -43,6 +43,7 @@ class Table(NamedTuple):
     rows: int = 20
     unique: bool = False  # k is the primary key
     weight: int = 2  # how often queries use it
+    triggers: bool = False
 
 
 def beside(name):
@@ -56,6 +57,8 @@ TABLES = [
     Table("int_by_a", key="a", options=beside("int1"), weight=3),
     Table("int_sparse", key="k", options=beside("int1"), rows=2),
     Table("int_empty", key="k", options=beside("int1"), rows=0, weight=1),
+    Table("int_fired", key="k", options=beside("int1"), weight=3, triggers=True),
+    Table("unique_fired", key="k", options=beside("int1"), rows=9, unique=True, triggers=True),
     Table("int_apart", key="k"),
     Table("int_three", key="k", options="shard_count := 3, colocate_with := 'none'"),
     Table("int_one", key="k", options="shard_count := 1, colocate_with := 'none'", weight=1),
@@ -71,6 +74,7 @@ TABLES = [
     Table("keyless2", options=beside("keyless1"), rows=10, weight=1),
     Table("ref", "reference", rows=10, weight=5),
     Table("ref_unique", "reference", rows=8, unique=True, weight=4),
+    Table("ref_fired", "reference", rows=8, weight=1, triggers=True),
     Table("loc", "local", rows=10, weight=3),
     Table("tmp", "temporary", rows=8),
 ]
@@ -78,6 +82,24 @@ TABLES = [
 # One tenant's queries: these can be joined on their keys and pinned to one shard.
 COLOCATED = [table for table in TABLES if table.name == "int1" or table.options == beside("int1")
              or table.spread == "reference"]
+
+
+# The BEFORE trigger drops some changes and amends others. The rest note what they see in "fired".
+TRIGGER_FUNCTIONS = """
+CREATE TABLE fired (what text);
+CREATE FUNCTION amend() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF coalesce(NEW.h, OLD.h) = 3 THEN RETURN NULL; END IF;
+    IF TG_OP = 'DELETE' THEN RETURN OLD; END IF;
+    IF NEW.f THEN NEW.v := TG_OP; END IF;
+    IF NEW.a = 2 AND TG_ARGV[0]::bool THEN NEW.k := 5; END IF;
+    RETURN NEW;
+END $$;
+CREATE FUNCTION note_row() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO fired VALUES (concat_ws(' ', TG_NAME, TG_OP, OLD, NEW)); RETURN NULL;
+END $$;
+CREATE FUNCTION note_set() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO fired SELECT concat_ws(' ', TG_NAME, count(*), sum(k), sum(a)) FROM changed; RETURN NULL;
+END $$;"""
 
 
 def quote(value):
@@ -99,6 +121,19 @@ def create(table, sharded):
     elif sharded and table.spread == "distributed":
         key = quote(table.key) if table.key else "NULL"
         yield f"SELECT create_distributed_table('{table.name}', {key}, {table.options});"
+    if table.triggers:
+        yield from create_triggers(table)
+
+
+def create_triggers(table):
+    every = f"INSERT OR UPDATE OR DELETE ON {table.name} FOR EACH ROW EXECUTE FUNCTION"
+    yield f"CREATE TRIGGER amend BEFORE {every} amend({int(not table.unique)});"
+    yield f"CREATE TRIGGER each_row AFTER {every} note_row();"
+    yield (f"CREATE CONSTRAINT TRIGGER late AFTER UPDATE OF k, a ON {table.name} INITIALLY DEFERRED "
+           "FOR EACH ROW WHEN (OLD.a < NEW.a OR OLD.k <> NEW.k) EXECUTE FUNCTION note_row();")
+    for command, side in (("INSERT", "NEW"), ("UPDATE", "NEW"), ("UPDATE", "OLD"), ("DELETE", "OLD")):
+        yield (f"CREATE TRIGGER {command}_{side} AFTER {command} ON {table.name} "
+               f"REFERENCING {side} TABLE changed EXECUTE FUNCTION note_set();")
 
 
 def fill(table, seed):
@@ -118,6 +153,8 @@ def fill(table, seed):
     yield f"TRUNCATE {table.name};"
     if rows:
         yield f"INSERT INTO {table.name} VALUES " + ", ".join(f"({', '.join(row)})" for row in rows) + ";"
+    if table.triggers:
+        yield "TRUNCATE fired;"
 
 
 def mislead(table, seed):
