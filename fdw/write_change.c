@@ -150,16 +150,6 @@ choose_action(SwWrite *write, SwMatchKind kind, TupleTableSlot *source)
 	return NULL;
 }
 
-static void
-prepare_action(SwWrite *write, SwPendingRow *row, TupleTableSlot *source)
-{
-	(void) context_for(write, source);
-	if (row->action->projection != NULL)
-		(void) ExecProject(row->action->projection);
-	if (sw_write_check(write, row->action->command))
-		sw_write_keep(write, row, row->action->command);
-}
-
 static bool
 is_repeated(const SwWrite *write, const SwPendingRow *row)
 {
@@ -176,6 +166,19 @@ check_repetition(const SwWrite *write)
 				(errcode(ERRCODE_CARDINALITY_VIOLATION),
 				 errmsg("MERGE command cannot affect row a second time"),
 				 errhint("Ensure that not more than one source row matches any one target row.")));
+}
+
+/* A subquery among the new values can run a WITH query that changes the same row. */
+static void
+prepare_action(SwWrite *write, SwPendingRow *row, TupleTableSlot *source)
+{
+	(void) context_for(write, source);
+	if (row->action->projection != NULL)
+		(void) ExecProject(row->action->projection);
+	if (write->plan.shares_table && is_repeated(write, row))
+		check_repetition(write);
+	else if (sw_write_check(write, row->action->command))
+		sw_write_keep(write, row, row->action->command);
 }
 
 static MinimalTuple

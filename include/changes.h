@@ -25,6 +25,9 @@ typedef struct SwChangeLog
 	int64 count;
 	SwChange *changes;
 
+	int64 inserted_rows;	 /* since it was last emptied, whether rolled back or not */
+	struct SwLoader *loader; /* has been given the insertions before these changes, or NULL */
+
 	MemoryContext memory;
 	int64 capacity;
 	CommandId first_command;
@@ -38,6 +41,13 @@ extern void sw_changes_init(void);
 extern bool sw_changes_add(Oid relid, const ItemPointerData *old_row,
 						   const ItemPointerData *new_row);
 extern bool sw_changes_exist(Oid relid);
+
+/*
+ * The table's log, if it has so many insertions and nothing else, and only the end of the current
+ * subtransaction can undo them. The caller may then pass them on early, and empty the log.
+ */
+extern SwChangeLog *sw_changes_peek_insertions(Oid relid, int64 rows);
+extern void sw_changes_empty(SwChangeLog *log);
 
 /* Hands over the log, or NULL, to the current memory context. Only the subtransaction that began it
  * may. */

@@ -51,6 +51,7 @@ typedef struct SwPlaces
 
 /* replica_apply.c */
 extern void sw_replica_apply(Relation relation, SwChangeLog *log);
+extern void sw_replica_load_early(SwChangeLog *log); /* see sw_changes_peek_insertions */
 
 /* replica_shape.c: a row travels as one value of the replica's row type. */
 extern void sw_replica_describe(SwReplicaShape *shape, Relation relation);

@@ -177,6 +177,7 @@ sw_changes_add(Oid relid, const ItemPointerData *old_row, const ItemPointerData 
 	}
 	else if (old_row != NULL || stands_alone || !extend_last_insertion(log, new_row))
 		append_change(log, old_row, new_row);
+	log->inserted_rows += old_row == NULL;
 	log->only_insertions &= old_row == NULL;
 	log->may_chain |= GetCurrentCommandId(false) != log->first_command;
 	return begins;
@@ -186,6 +187,28 @@ bool
 sw_changes_exist(Oid relid)
 {
 	return find_log(relid) != NULL;
+}
+
+SwChangeLog *
+sw_changes_peek_insertions(Oid relid, int64 rows)
+{
+	SwChangeLog *log = find_log(relid);
+
+	if (log == NULL || log->inserted_rows < rows || !log->only_insertions || log->truncated ||
+		((Savepoint *) linitial(log->savepoints))->subtransaction != GetCurrentSubTransactionId())
+		return NULL;
+	return log;
+}
+
+void
+sw_changes_empty(SwChangeLog *log)
+{
+	log->count = log->inserted_rows = 0;
+	while (list_length(log->savepoints) > 1)
+	{
+		pfree(llast(log->savepoints));
+		log->savepoints = list_delete_last(log->savepoints);
+	}
 }
 
 SwChangeLog *

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
@@ -49,13 +50,19 @@ typedef struct Applier
 } Applier;
 
 static TupleTableSlot *
-fetch(const Applier *applier, ItemPointerData place, TupleTableSlot *slot)
+fetch_from(Relation relation, ItemPointerData place, TupleTableSlot *slot)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (!table_tuple_fetch_row_version(applier->shape.relation, &place, SnapshotAny, slot))
+	if (!table_tuple_fetch_row_version(relation, &place, SnapshotAny, slot))
 		elog(ERROR, "could not fetch a changed row of table \"%s\"",
-			 RelationGetRelationName(applier->shape.relation));
+			 RelationGetRelationName(relation));
 	return slot;
+}
+
+static TupleTableSlot *
+fetch(const Applier *applier, ItemPointerData place, TupleTableSlot *slot)
+{
+	return fetch_from(applier->shape.relation, place, slot);
 }
 
 static void
@@ -129,29 +136,42 @@ write_row(Applier *applier, const SwChange *change)
 }
 
 static void
+load_rows(SwLoader *loader, Relation relation, const SwChange *changes, int64 count)
+{
+	TupleTableSlot *slot = table_slot_create(relation, NULL);
+
+	for (int64 i = 0; i < count; i++)
+	{
+		ItemPointerData place = changes[i].new_row;
+
+		for (int row = 0; row < changes[i].rows; row++, place.ip_posid++)
+			sw_load_row(loader, fetch_from(relation, place, slot));
+	}
+	ExecDropSingleTupleTableSlot(slot);
+}
+
+static void
 insert_rows(Applier *applier, const SwChange *changes, int64 count)
 {
-	SwLoader *loader = NULL;
 	int64 rows = 0;
 
 	for (int64 i = 0; i < count; i++)
 		rows += changes[i].rows;
 	if (rows > FEW_ROWS)
-		loader = sw_load_begin_replicas(applier->shape.relation, applier->node_ids);
+	{
+		SwLoader *loader = sw_load_begin_replicas(applier->shape.relation, applier->node_ids);
+
+		load_rows(loader, applier->shape.relation, changes, count);
+		sw_load_finish(loader);
+		return;
+	}
 	for (int64 i = 0; i < count; i++)
 	{
 		SwChange change = changes[i];
 
 		for (int row = 0; row < changes[i].rows; row++, change.new_row.ip_posid++)
-		{
-			if (loader != NULL)
-				sw_load_row(loader, fetch(applier, change.new_row, applier->new_row));
-			else
-				write_row(applier, &change);
-		}
+			write_row(applier, &change);
 	}
-	if (loader != NULL)
-		sw_load_finish(loader);
 }
 
 /* Puts the old or new rows of as many changes as fit into the arrays that are given. */
@@ -415,17 +435,44 @@ apply_log(Applier *applier, SwChangeLog *log)
 	confirm(applier);
 }
 
+static List *
+all_node_ids(void)
+{
+	List *node_ids = NIL;
+	ListCell *cell;
+
+	foreach(cell, sw_catalog_nodes())
+		node_ids = lappend_int(node_ids, ((const SwNode *) lfirst(cell))->id);
+	return node_ids;
+}
+
+/* The replicas then store a bulk load while the master does. */
+void
+sw_replica_load_early(SwChangeLog *log)
+{
+	if (sw_catalog_nodes() == NIL)
+		return;
+
+	Relation relation = table_open(log->relid, NoLock);
+	MemoryContext caller = MemoryContextSwitchTo(log->memory);
+
+	if (log->loader == NULL)
+		log->loader = sw_load_begin_replicas(relation, all_node_ids());
+	MemoryContextSwitchTo(caller);
+	load_rows(log->loader, relation, log->changes, log->count);
+	sw_changes_empty(log);
+	table_close(relation, NoLock);
+}
+
 void
 sw_replica_apply(Relation relation, SwChangeLog *log)
 {
-	Applier applier = {.memory = CurrentMemoryContext};
-	List *nodes = sw_catalog_nodes();
-	ListCell *cell;
+	Applier applier = {.memory = CurrentMemoryContext, .node_ids = all_node_ids()};
 
-	if (nodes == NIL)
+	if (applier.node_ids == NIL)
 		return;
-	foreach(cell, nodes)
-		applier.node_ids = lappend_int(applier.node_ids, ((const SwNode *) lfirst(cell))->id);
+	if (log->loader != NULL)
+		sw_load_finish(log->loader);
 	sw_replica_describe(&applier.shape, relation);
 	applier.set_memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright replicated set",
 											   ALLOCSET_DEFAULT_SIZES);

@@ -32,6 +32,9 @@
 #include "replica.h"
 #include "replicate.h"
 
+/* A statement that inserts this many rows sends them without waiting for its end. */
+#define EARLY_ROWS 1000
+
 PG_FUNCTION_INFO_V1(sw_replicate_capture);
 PG_FUNCTION_INFO_V1(sw_replicate_fire);
 
@@ -49,9 +52,15 @@ sw_replicate_capture(PG_FUNCTION_ARGS)
 {
 	if (!sw_condition_is_trusted(fcinfo))
 		refuse_caller();
-	PG_RETURN_BOOL(sw_changes_add(PG_GETARG_OID(0),
-								  PG_ARGISNULL(1) ? NULL : (ItemPointer) PG_GETARG_POINTER(1),
-								  PG_ARGISNULL(2) ? NULL : (ItemPointer) PG_GETARG_POINTER(2)));
+
+	Oid relid = PG_GETARG_OID(0);
+	bool begins = sw_changes_add(relid, PG_ARGISNULL(1) ? NULL : (ItemPointer) PG_GETARG_POINTER(1),
+								 PG_ARGISNULL(2) ? NULL : (ItemPointer) PG_GETARG_POINTER(2));
+	SwChangeLog *bulk = sw_changes_peek_insertions(relid, EARLY_ROWS);
+
+	if (bulk != NULL)
+		sw_replica_load_early(bulk);
+	PG_RETURN_BOOL(begins);
 }
 
 Datum

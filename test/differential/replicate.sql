@@ -163,3 +163,28 @@ DELETE FROM loose WHERE n > 400;
 RESET session_replication_role;
 SELECT check_replicas('loose'), check_replicas('child'); -- @dist
 DROP TABLE loose;
+
+-- A bulk load reaches the replicas before it ends, whatever its triggers do and undo meanwhile.
+CREATE TABLE bulk (id int PRIMARY KEY, filler text);
+SELECT create_reference_table('bulk'); -- @dist
+CREATE FUNCTION interfere() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    BEGIN
+        INSERT INTO bulk SELECT -NEW.id - i, 'nested' FROM generate_series(1, 1500) i;
+        IF NEW.id = 2000 THEN RAISE division_by_zero; END IF;
+    EXCEPTION WHEN division_by_zero THEN
+    END;
+    IF NEW.id = 6000 THEN DELETE FROM bulk WHERE id % 3 = 0; END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER interfere BEFORE INSERT ON bulk FOR EACH ROW WHEN (NEW.id IN (2000, 4000, 6000))
+    EXECUTE FUNCTION interfere();
+INSERT INTO bulk SELECT i, repeat('x', 600) FROM generate_series(1, 8000) i;
+BEGIN;
+SAVEPOINT s;
+INSERT INTO bulk SELECT i, repeat('x', 600) FROM generate_series(12000, 8000, -1) i;
+ROLLBACK TO s;
+INSERT INTO bulk VALUES (12000);
+COMMIT;
+SELECT count(*), sum(id) FROM bulk;
+SELECT check_replicas('bulk'); -- @dist
