@@ -15,6 +15,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "codec.h"
@@ -210,15 +211,20 @@ decode_integer(const SwCodec *codec, const char *data, int length)
 	return Int16GetDatum((int16) pg_ntoh16(bytes.two));
 }
 
-/* What a worker prints as NULL is one, whatever the session's array_nulls. */
+/*
+ * What a worker prints as NULL is one, whatever the session's array_nulls. And a stored value is
+ * read in silence, although the input of an empty tsquery raises a notice.
+ */
 static Datum
 decode_text(SwCodec *codec, const char *data)
 {
 	FmgrInfo *input = decoder(codec); /* sets io_param */
 	bool array_nulls = Array_nulls;
+	int message_level = client_min_messages;
 	volatile Datum value = 0;
 
 	Array_nulls = true;
+	client_min_messages = Max(message_level, WARNING);
 	PG_TRY();
 	{
 		value = InputFunctionCall(input, unconstify(char *, data), codec->io_param, -1);
@@ -226,6 +232,7 @@ decode_text(SwCodec *codec, const char *data)
 	PG_FINALLY();
 	{
 		Array_nulls = array_nulls;
+		client_min_messages = message_level;
 	}
 	PG_END_TRY();
 	return value;

@@ -1,5 +1,4 @@
 -- Values that their type's binary form cannot carry.
-SET client_min_messages = warning;
 CREATE TYPE search AS (name text, query tsquery);
 CREATE TABLE t (k int PRIMARY KEY, q tsquery, s search, i int2vector, o oidvector[], words tsvector);
 INSERT INTO t VALUES (1, '', ('none', ''), '', '{""}', 'cat'), (2, 'cat & !dog', NULL, '1 2', NULL, '');
