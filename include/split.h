@@ -24,6 +24,9 @@ typedef struct SwSplit
  */
 extern Expr *sw_split_aggregate(SwSplit *split, const Aggref *aggregate);
 
+/* Is it array_agg or a JSON aggregate? Those keep nulls, and fail on some values. */
+extern bool sw_split_collects_values(const Aggref *aggregate);
+
 /* Does the expression, compared as the clause says, tell which shard a row is in? */
 extern bool sw_split_is_key(const SwSpread *spread, Node *expr, const SortGroupClause *clause);
 

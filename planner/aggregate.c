@@ -113,7 +113,9 @@ add_split_path(SwGrouping *grouping, SwSelect *select)
 	PathTarget *target = sw_grouping_input(
 		grouping, list_concat(sw_select_expressions(select->groups), split.partials));
 
-	refusal = sw_select_add_outputs(select, (Node *) target->exprs);
+	refusal = sw_select_orderings_refusal(select->groups);
+	if (refusal == NULL)
+		refusal = sw_select_add_outputs(select, (Node *) target->exprs);
 	if (refusal != NULL)
 		return refusal;
 	select->rows = sw_grouping_partial_rows(grouping->root, select);

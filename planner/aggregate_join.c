@@ -65,7 +65,8 @@ aggregates_fit(const SwGrouping *grouping, const SwJoinCase *join)
 		Aggref *aggregate = lfirst(cell);
 
 		if (IsA(aggregate, Aggref) &&
-			(aggregate->aggdistinct != NIL || can_fail((Node *) aggregate, NULL) ||
+			(aggregate->aggdistinct != NIL || sw_split_collects_values(aggregate) ||
+			 can_fail((Node *) aggregate, NULL) ||
 			 bms_overlap(pull_varnos(grouping->root, (Node *) aggregate), join->outer->relids) ||
 			 (join->type == JOIN_LEFT && !ignores_unmatched_rows(aggregate))))
 			return false;

@@ -103,7 +103,7 @@ split_inputs(SwGrouping *grouping, SwSplit *split)
 		add_column_to_pathtarget(grouping->combined, expr, 0);
 	}
 	set_pathtarget_cost_width(grouping->root, grouping->combined);
-	return sw_select_orderings_refusal(split->extra_groups);
+	return NULL;
 }
 
 const char *

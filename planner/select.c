@@ -136,12 +136,16 @@ const char *
 sw_select_orderings_refusal(List *orderings)
 {
 	const char *refusal = NULL;
+	bool sorts = true;
+	bool hashes = true;
 	ListCell *cell;
 
 	foreach(cell, orderings)
 	{
 		const SwOrdering *ordering = lfirst(cell);
 
+		sorts &= OidIsValid(ordering->clause->sortop);
+		hashes &= ordering->clause->hashable;
 		if (refusal == NULL)
 			refusal = sw_ship_node_refusal((Node *) ordering->clause);
 		if (refusal == NULL)
@@ -149,7 +153,7 @@ sw_select_orderings_refusal(List *orderings)
 		if (refusal == NULL)
 			refusal = output_refusal((Node *) ordering->expr);
 	}
-	return refusal;
+	return sorts || hashes ? refusal : "its groups can be neither sorted nor hashed";
 }
 
 static bool

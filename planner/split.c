@@ -202,6 +202,49 @@ split_repeatable(SwSplit *split, const Aggref *aggregate)
 	return on_coordinator(split, again);
 }
 
+static Expr *
+split_array(SwSplit *split, const Aggref *aggregate)
+{
+	Aggref *whole = make_aggregate(sw_catalog_own_function("concatenate"),
+								   on_workers(split, aggregate, aggregate));
+
+	whole->aggtype = aggregate->aggtype;
+	whole->aggcollid = whole->inputcollid = aggregate->aggcollid;
+	return on_coordinator(split, whole);
+}
+
+static Expr *
+split_json(SwSplit *split, const Aggref *aggregate, const char *name)
+{
+	bool is_json = aggregate->aggtype == JSONOID;
+	bool is_object = strstr(name, "object") != NULL;
+
+	/* json_agg starts a new line for each array. */
+	bool breaks_lines = is_json && !is_object &&
+						OidIsValid(get_base_element_type(linitial_oid(aggregate->aggargtypes)));
+	Aggref *whole = make_aggregate(sw_catalog_own_function("concatenate_json"),
+								   cast(on_workers(split, aggregate, aggregate), TEXTOID));
+
+	whole->args = lappend(
+		whole->args, makeTargetEntry((Expr *) makeBoolConst(breaks_lines, false), 2, NULL, false));
+	whole->aggargtypes = list_make2_oid(TEXTOID, BOOLOID);
+	return cast(on_coordinator(split, whole), aggregate->aggtype);
+}
+
+static bool
+is_json_aggregate(Oid function)
+{
+	return function == F_JSON_AGG || function == F_JSONB_AGG || function == F_JSON_OBJECT_AGG ||
+		   function == F_JSONB_OBJECT_AGG;
+}
+
+bool
+sw_split_collects_values(const Aggref *aggregate)
+{
+	return aggregate->aggfnoid == F_ARRAY_AGG_ANYNONARRAY ||
+		   aggregate->aggfnoid == F_ARRAY_AGG_ANYARRAY || is_json_aggregate(aggregate->aggfnoid);
+}
+
 static bool
 is_repeatable(const char *name)
 {
@@ -286,6 +329,11 @@ sw_split_aggregate(SwSplit *split, const Aggref *aggregate)
 		return split_average(split, aggregate);
 	if (strncmp(name, "var", 3) == 0 || strncmp(name, "stddev", 6) == 0)
 		return split_variance(split, aggregate, name);
+	if (is_json_aggregate(aggregate->aggfnoid))
+		return split_json(split, aggregate, name);
+	if (sw_split_collects_values(aggregate) &&
+		get_array_type(get_element_type(aggregate->aggtype)) == aggregate->aggtype)
+		return split_array(split, aggregate);
 	if (strcmp(name, "string_agg") == 0 &&
 		IsA(lsecond_node(TargetEntry, aggregate->args)->expr, Const))
 		return split_repeatable(split, aggregate);

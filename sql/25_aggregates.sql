@@ -1,5 +1,27 @@
 
--- What the coordinator needs to combine the workers' parts of a variance.
+-- What the coordinator needs to combine the workers' parts of an aggregate.
+
+CREATE FUNCTION shardwright.add_array(internal, anyarray) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'sw_concatenate_add_array';
+
+CREATE FUNCTION shardwright.finish_array(internal, anyarray) RETURNS anyarray
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'sw_concatenate_finish_array';
+
+CREATE AGGREGATE shardwright.concatenate(anyarray) (
+    SFUNC = shardwright.add_array, STYPE = internal,
+    FINALFUNC = shardwright.finish_array, FINALFUNC_EXTRA, PARALLEL = SAFE
+);
+
+CREATE FUNCTION shardwright.add_json(internal, part text, breaks_lines boolean) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'sw_concatenate_add_json';
+
+CREATE FUNCTION shardwright.finish_json(internal) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'sw_concatenate_finish_json';
+
+CREATE AGGREGATE shardwright.concatenate_json(part text, breaks_lines boolean) (
+    SFUNC = shardwright.add_json, STYPE = internal, FINALFUNC = shardwright.finish_json,
+    PARALLEL = SAFE
+);
 
 CREATE FUNCTION shardwright.moments(count bigint, sum float8, deviations float8) RETURNS float8[]
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
