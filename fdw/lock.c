@@ -1,5 +1,5 @@
 /*
- * Row locks by ctid, one row at a time, so that no more are locked than on one server.
+ * Row locks by ctid, in the order of the rows, and on no more of them than one server would lock.
  *
  * After waiting for another writer, a worker rechecks the row's new version. Not every release
  * repeats a test that it used to find the row, so the ctid is also tested by a function: a lock is
@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
+#include "arrays.h"
 #include "catalog.h"
 #include "decoder.h"
 #include "lock.h"
@@ -95,21 +96,20 @@ typedef struct MarkState
 	Relation table;
 	MemoryContext memory; /* of the row that was locked last */
 	uint64 moves_before;
+
+	List *expected; /* SwRowLocks for the rows that come next, if those are known */
+	int next;		/* the position in it of the next row */
+	int locked;		/* the rows before this position need no lock any more */
 } MarkState;
 
-static void
-lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot *slot,
-				bool *updated)
+static SwRowLock
+describe_lock(const ExecRowMark *mark, Datum row_id)
 {
-	MarkState *state = mark->ermExtra;
 	const SwTable *table = sw_catalog_table(mark->relid);
-
-	MemoryContextReset(state->memory);
-
-	MemoryContext caller = MemoryContextSwitchTo(state->memory);
 	HeapTupleHeader id = DatumGetHeapTupleHeader(row_id);
-	SwRowLock lock = {
-		.relation = state->table, .mode = modes_of_marks[mark->markType], .wait = mark->waitPolicy};
+	SwRowLock lock = {.relation = ((MarkState *) mark->ermExtra)->table,
+					  .mode = modes_of_marks[mark->markType],
+					  .wait = mark->waitPolicy};
 	bool isnull;
 
 	lock.tid = *(ItemPointer) DatumGetPointer(GetAttributeByNum(id, 1, &isnull));
@@ -119,7 +119,100 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 
 		lock.shard = sw_catalog_shard_of_key(table, key, isnull);
 	}
+	return lock;
+}
 
+void
+sw_lock_expect(ExecRowMark *mark, Datum row_id)
+{
+	MarkState *state = mark->ermExtra;
+
+	if (state->next == list_length(state->expected))
+	{
+		list_free_deep(state->expected);
+		state->expected = NIL;
+		state->next = state->locked = 0;
+	}
+	MemoryContextReset(state->memory);
+
+	MemoryContext caller = MemoryContextSwitchTo(state->memory);
+	SwRowLock lock = describe_lock(mark, row_id);
+
+	MemoryContextSwitchTo(GetMemoryChunkContext(state));
+	state->expected = lappend(state->expected, memcpy(palloc(sizeof(lock)), &lock, sizeof(lock)));
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * Locks the expected rows that follow each other in one shard, and returns how many. The recursion
+ * keeps their order, and ends at the first that has changed or is skipped: to lock that one after
+ * the rest could deadlock with a statement that goes through the same rows.
+ */
+static int
+lock_run(const MarkState *state)
+{
+	const SwRowLock *first = list_nth(state->expected, state->next);
+	const SwShard *shard = &sw_catalog_table(RelationGetRelid(state->table))->shards[first->shard];
+	SwArray tids;
+	ListCell *cell;
+
+	sw_array_init(&tids, TIDOID);
+	for_each_from(cell, state->expected, state->next)
+	{
+		const SwRowLock *lock = lfirst(cell);
+
+		if (lock->shard != first->shard)
+			break;
+		sw_array_add(&tids, PointerGetDatum(&lock->tid), false);
+	}
+	if (tids.count == 1)
+		return 0;
+
+	SwCommand command = {
+		.sql = psprintf("WITH RECURSIVE run(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM run, "
+						"LATERAL (SELECT FROM %s t WHERE t.ctid = $1[run.n] "
+						"AND pg_catalog.tideq(t.ctid, $1[run.n]) FOR %s%s) locked) "
+						"SELECT FROM run OFFSET 1",
+						sw_catalog_quoted_name(shard->node_id, &shard->remote),
+						strengths[first->mode], wait_policies[first->wait]),
+		.flags = SW_COMMAND_PREPARE};
+
+	sw_params_init(&command.params, 1);
+	sw_array_bind(&tids, &command.params, 0);
+	return (int) sw_request_finish(sw_remote_start(shard->node_id, NULL, SW_INTENT_LOCK, &command));
+}
+
+/* Is the next row now locked, in the version that was read? */
+static bool
+lock_as_expected(MarkState *state)
+{
+	if (state->next == list_length(state->expected))
+		return false;
+	if (state->next >= state->locked)
+		state->locked = state->next + lock_run(state);
+	return state->next++ < state->locked;
+}
+
+static void
+lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot *slot,
+				bool *updated)
+{
+	MarkState *state = mark->ermExtra;
+
+	MemoryContextReset(state->memory);
+
+	MemoryContext caller = MemoryContextSwitchTo(state->memory);
+
+	/* No other table is being locked, so nothing will recheck this row and read the slot. */
+	if (lock_as_expected(state))
+	{
+		*updated = false;
+		ExecStoreAllNullTuple(slot);
+		MemoryContextSwitchTo(caller);
+		return;
+	}
+
+	SwRowLock lock = describe_lock(mark, row_id);
 	bool found = sw_lock_latest_version(&lock, slot);
 
 	/* SKIP LOCKED could as well have met the row while it was being moved. */
@@ -152,7 +245,7 @@ sw_lock_prepare_scan(ScanState *scan)
 	if (mark == NULL || !RowMarkRequiresRowShareLock(mark->markType) || mark->ermExtra != NULL)
 		return;
 
-	MarkState *state = palloc(sizeof(MarkState));
+	MarkState *state = palloc0(sizeof(MarkState));
 
 	state->table = mark->relation;
 	state->moves_before = sw_moves_mark(mark->relid);

@@ -1,5 +1,5 @@
 /*
- * The plan node that reads rows early, so that the lookups for them go to the workers together.
+ * The plan node that reads rows early, so that their lookups or locks go to the workers together.
  *
  * Batches start small, since a LIMIT may want few rows, and shrink if their answers do not fit.
  */
@@ -8,8 +8,10 @@
 #include "miscadmin.h"
 #include "nodes/extensible.h"
 
+#include "lock.h"
 #include "lookup.h"
 #include "scan.h"
+#include "snapshot.h"
 
 #define FIRST_BATCH_ROWS 16
 #define MAX_BATCH_ROWS 1024
@@ -18,7 +20,7 @@
 typedef struct Lookahead
 {
 	CustomScanState node;
-	List *args; /* for each lookup, the ExprStates of its parameters */
+	List *args; /* for each lookup, the ExprStates of its guard and its parameters */
 	TupleTableSlot *stored;
 	MemoryContext memory; /* of the batch */
 	List *batch;
@@ -86,10 +88,16 @@ look_up(Lookahead *ahead, List *args, List *param_ids, List *slots)
 
 	for (int row = 0; row < list_length(ahead->batch); row++)
 	{
+		bool isnull;
+
+		ResetExprContext(context);
 		context->ecxt_scantuple = read_back(ahead, row);
-		foreach(cell, args)
+		if (!DatumGetBool(ExecEvalExprSwitchContext(linitial(args), context, &isnull)))
+			continue;
+		for_each_from(cell, args, 1)
 		{
-			ParamExecData *param = &params[list_nth_int(param_ids, foreach_current_index(cell))];
+			ParamExecData *param =
+				&params[list_nth_int(param_ids, foreach_current_index(cell) - 1)];
 
 			param->value = ExecEvalExprSwitchContext(lfirst(cell), context, &param->isnull);
 		}
@@ -101,23 +109,54 @@ look_up(Lookahead *ahead, List *args, List *param_ids, List *slots)
 	return fits;
 }
 
+static void
+announce_locks(Lookahead *ahead, ExprState *row_id, Index table)
+{
+	ExprContext *context = ahead->node.ss.ps.ps_ExprContext;
+	ExecRowMark *mark = ExecFindRowMark(ahead->node.ss.ps.state, table, false);
+	bool isnull;
+
+	for (int row = 0; row < list_length(ahead->batch); row++)
+	{
+		context->ecxt_scantuple = read_back(ahead, row);
+		sw_lock_expect(mark, ExecEvalExprSwitchContext(row_id, context, &isnull));
+	}
+}
+
+static void
+start_batch(Lookahead *ahead)
+{
+	List *targets = ((CustomScan *) ahead->node.ss.ps.plan)->custom_private;
+	ListCell *args;
+	ListCell *target;
+
+	if (IsA(linitial(targets), Integer))
+	{
+		/* A caller that stops early, such as SELECT INTO, must leave the other rows unlocked. */
+		bool takes_all = sw_snapshot_runs_to_end(ahead->node.ss.ps.state);
+
+		ahead->batch_rows = takes_all ? MAX_BATCH_ROWS : 1;
+		read_batch(ahead);
+		if (takes_all)
+			announce_locks(ahead, linitial(linitial(ahead->args)), intVal(linitial(targets)));
+		return;
+	}
+	read_batch(ahead);
+	forboth(args, ahead->args, target, targets)
+	{
+		if (!look_up(ahead, lfirst(args), linitial(lfirst(target)), lsecond(lfirst(target))))
+			ahead->max_batch_rows = Max(list_length(ahead->batch) / GROWTH, 1);
+	}
+	ahead->batch_rows = Min(ahead->batch_rows * GROWTH, ahead->max_batch_rows);
+}
+
 static TupleTableSlot *
 next_row(ScanState *node)
 {
 	Lookahead *ahead = (Lookahead *) node;
-	ListCell *args;
-	ListCell *target;
 
 	if (ahead->next_row == list_length(ahead->batch))
-	{
-		read_batch(ahead);
-		forboth(args, ahead->args, target, ((CustomScan *) node->ps.plan)->custom_private)
-		{
-			if (!look_up(ahead, lfirst(args), linitial(lfirst(target)), lsecond(lfirst(target))))
-				ahead->max_batch_rows = Max(list_length(ahead->batch) / GROWTH, 1);
-		}
-		ahead->batch_rows = Min(ahead->batch_rows * GROWTH, ahead->max_batch_rows);
-	}
+		start_batch(ahead);
 	return ahead->batch != NIL ? read_back(ahead, ahead->next_row++) : NULL;
 }
 

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "executor/executor.h"
 
 #include "stream.h"
@@ -27,6 +28,10 @@ sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc shape)
 
 	stream->dispatch = dispatch;
 	sw_decoder_init(&stream->decoder, shape, dispatch->query.columns);
+
+	/* Two statements that lock the same rows would deadlock if they met them in different orders.
+	 */
+	stream->in_turn = list_member_int(dispatch->query.columns, SelfItemPointerAttributeNumber);
 	if (dispatch->query.merge_keys == NIL)
 		return;
 	stream->keys = palloc0(list_length(dispatch->query.merge_keys) * sizeof(SortSupportData));
@@ -175,7 +180,10 @@ sw_stream_next(SwStream *stream, TupleTableSlot *slot)
 		return next_merged(stream, slot);
 	while (stream->open_tasks > 0)
 	{
-		if (read_task(stream, sw_request_wait_any(dispatch->requests, dispatch->task_count), slot))
+		int task = stream->in_turn ? dispatch->task_count - stream->open_tasks
+								   : sw_request_wait_any(dispatch->requests, dispatch->task_count);
+
+		if (read_task(stream, task, slot))
 			return true;
 	}
 	return false;

@@ -28,4 +28,7 @@ extern const char *sw_lock_strength_sql(LockTupleMode mode);
 extern void sw_lock_set_callbacks(FdwRoutine *routine);
 extern void sw_lock_prepare_scan(ScanState *scan);
 
+/* Announces a row that LockRows is certain to come to, after those announced before. */
+extern void sw_lock_expect(ExecRowMark *mark, Datum row_id);
+
 #endif

@@ -26,4 +26,7 @@ extern bool sw_bound_returns_few_rows(const Query *query);
 extern void sw_partition_expand(Query *query, RangeTblEntry *range);
 extern Oid sw_partition_parent(Oid relid);
 
+/* The junk column that names the row that a mark locks. */
+extern TargetEntry *sw_collapse_row_id(List *targetlist, const PlanRowMark *mark);
+
 #endif

@@ -96,4 +96,7 @@ extern SwRoute sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwInten
 extern void sw_route_send(SwRequest *request, const SwSnapshot *snapshot, SwIntent intent,
 						  const SwCommand *command);
 
+/* Is this the executor that is running, and has it been asked for all of its rows? */
+extern bool sw_snapshot_runs_to_end(const EState *estate);
+
 #endif

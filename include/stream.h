@@ -21,6 +21,7 @@ typedef struct SwStream
 {
 	SwDispatch *dispatch;
 	SwDecoder decoder;
+	bool in_turn; /* one task's rows after another's */
 	int open_tasks;
 	uint64 tag_count; /* the sum of the finished tasks' counts */
 

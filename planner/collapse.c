@@ -33,13 +33,13 @@ sw_collapse_routine(void)
 	return &routine;
 }
 
-static TargetEntry *
-find_ctid_entry(PlannerInfo *root, const PlanRowMark *mark)
+TargetEntry *
+sw_collapse_row_id(List *targetlist, const PlanRowMark *mark)
 {
 	char *name = psprintf("ctid%u", mark->rowmarkId);
 	ListCell *cell;
 
-	foreach(cell, root->processed_tlist)
+	foreach(cell, targetlist)
 	{
 		TargetEntry *entry = lfirst(cell);
 
@@ -80,7 +80,7 @@ adapt_row_mark(PlannerInfo *root, PlanRowMark *mark, RangeTblEntry *range)
 						errmsg("cannot lock rows of distributed table \"%s\" through UNION ALL",
 							   get_rel_name(range->relid))));
 
-	TargetEntry *entry = find_ctid_entry(root, mark);
+	TargetEntry *entry = sw_collapse_row_id(root->processed_tlist, mark);
 
 	if (mark->markType != ROW_MARK_REFERENCE)
 	{

@@ -8,6 +8,7 @@
 #include "catalog/heap.h"
 #include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
@@ -153,6 +154,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	/* The plan cache knows neither a foreign partition's policies, nor who may check new rows. */
 	bool depends_on_role =
 		query->hasRowSecurity || query->commandType == CMD_INSERT || query->hasModifyingCTE;
+	bool is_volatile = contain_volatile_functions((Node *) query);
 	List *prepared = sw_modify_prepare(query);
 
 	statement = plan(sw_shardwise_prepare(query), text, cursor_options, params);
@@ -160,7 +162,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	/* A cursor can go backwards, or be asked for its current row. */
 	if (!(cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)))
-		sw_lookahead_plan_add(statement);
+		sw_lookahead_plan_add(statement, is_volatile);
 	sw_modify_finish(statement, prepared);
 	mark_lone_scan(statement);
 	return statement;

@@ -2,24 +2,31 @@
  * Puts Lookahead nodes in a finished plan.
  *
  * A node that runs a subplan for each row is split in two: below, the node as it was, returning the
- * columns in use; above, a Lookahead with the subplan and whatever must be evaluated after it. Only
- * a subplan that runs for every row qualifies, since a test before it may be there to guard it.
+ * columns in use; above, a Lookahead with the subplan and whatever must be evaluated after it. A
+ * test before the subplan may be there to guard it, so the Lookahead makes that test as well.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 
+#include "catalog.h"
 #include "lookahead_plan.h"
+#include "planner.h"
 
 typedef struct Lookups
 {
 	PlannedStmt *statement;
-	List *args;	   /* for custom_exprs */
-	List *targets; /* for custom_private */
+	bool is_volatile; /* some function in the statement is */
+	List *guards;	  /* what holds for the rows that reach the expression being searched */
+	List *args;		  /* for custom_exprs */
+	List *targets;	  /* for custom_private */
 } Lookups;
 
 /* The addresses of a plan's children. Parallel workers run no remote scans. */
@@ -90,7 +97,8 @@ add_lookup(Lookups *lookups, Plan *plan, List *param_ids, List *args)
 
 	if (slots == NIL)
 		return;
-	lookups->args = lappend(lookups->args, args);
+	lookups->args = lappend(lookups->args,
+							lcons(make_ands_explicit(list_copy(lookups->guards)), list_copy(args)));
 	lookups->targets = lappend(lookups->targets, list_make2(param_ids, slots));
 }
 
@@ -100,16 +108,126 @@ is_plain_argument(Node *node)
 	return IsA(node, Var) || IsA(node, Aggref) || IsA(node, Param) || IsA(node, Const);
 }
 
+/* Two copies of a hashed subplan would share one plan, and only one would see its values change. */
+static bool
+has_unrepeatable_subplan(Node *node, Lookups *lookups)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubPlan) && (lookups->is_volatile || ((SubPlan *) node)->useHashTable))
+		return true;
+	return expression_tree_walker(node, has_unrepeatable_subplan, lookups);
+}
+
+/* Returns false if the test cannot be made a second time. */
+static bool
+add_guard(Lookups *lookups, Expr *test, BoolTestType outcome)
+{
+	BooleanTest *guard = makeNode(BooleanTest);
+
+	*guard = (BooleanTest){guard->xpr, test, outcome, -1};
+	lookups->guards = lappend(lookups->guards, guard);
+	return !contain_volatile_functions((Node *) test) &&
+		   !has_unrepeatable_subplan((Node *) test, lookups);
+}
+
+static bool find_lookups(Node *node, Lookups *lookups);
+
+static Expr *
+make_null_test(Expr *value)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = value;
+	test->nulltesttype = IS_NULL;
+	return (Expr *) test;
+}
+
+/* In AND, OR and COALESCE, an argument is reached if those before it left the result open. */
+static void
+find_in_chain(Node *chain, List *args, Lookups *lookups)
+{
+	ListCell *cell;
+
+	foreach(cell, args)
+	{
+		Expr *arg = lfirst(cell);
+
+		(void) find_lookups((Node *) arg, lookups);
+		if (IsA(chain, CoalesceExpr)
+				? !add_guard(lookups, make_null_test(arg), IS_TRUE)
+				: !add_guard(lookups, arg, is_orclause(chain) ? IS_NOT_TRUE : IS_NOT_FALSE))
+			return;
+	}
+}
+
+/* A branch's test, in a form that stands alone even if it compares with the value after CASE. */
+static Expr *
+test_of_branch(const CaseExpr *choice, const CaseWhen *branch)
+{
+	if (choice->arg == NULL)
+		return branch->expr;
+
+	CaseExpr *test = makeNode(CaseExpr);
+	CaseWhen *match = makeNode(CaseWhen);
+
+	match->expr = branch->expr;
+	match->result = (Expr *) makeBoolConst(true, false);
+	test->casetype = BOOLOID;
+	test->arg = choice->arg;
+	test->args = list_make1(match);
+	test->defresult = (Expr *) makeBoolConst(false, false);
+	return (Expr *) test;
+}
+
+static void
+find_in_case(const CaseExpr *choice, Lookups *lookups)
+{
+	ListCell *cell;
+
+	(void) find_lookups((Node *) choice->arg, lookups);
+	foreach(cell, choice->args)
+	{
+		const CaseWhen *branch = lfirst(cell);
+		Expr *test = test_of_branch(choice, branch);
+
+		(void) find_lookups((Node *) branch->expr, lookups);
+		if (!add_guard(lookups, test, IS_TRUE))
+			return;
+		(void) find_lookups((Node *) branch->result, lookups);
+		lookups->guards = list_delete_last(lookups->guards);
+		(void) add_guard(lookups, test, IS_NOT_TRUE);
+	}
+	(void) find_lookups((Node *) choice->defresult, lookups);
+}
+
+/* Returns false unless the node is one that may skip some of its arguments. */
+static bool
+find_under_guards(Node *node, Lookups *lookups)
+{
+	int outer_guards = list_length(lookups->guards);
+
+	if (IsA(node, CaseExpr))
+		find_in_case((CaseExpr *) node, lookups);
+	else if (IsA(node, CoalesceExpr))
+		find_in_chain(node, ((CoalesceExpr *) node)->args, lookups);
+	else if (is_andclause(node) || is_orclause(node))
+		find_in_chain(node, ((BoolExpr *) node)->args, lookups);
+	else
+		return false;
+	lookups->guards = list_truncate(lookups->guards, outer_guards);
+	return true;
+}
+
 static bool
 find_lookups(Node *node, Lookups *lookups)
 {
 	ListCell *cell;
 
-	if (node == NULL || IsA(node, CaseExpr) || IsA(node, Aggref) || IsA(node, WindowFunc) ||
-		IsA(node, RowCompareExpr) || is_andclause(node) || is_orclause(node))
+	check_stack_depth();
+	if (node == NULL || IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, RowCompareExpr) ||
+		find_under_guards(node, lookups))
 		return false;
-	if (IsA(node, CoalesceExpr))
-		return find_lookups(linitial(((CoalesceExpr *) node)->args), lookups);
 	if (!IsA(node, SubPlan))
 		return expression_tree_walker(node, find_lookups, lookups);
 
@@ -192,9 +310,9 @@ split(Plan *plan, List *conditions, Lookups *lookups)
 
 /* Conditions before the first are the node's own business. Returns the topmost node. */
 static Plan *
-split_at_lookups(PlannedStmt *statement, Plan *plan, int first)
+split_at_lookups(const Lookups *none, Plan *plan, int first)
 {
-	Lookups lookups = {statement};
+	Lookups lookups = *none;
 
 	for (int i = first; i < list_length(plan->qual); i++)
 	{
@@ -205,10 +323,26 @@ split_at_lookups(PlannedStmt *statement, Plan *plan, int first)
 		List *later = list_copy_tail(plan->qual, i);
 
 		plan->qual = list_truncate(list_copy(plan->qual), i);
-		return split_at_lookups(statement, split(plan, later, &lookups), 1);
+		return split_at_lookups(none, split(plan, later, &lookups), 1);
 	}
 	(void) find_lookups((Node *) plan->targetlist, &lookups);
 	return lookups.targets != NIL ? split(plan, NIL, &lookups) : plan;
+}
+
+static void
+put_above_outer_child(Plan *parent, const Lookups *lookups)
+{
+	CustomScan *above = make_lookahead(outerPlan(parent), lookups);
+	ListCell *cell;
+
+	foreach(cell, outerPlan(parent)->targetlist)
+	{
+		TargetEntry *column = flatCopyTargetEntry(lfirst(cell));
+
+		column->expr = (Expr *) makeVarFromTargetEntry(INDEX_VAR, column);
+		above->scan.plan.targetlist = lappend(above->scan.plan.targetlist, column);
+	}
+	outerPlan(parent) = (Plan *) above;
 }
 
 static void
@@ -228,19 +362,34 @@ look_ahead_of_loop(PlannedStmt *statement, NestLoop *loop)
 		args = lappend(args, column);
 	}
 	add_lookup(&lookups, innerPlan(loop), param_ids, args);
-	if (lookups.targets == NIL)
+	if (lookups.targets != NIL)
+		put_above_outer_child(&loop->join.plan, &lookups);
+}
+
+/* With a second table to lock, a row's fate there would decide whether this one is locked. */
+static void
+look_ahead_of_locks(PlannedStmt *statement, LockRows *locking)
+{
+	const PlanRowMark *locked = NULL;
+	ListCell *cell;
+
+	foreach(cell, locking->rowMarks)
+	{
+		if (!RowMarkRequiresRowShareLock(lfirst_node(PlanRowMark, cell)->markType))
+			continue;
+		if (locked != NULL)
+			return;
+		locked = lfirst(cell);
+	}
+	if (locked == NULL ||
+		sw_catalog_distributed_table(rt_fetch(locked->rti, statement->rtable)->relid) == NULL)
 		return;
 
-	CustomScan *above = make_lookahead(outerPlan(loop), &lookups);
+	TargetEntry *id = sw_collapse_row_id(outerPlan(locking)->targetlist, locked);
+	Lookups lookups = {.args = list_make1(list_make1(makeVarFromTargetEntry(INDEX_VAR, id))),
+					   .targets = list_make1(makeInteger((int) locked->rti))};
 
-	foreach(cell, above->custom_scan_tlist)
-	{
-		TargetEntry *column = flatCopyTargetEntry(lfirst(cell));
-
-		column->expr = (Expr *) makeVarFromTargetEntry(INDEX_VAR, column);
-		above->scan.plan.targetlist = lappend(above->scan.plan.targetlist, column);
-	}
-	outerPlan(loop) = (Plan *) above;
+	put_above_outer_child(&locking->plan, &lookups);
 }
 
 static bool
@@ -281,7 +430,7 @@ can_split(Plan *plan)
 
 /* A merge join marks and restores positions in its inner side, which a Lookahead cannot. */
 static void
-visit(PlannedStmt *statement, Plan **place, bool marked)
+visit(const Lookups *none, Plan **place, bool marked)
 {
 	Plan *plan = *place;
 	List *children = children_of(plan);
@@ -289,18 +438,19 @@ visit(PlannedStmt *statement, Plan **place, bool marked)
 
 	check_stack_depth();
 	foreach(cell, children)
-		visit(statement, lfirst(cell),
+		visit(none, lfirst(cell),
 			  (IsA(plan, MergeJoin) && lfirst(cell) == &plan->righttree) ||
 				  (marked && IsA(plan, Result)));
 	if (IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams != NIL)
-		look_ahead_of_loop(statement, (NestLoop *) plan);
-	if (!marked && statement->subplans != NIL && can_split(plan))
-		*place = split_at_lookups(statement, plan, 0);
+		look_ahead_of_loop(none->statement, (NestLoop *) plan);
+	if (!marked && none->statement->subplans != NIL && can_split(plan))
+		*place = split_at_lookups(none, plan, 0);
 }
 
 void
-sw_lookahead_plan_add(PlannedStmt *statement)
+sw_lookahead_plan_add(PlannedStmt *statement, bool is_volatile)
 {
+	Lookups none = {statement, is_volatile};
 	ListCell *cell;
 
 	if (statement->paramExecTypes == NIL)
@@ -308,7 +458,9 @@ sw_lookahead_plan_add(PlannedStmt *statement)
 	foreach(cell, statement->subplans)
 	{
 		if (lfirst(cell) != NULL)
-			visit(statement, (Plan **) &lfirst(cell), false);
+			visit(&none, (Plan **) &lfirst(cell), false);
 	}
-	visit(statement, &statement->planTree, false);
+	visit(&none, &statement->planTree, false);
+	if (IsA(statement->planTree, LockRows) && !is_volatile && !statement->hasModifyingCTE)
+		look_ahead_of_locks(statement, (LockRows *) statement->planTree);
 }

@@ -27,6 +27,7 @@ typedef struct Frame
 	const struct Frame *outer;
 	QueryDesc *query;
 	int level;
+	bool to_end;
 } Frame;
 
 static ExecutorStart_hook_type next_start;
@@ -395,7 +396,7 @@ static void
 on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECUTOR_RUN_PARAMETERS)
 {
 	SwSnapshot *snapshot = find(query->estate);
-	Frame frame = {running, query, GetCurrentTransactionNestLevel()};
+	Frame frame = {running, query, GetCurrentTransactionNestLevel(), count == 0};
 
 	if (snapshot != NULL)
 		snapshot->reads_to_end = count == 0 && snapshot->token == 0 &&
@@ -415,6 +416,12 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECU
 	}
 	PG_END_TRY();
 	running = frame.outer;
+}
+
+bool
+sw_snapshot_runs_to_end(const EState *estate)
+{
+	return running != NULL && running->query->estate == estate && running->to_end;
 }
 
 static void

@@ -33,3 +33,19 @@ SELECT count(*), sum(id) FROM purchase;
 SELECT count(*) FROM purchase p
 WHERE id > (SELECT n FROM (SELECT count(*) AS n FROM region) per_shard)
     AND product <> ') per_shard' AND id = (SELECT min(id) FROM purchase o WHERE o.customer = p.customer);
+
+-- Lookups are made only for the rows that pass the tests before them.
+CREATE FUNCTION noisy(n int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE '%', n; RETURN n > 2; END $$;
+SELECT g, CASE WHEN g = 0 THEN -1 WHEN g % 2 = 0 THEN (SELECT count(*) FROM purchase WHERE id < 60 / g)
+        ELSE (SELECT max(id) FROM purchase WHERE id < 9 / (g % 2)) END,
+    CASE g % 3 WHEN 0 THEN 0 WHEN (SELECT min(id) FROM purchase WHERE id >= 2 / (g % 3)) THEN 1 END,
+    coalesce(nullif(g % 2, 0), (SELECT min(id) FROM purchase WHERE id > 9 / (1 - g % 2))),
+    nullif(g, 4) > 0 AND (SELECT count(*) > 9 FROM purchase WHERE id < 60 / g)
+FROM generate_series(0, 20) g;
+SELECT g FROM generate_series(0, 40) g
+WHERE g = 0 OR (SELECT count(*) FROM purchase WHERE id < g / g * g) % 5 = 0
+    OR 3 > (SELECT count(*) FROM purchase WHERE id < 99 / ((g - 1) % 5));
+SELECT g FROM generate_series(1, 4) g WHERE noisy(g) OR (SELECT count(*) FROM purchase WHERE id < g) = 1;
+SELECT g FROM generate_series(1, 4) g WHERE (SELECT noisy(g)) OR (SELECT count(*) FROM purchase WHERE id < g) = 1;
+SELECT region, CASE WHEN count(*) > 7 AND region > 1 THEN (SELECT count(*) FROM purchase WHERE id < 9 / (c.region - 1)) END
+FROM customer c GROUP BY 1 ORDER BY 1;

@@ -28,6 +28,7 @@ CALL sends('SELECT id FROM purchase ORDER BY amount DESC LIMIT 5 OFFSET 2', '{2}
 CALL sends('SELECT avg(amount) FROM purchase', '{2}', '{32}', 'sum\(.*count\(');
 CALL sends('SELECT customer FROM purchase GROUP BY 1 HAVING count(*) > 5', '{2}', '{32}', 'HAVING');
 CALL sends('SELECT sum(id) FROM purchase GROUP BY CUBE (status, product)', '{2}', '{32}', 'sum.*GROUP BY t0.\w+, t0');
+CALL sends('SELECT array_agg(id), jsonb_agg(at) FROM purchase', '{2}', '{32}', 'array_agg.*jsonb_agg');
 CALL sends('SELECT DISTINCT status FROM purchase', '{2}', '{32}', 'GROUP BY');
 CALL sends('SELECT r.name, sum(amount) FROM customer c JOIN purchase p ON p.customer = c.id
     JOIN region r ON r.id = c.region GROUP BY 1', '{2}', '{32}', 'JOIN.*JOIN.*GROUP BY');
@@ -51,6 +52,17 @@ CALL sends('SELECT c, count(p.id) FROM generate_series(1, 900) c LEFT JOIN purch
 -- Correlated lookups go in batches: 16, 64 and 20 rows, to two workers
 CALL explains('(ANALYZE) SELECT (SELECT max(id) FROM purchase WHERE id < g) FROM generate_series(1, 100) g',
     'Lookahead.*Task Count: 6\n');
+CALL explains('(ANALYZE) SELECT g FROM generate_series(1, 100) g
+    WHERE g % 2 = 0 OR (SELECT max(id) FROM purchase WHERE id < g) = 4', 'Lookahead.*Task Count: 6\n');
+-- Rows are locked a shard at a time
+DO $$
+DECLARE
+    before bigint := shardwright.round_trips();
+BEGIN
+    PERFORM FROM purchase FOR UPDATE;
+    ASSERT shardwright.round_trips() - before < 100, shardwright.round_trips() - before;
+END
+$$;
 -- EXPLAIN
 CALL explains('(VERBOSE) SELECT id FROM customer WHERE id > random()',
     'Kept on Coordinator: filter: function random is not immutable');
