@@ -43,8 +43,8 @@ typedef struct Job
 	bool only_regroups;
 } Job;
 
-static void
-require_owner(Oid relid)
+void
+sw_convert_require_owner(Oid relid)
 {
 	char *name = get_rel_name(relid);
 
@@ -59,9 +59,9 @@ const SwTable *
 sw_convert_lock(Oid relid, const char *function)
 {
 	PreventCommandIfReadOnly(function);
-	require_owner(relid);
+	sw_convert_require_owner(relid);
 	LockRelationOid(relid, ExclusiveLock);
-	require_owner(relid);
+	sw_convert_require_owner(relid);
 	sw_refuse_shard(relid);
 
 	char relkind = get_rel_relkind(relid);
@@ -170,8 +170,8 @@ record_layout(const Job *job, List *scripts)
 	return table;
 }
 
-/* Returns whether the table may have had rows. */
-static bool
+/* Returns the number of rows. */
+static uint64
 fill_workers(const Job *job, const SwTable *table, List *scripts)
 {
 	SwMove move = {.relation = table_open(job->relid, NoLock),
@@ -185,29 +185,29 @@ fill_workers(const Job *job, const SwTable *table, List *scripts)
 		move.from_storage = table_open(job->home != NULL ? job->home->twin : job->relid, NoLock);
 
 	bool has_rows = move.from != NULL || RelationGetNumberOfBlocks(move.from_storage) > 0;
+	uint64 rows = 0;
 
 	if (has_rows && scripts != NIL)
 	{
 		sw_scripts_run(scripts);
 		sw_progress_phase(job->relid, SW_PHASE_MOVING);
-		sw_move(&move);
+		rows = sw_move(&move);
 	}
 	if (move.from_storage != NULL)
 		table_close(move.from_storage, NoLock);
 	table_close(move.relation, NoLock);
-	return has_rows;
+	return rows;
 }
 
 /* The coordinator's statistics stay with the table. Sampling is cheapest while the rows are here.
  */
 static void
-analyze(const Job *job, const SwTable *table)
+analyze(const Job *job, const SwTable *table, uint64 rows)
 {
 	sw_progress_phase(job->relid, SW_PHASE_ANALYZING);
-	if (was(job, SW_TABLE_DISTRIBUTED))
-		sw_sample_analyze_workers(table);
-	else
-		sw_statistics_gather(job->relid);
+	if (!was(job, SW_TABLE_DISTRIBUTED))
+		sw_statistics_gather_here(job->relid);
+	sw_refresh_after_move(table, rows);
 }
 
 static void
@@ -226,13 +226,13 @@ build_on_workers(Job *job)
 
 	sw_diff_create(scripts, shape);
 
-	bool has_rows = fill_workers(job, table, scripts);
+	uint64 rows = fill_workers(job, table, scripts);
 
 	sw_progress_phase(job->relid, SW_PHASE_INDEXING);
 	sw_diff_complete(scripts, shape);
 	sw_scripts_run(scripts);
-	if (has_rows)
-		analyze(job, table);
+	if (rows > 0)
+		analyze(job, table, rows);
 	job->staged = job->old != NULL ? shape : NULL;
 }
 

@@ -19,13 +19,11 @@
 #include "progress.h"
 #include "ship.h"
 
-/* Rows that are read in one round wait for its end, unless they come to this much for each worker.
- */
-#define HELD_BYTES_PER_WORKER ((Size) 4 * 1024 * 1024)
-#define MOST_HELD_BYTES (8 * HELD_BYTES_PER_WORKER)
+/* Rows wait until the round's reads have ended. Beyond this, those reads go to a file instead. */
+#define MOST_HELD_BYTES (SW_ROUND_BYTES * 3 / 2)
 
 /* Small shards are gathered over several rounds. */
-#define FEWEST_SENT_BYTES ((Size) 512 * 1024)
+#define FEWEST_SENT_BYTES (SW_ROUND_BYTES / 2)
 
 typedef struct Mover
 {
@@ -33,6 +31,7 @@ typedef struct Mover
 	MemoryContext row_memory;
 	SwLoader *loader;
 	SwStorer *storer;
+	uint64 rows;
 
 	/* For rows from shards. */
 	SwDecoder decoder;
@@ -40,6 +39,13 @@ typedef struct Mover
 	TupleTableSlot *slot;
 	int key_field; /* for relaying; -1 without a key */
 } Mover;
+
+static void
+count_row(Mover *mover, uint64 bytes)
+{
+	mover->rows++;
+	sw_progress_count(1, bytes);
+}
 
 static void
 report_bad_row(const Mover *mover)
@@ -181,7 +187,7 @@ begin_reading(Mover *mover)
 		if (list_nth_int(attnums, i) == move->to->key)
 			mover->key_field = i;
 	}
-	return sw_reader_begin(move->from, columns, attnums);
+	return sw_reader_begin(move->from, columns, attnums, move->transform == NULL ? move->to : NULL);
 }
 
 static void
@@ -196,16 +202,14 @@ move_from_shards(Mover *mover)
 	int length;
 
 	if (feed != NULL)
-		sw_feed_set_limit(
-			feed,
-			Min(list_length(mover->move->from->node_ids) * HELD_BYTES_PER_WORKER, MOST_HELD_BYTES));
+		sw_feed_set_limit(feed, MOST_HELD_BYTES);
 	while (sw_reader_start_round(reader))
 	{
 		for (char *row; (row = sw_reader_next(reader, &length)) != NULL; held += length)
 		{
 			CHECK_FOR_INTERRUPTS();
 			take_row(mover, row, length);
-			sw_progress_count_row(length);
+			count_row(mover, length);
 		}
 		if (feed != NULL && held >= FEWEST_SENT_BYTES)
 		{
@@ -214,6 +218,7 @@ move_from_shards(Mover *mover)
 		}
 		sw_point_pass(SW_POINT_MOVING_ROWS);
 	}
+	mover->rows += sw_reader_rows_kept(reader);
 }
 
 static void
@@ -228,12 +233,13 @@ move_from_storage(Mover *mover)
 	/* Not a synchronized scan, which may start anywhere: rows keep their order. */
 	TableScanDesc scan = table_beginscan_strat(storage, snapshot, 0, NULL, true, false);
 
+	sw_feed_keep_open(sw_load_feed(mover->loader));
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
 		sw_load_row(mover->loader, slot);
-		sw_progress_count_row(TTS_IS_BUFFERTUPLE(slot) ? ((HeapTupleTableSlot *) slot)->tuple->t_len
-													   : 0);
+		count_row(mover,
+				  TTS_IS_BUFFERTUPLE(slot) ? ((HeapTupleTableSlot *) slot)->tuple->t_len : 0);
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
@@ -241,7 +247,7 @@ move_from_storage(Mover *mover)
 	sw_point_pass(SW_POINT_MOVING_ROWS);
 }
 
-void
+uint64
 sw_move(const SwMove *move)
 {
 	MemoryContext memory =
@@ -266,6 +272,7 @@ sw_move(const SwMove *move)
 		sw_storer_finish(mover.storer);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
+	return mover.rows;
 }
 
 void

@@ -9,59 +9,80 @@
 
 #include "access/xact.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "move.h"
+#include "progress.h"
 #include "remote.h"
 #include "ship.h"
 
-#define SLICE_BYTES (2 * 1024 * 1024)
+#define SMALLEST_SLICE_BYTES (SW_ROUND_BYTES / 32)
+#define LARGEST_SLICE_BYTES (SW_ROUND_BYTES / 2)
 #define HEADER_BYTES 19 /* of binary COPY, which sends it along with the first row */
 #define TRAILER_BYTES 2
 
+/* A shard that has yet to be read to its end. */
 typedef struct Piece
 {
 	char *name;
-	int64 pages;	   /* 0 if it cannot be sliced */
-	int64 slice_pages; /* allowing for the values that are stored out of line */
+	SwKept kept;
+	int64 bytes;	/* with the values that are stored out of line */
+	int64 pages;	/* 0 if it cannot be sliced */
+	int64 position; /* the next page */
 } Piece;
+
+typedef struct Slice
+{
+	SwKept kept;
+	char *from; /* the FROM and WHERE clauses */
+	double bytes;
+} Slice;
 
 typedef struct Source
 {
 	int node_id;
-	List *pieces;	/* those that are left */
-	int64 position; /* the next page of the first */
-	bool started;	/* its request has sent the header */
+	List *pieces;
+	Slice slice;  /* of this round */
+	bool started; /* its request has sent the header */
 } Source;
 
 struct SwShardReader
 {
-	MemoryContext memory;
+	MemoryContext memory; /* of one round */
+	const SwTable *table;
+	const SwTable *target;
+	char *column_list;
 	char *select_list;
 	bool reads_text;
 	int count;
 	Source *sources;
 	SwRequest **requests; /* by source; NULL unless it has more rows in this round */
 	int open;
+	uint64 rows_kept;
 };
 
 static void
-print_select_list(SwShardReader *reader, TupleDesc columns, const List *attnums)
+print_columns(SwShardReader *reader, TupleDesc columns, const List *attnums)
 {
-	StringInfoData sql;
+	StringInfoData names;
+	StringInfoData outputs;
 	ListCell *cell;
 
-	initStringInfo(&sql);
+	initStringInfo(&names);
+	initStringInfo(&outputs);
 	foreach(cell, attnums)
 	{
 		Form_pg_attribute column = TupleDescAttr(columns, lfirst_int(cell) - 1);
+		const char *name = quote_identifier(NameStr(column->attname));
+		const char *separator = names.len > 0 ? ", " : "";
 		bool binary = sw_ship_type_is_binary(column->atttypid);
 
-		appendStringInfo(&sql, "%s%s%s", sql.len > 0 ? ", " : "",
-						 quote_identifier(NameStr(column->attname)),
-						 binary ? "" : "::pg_catalog.text");
+		appendStringInfo(&names, "%s%s", separator, name);
+		appendStringInfo(&outputs, "%s%s%s", separator, name, binary ? "" : "::pg_catalog.text");
 		reader->reads_text |= !binary;
 	}
-	reader->select_list = sql.data;
+	reader->column_list = names.data;
+	reader->select_list = outputs.data;
 }
 
 /*
@@ -90,7 +111,7 @@ start_survey(const SwTable *table, int node_id)
 	initStringInfo(&sql);
 	append_lock(&sql, sw_catalog_quoted_name(node_id, &table->remote));
 	appendStringInfoString(
-		&sql, "SELECT name, pg_catalog.pg_table_size(c.oid), CASE a.amname WHEN 'heap' THEN "
+		&sql, "SELECT n, pg_catalog.pg_table_size(c.oid), CASE a.amname WHEN 'heap' THEN "
 			  "pg_catalog.pg_relation_size(c.oid) / pg_catalog.current_setting('block_size')::int "
 			  "END FROM (VALUES ");
 	for (int i = 0; i < table->shard_count; i++)
@@ -98,34 +119,35 @@ start_survey(const SwTable *table, int node_id)
 		if (table->shards[i].node_id != node_id)
 			continue;
 		appendStringInfo(
-			&sql, "%s(%s)", separator,
+			&sql, "%s(%d, %s)", separator, i,
 			quote_literal_cstr(sw_catalog_quoted_name(node_id, &table->shards[i].remote)));
 		separator = ", ";
 	}
-	appendStringInfoString(&sql, ") s(name) LEFT JOIN pg_catalog.pg_class c "
+	appendStringInfoString(&sql, ") s(n, name) LEFT JOIN pg_catalog.pg_class c "
 								 "ON c.oid = name::pg_catalog.regclass "
-								 "LEFT JOIN pg_catalog.pg_am a ON a.oid = c.relam");
+								 "LEFT JOIN pg_catalog.pg_am a ON a.oid = c.relam ORDER BY n");
 	return sw_remote_start(node_id, NULL, SW_INTENT_WRITE,
 						   &(SwCommand){.sql = sql.data, .flags = SW_COMMAND_SCRIPT});
 }
 
 static List *
-finish_survey(SwRequest *request)
+finish_survey(const SwShardReader *reader, SwRequest *request)
 {
 	List *pieces = NIL;
 
 	for (const SwRow *row; (row = sw_request_next(request)) != NULL;)
 	{
+		const SwShard *shard = &reader->table->shards[pg_strtoint32(row->values[0])];
 		Piece *piece = palloc0(sizeof(Piece));
 
-		piece->name = pstrdup(row->values[0]);
-		if (row->values[2] != NULL)
-		{
-			piece->pages = pg_strtoint64(row->values[2]);
-			if (piece->pages == 0)
-				continue;
-			piece->slice_pages = 1 + piece->pages * SLICE_BYTES / pg_strtoint64(row->values[1]);
-		}
+		if (row->values[1] == NULL)
+			elog(ERROR, "could not find shard " INT64_FORMAT " on its worker", shard->id);
+		if (row->values[2] != NULL && (piece->pages = pg_strtoint64(row->values[2])) == 0)
+			continue;
+		piece->name = sw_catalog_quoted_name(shard->node_id, &shard->remote);
+		piece->bytes = pg_strtoint64(row->values[1]);
+		if (reader->target != NULL && reader->column_list[0] != '\0')
+			piece->kept = sw_keep_of_shard(reader->table, shard, reader->target);
 		pieces = lappend(pieces, piece);
 	}
 	sw_request_finish(request);
@@ -133,12 +155,15 @@ finish_survey(SwRequest *request)
 }
 
 SwShardReader *
-sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums)
+sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums, const SwTable *target)
 {
 	SwShardReader *reader = palloc0(sizeof(SwShardReader));
 
-	reader->memory = CurrentMemoryContext;
-	print_select_list(reader, columns, attnums);
+	reader->memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright read round",
+										   ALLOCSET_DEFAULT_SIZES);
+	reader->table = table;
+	reader->target = target;
+	print_columns(reader, columns, attnums);
 	reader->count = list_length(table->node_ids);
 	reader->sources = palloc0(reader->count * sizeof(Source));
 	reader->requests = palloc(reader->count * sizeof(SwRequest *));
@@ -149,49 +174,76 @@ sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums)
 	}
 	for (int i = 0; i < reader->count; i++)
 	{
-		reader->sources[i].pieces = finish_survey(reader->requests[i]);
+		reader->sources[i].pieces = finish_survey(reader, reader->requests[i]);
 		reader->requests[i] = NULL;
 	}
 	return reader;
 }
 
 /* The first and last slices are open-ended, so a shard that fits in one is simply scanned. */
-static char *
-print_next_slice(const SwShardReader *reader, Source *source)
+static Slice
+cut_slice(const SwShardReader *reader, Source *source)
 {
-	const Piece *piece = linitial(source->pieces);
-	int64 end = source->position + piece->slice_pages;
-	StringInfoData sql;
+	Piece *piece = linitial(source->pieces);
+	double wanted = (double) Max(Min(SW_ROUND_BYTES / reader->count, LARGEST_SLICE_BYTES),
+								 SMALLEST_SLICE_BYTES);
+	double page_bytes = (double) Max(piece->bytes, 1) / (double) Max(piece->pages, 1);
+	int64 start = piece->position;
+	StringInfoData from;
 
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "COPY (SELECT %s FROM %s WHERE true", reader->select_list, piece->name);
-	if (source->position > 0)
-		appendStringInfo(&sql, " AND ctid >= '(" INT64_FORMAT ",0)'", source->position);
-	if (end < piece->pages)
-		appendStringInfo(&sql, " AND ctid < '(" INT64_FORMAT ",0)'", end);
+	piece->position = Min(start + 1 + (int64) (wanted / page_bytes), piece->pages);
+	initStringInfo(&from);
+	appendStringInfo(&from, "FROM %s WHERE true", piece->name);
+	if (start > 0)
+		appendStringInfo(&from, " AND ctid >= '(" INT64_FORMAT ",0)'", start);
+	if (piece->position < piece->pages)
+		appendStringInfo(&from, " AND ctid < '(" INT64_FORMAT ",0)'", piece->position);
 	else
 		source->pieces = list_delete_first(source->pieces);
-	source->position = end < piece->pages ? end : 0;
-	appendStringInfoString(&sql, ") TO STDOUT (FORMAT binary)");
-	return sql.data;
+	return (Slice){piece->kept, from.data, page_bytes * (double) Max(piece->position - start, 1)};
 }
 
 static SwRequest *
-start_slice(const SwShardReader *reader, Source *source)
+start_keeping(const SwShardReader *reader, const Source *source)
 {
-	char *sql = print_next_slice(reader, source);
+	const Slice *slice = &source->slice;
+	SwCommand command = {
+		.sql = psprintf("INSERT INTO %s (%s) SELECT %s %s AND (%s)",
+						sw_catalog_quoted_name(source->node_id, &reader->target->remote),
+						reader->column_list, reader->column_list, slice->from,
+						slice->kept.condition != NULL ? slice->kept.condition : "true")};
+
+	return sw_remote_start(source->node_id, NULL, SW_INTENT_WRITE, &command);
+}
+
+static void
+finish_keeping(SwShardReader *reader, SwRequest *request, const Slice *slice)
+{
+	uint64 rows = sw_request_finish(request);
+
+	reader->rows_kept += rows;
+	sw_progress_count(rows, (uint64) (slice->bytes * slice->kept.share));
+}
+
+static SwRequest *
+start_sending(const SwShardReader *reader, Source *source)
+{
+	const Slice *slice = &source->slice;
+	SwCommand command = {
+		.sql = psprintf("COPY (SELECT %s %s AND NOT (%s)) TO STDOUT (FORMAT binary)",
+						reader->select_list, slice->from,
+						slice->kept.condition != NULL ? slice->kept.condition : "false"),
+		.flags = SW_COMMAND_COPY};
 	SwPrintState printing;
 
 	/* Workers follow our settings, under which text could lose digits or its time zone. */
 	if (reader->reads_text)
 		sw_ship_print_begin(&printing);
 
-	SwRequest *request = sw_remote_start(source->node_id, NULL, SW_INTENT_READ,
-										 &(SwCommand){.sql = sql, .flags = SW_COMMAND_COPY});
+	SwRequest *request = sw_remote_start(source->node_id, NULL, SW_INTENT_READ, &command);
 
 	if (reader->reads_text)
 		sw_ship_print_end(&printing);
-	pfree(sql);
 	source->started = false;
 	return request;
 }
@@ -199,17 +251,40 @@ start_slice(const SwShardReader *reader, Source *source)
 bool
 sw_reader_start_round(SwShardReader *reader)
 {
+	bool any = false;
+
+	MemoryContextReset(reader->memory);
+
 	MemoryContext caller = MemoryContextSwitchTo(reader->memory);
 
 	for (int i = 0; i < reader->count; i++)
 	{
-		if (reader->sources[i].pieces == NIL)
-			continue;
-		reader->requests[i] = start_slice(reader, &reader->sources[i]);
-		reader->open++;
+		Source *source = &reader->sources[i];
+
+		source->slice = source->pieces != NIL ? cut_slice(reader, source) : (Slice){0};
+		if (source->slice.kept.share > 0)
+			reader->requests[i] = start_keeping(reader, source);
+		any = any || source->slice.from != NULL;
+	}
+	for (int i = 0; i < reader->count; i++)
+	{
+		const Slice *slice = &reader->sources[i].slice;
+
+		if (reader->requests[i] != NULL)
+			finish_keeping(reader, reader->requests[i], slice);
+		reader->requests[i] = slice->from != NULL && slice->kept.share < 1
+								  ? start_sending(reader, &reader->sources[i])
+								  : NULL;
+		reader->open += reader->requests[i] != NULL;
 	}
 	MemoryContextSwitchTo(caller);
-	return reader->open > 0;
+	return any;
+}
+
+uint64
+sw_reader_rows_kept(const SwShardReader *reader)
+{
+	return reader->rows_kept;
 }
 
 char *

@@ -21,7 +21,6 @@
 #define PART_NAME "shardwright progress"
 #define REPORT_COLUMNS 7
 #define ROWS_BETWEEN_REPORTS 1024
-#define BYTES_BETWEEN_REPORTS ((uint64) 1024 * 1024)
 
 typedef struct Report
 {
@@ -50,7 +49,7 @@ static const char *const phase_names[] = {
 
 static Board *board;
 static Report own;
-static uint64 published_bytes;
+static uint64 published_rows;
 
 PG_FUNCTION_INFO_V1(sw_progress_reports);
 
@@ -75,7 +74,7 @@ publish(void)
 	LWLockAcquire(board->lock, LW_EXCLUSIVE);
 	board->reports[sw_shared_backend_index()] = own;
 	LWLockRelease(board->lock);
-	published_bytes = own.bytes;
+	published_rows = own.rows;
 }
 
 /* An error may leave locks held, so this takes none. */
@@ -119,13 +118,13 @@ sw_progress_phase(Oid relid, SwPhase phase)
 }
 
 void
-sw_progress_count_row(Size bytes)
+sw_progress_count(uint64 rows, uint64 bytes)
 {
 	if (own.pid == 0)
 		return;
+	own.rows += rows;
 	own.bytes += bytes;
-	if (own.rows++ % ROWS_BETWEEN_REPORTS == 0 ||
-		own.bytes - published_bytes >= BYTES_BETWEEN_REPORTS)
+	if (own.rows < ROWS_BETWEEN_REPORTS || own.rows - published_rows >= ROWS_BETWEEN_REPORTS)
 		publish();
 }
 

@@ -22,6 +22,9 @@
 /* Workers are served in turn, this much at a time, so that a slow one does not starve the rest. */
 #define PIECE_BYTES (128 * 1024)
 
+/* A worker's error is seen only when its COPY ends. */
+#define OPEN_COPY_ROUNDS 64
+
 /* As much of a line as core shows in an error's context. */
 #define SHOWN_BYTES 100
 
@@ -61,6 +64,7 @@ typedef struct Target
 	bool due;			/* has yet to confirm lane->sent */
 	SwRequest *request; /* NULL until it starts on that */
 	int written;
+	uint64 earlier_rows; /* of the rounds before this one in the same COPY */
 } Target;
 
 struct SwFeed
@@ -80,6 +84,8 @@ struct SwFeed
 	Size collected;
 	Size round_bytes;
 
+	bool keeps_open;
+	int open_rounds; /* sent so far in the COPY that is open */
 	bool held;
 	bool sending;
 	bool failed;
@@ -297,7 +303,7 @@ send_piece(Target *target)
 
 	sw_request_copy_send(target->request, data->data + target->written, length);
 	target->written += length;
-	if (target->written == data->len)
+	if (target->written == data->len && target->feed->open_rounds == 0)
 		sw_request_copy_end(target->request);
 	return true;
 }
@@ -312,15 +318,17 @@ settle(Target *target)
 	while (send_piece(target))
 		;
 
+	uint64 sent = target->earlier_rows + row_count(&target->lane->sent);
 	uint64 stored = sw_request_finish(target->request);
 
 	target->request = NULL;
 	target->due = false;
-	if (stored != row_count(&target->lane->sent))
+	target->earlier_rows = 0;
+	if (stored != sent)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("node %d stored " UINT64_FORMAT " of %d rows of table \"%s\"",
-							   target->node_id, stored, row_count(&target->lane->sent),
-							   target->feed->table_name)));
+						errmsg("node %d stored " UINT64_FORMAT " of " UINT64_FORMAT
+							   " rows of table \"%s\"",
+							   target->node_id, stored, sent, target->feed->table_name)));
 }
 
 /* Every target has settled. What was collected becomes the round to send. */
@@ -347,13 +355,39 @@ turn_round(SwFeed *feed)
 	feed->collected = 0;
 }
 
+/* Every target goes on with its COPY, past the header of the new round. */
+static void
+continue_copy(SwFeed *feed)
+{
+	for (int i = 0; i < feed->target_count; i++)
+		feed->targets[i].earlier_rows += row_count(&feed->targets[i].lane->sent);
+	turn_round(feed);
+	for (int i = 0; i < feed->target_count; i++)
+	{
+		Target *target = &feed->targets[i];
+
+		if (target->request == NULL)
+			continue;
+		target->due = true;
+		target->written = feed->binary ? (int) sizeof(binary_header) : 1;
+		if (feed->open_rounds == 0 && row_count(&target->lane->sent) == 0)
+			sw_request_copy_end(target->request);
+	}
+}
+
 static void
 send_round(SwFeed *feed)
 {
+	bool continues = feed->open_rounds > 0;
+
 	feed->sending = true;
-	for (int i = 0; i < feed->target_count; i++)
+	for (int i = 0; !continues && i < feed->target_count; i++)
 		settle(&feed->targets[i]);
-	turn_round(feed);
+	feed->open_rounds = feed->keeps_open ? (feed->open_rounds + 1) % OPEN_COPY_ROUNDS : 0;
+	if (continues)
+		continue_copy(feed);
+	else
+		turn_round(feed);
 	for (int i = 0; i < feed->target_count; i++)
 		start_request(&feed->targets[i]);
 	for (bool more = true; more;)
@@ -398,6 +432,7 @@ sw_feed_end_row(SwFeed *feed, const SwOrigin *origin)
 void
 sw_feed_flush(SwFeed *feed)
 {
+	feed->keeps_open = false;
 	send_round(feed);
 
 	/* An empty round, which waits for the one before it. */
@@ -414,6 +449,12 @@ void
 sw_feed_set_limit(SwFeed *feed, Size bytes)
 {
 	feed->round_bytes = bytes;
+}
+
+void
+sw_feed_keep_open(SwFeed *feed)
+{
+	feed->keeps_open = true;
 }
 
 void

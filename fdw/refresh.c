@@ -38,6 +38,7 @@
 /* Each shard costs a little to analyze, however few rows it has. */
 #define SMALLEST_LOAD(table) Max(1000, 30 * (table)->shard_count)
 #define LOAD_STATISTICS_TARGET 10
+#define SMALLEST_LARGE_MOVE 100000
 
 /* A table that keeps changing waits for autovacuum_naptime, unless half of it has changed. */
 static const char *const due_tables_sql =
@@ -78,6 +79,17 @@ is_enabled_for(Oid relid)
 	return true;
 }
 
+/* Returns the level at which to undo it. */
+static int
+set_target(int target)
+{
+	int nest_level = NewGUCNestLevel();
+
+	(void) set_config_option("default_statistics_target", psprintf("%d", target), PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return nest_level;
+}
+
 /* A failure, such as a worker that is down, goes to the log and spares the transaction. */
 static void
 try_to_gather(Oid relid, int target)
@@ -88,10 +100,8 @@ try_to_gather(Oid relid, int target)
 	BeginInternalSubTransaction(NULL);
 	PG_TRY();
 	{
-		int nest_level = NewGUCNestLevel();
+		int nest_level = set_target(target);
 
-		(void) set_config_option("default_statistics_target", psprintf("%d", target), PGC_USERSET,
-								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 		PushActiveSnapshot(GetTransactionSnapshot());
 		if (ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock) &&
 			sw_catalog_table(relid) != NULL)
@@ -157,6 +167,29 @@ sw_refresh_after_write(Oid relid, CmdType command, uint64 rows)
 	if (doubled && sw_remote_has_open_writes() && !IsolationIsSerializable() &&
 		is_enabled_for(relid))
 		try_to_gather(relid, Min(default_statistics_target, LOAD_STATISTICS_TARGET));
+}
+
+/* Writers are waiting, so a large table gets a small sample now, and the rest in the background. */
+void
+sw_refresh_after_move(const SwTable *table, uint64 rows)
+{
+	int target = default_statistics_target;
+
+	if (table->kind == SW_TABLE_DISTRIBUTED && rows >= SMALLEST_LARGE_MOVE &&
+		is_enabled_for(table->relid))
+	{
+		Relation relation = table_open(table->relid, NoLock);
+
+		if (pgstat_should_count_relation(relation))
+			sw_compat_changed_rows(relation) += (PgStat_Counter) rows;
+		table_close(relation, NoLock);
+		target = Min(target, LOAD_STATISTICS_TARGET);
+	}
+
+	int nest_level = set_target(target);
+
+	sw_sample_analyze_workers(table);
+	AtEOXact_GUC(true, nest_level);
 }
 
 /* A statement that ships whole has no result relation, but its target is still the first lock. */

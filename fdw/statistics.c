@@ -19,6 +19,7 @@
 #include "storage/bufmgr.h"
 #include "utils/attoptcache.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -139,11 +140,10 @@ on_transaction_event(XactEvent event, void *arg)
 }
 
 void
-sw_statistics_gather(Oid relid)
+sw_statistics_gather_here(Oid relid)
 {
 	VacuumParams params = {.options = VACOPT_ANALYZE, .log_min_duration = -1};
 	Relation relation = table_open(relid, NoLock);
-	bool has_rows_here = relation->rd_rel->relkind == RELKIND_RELATION;
 	Oid user;
 	int security_context;
 
@@ -155,9 +155,16 @@ sw_statistics_gather(Oid relid)
 	analyze_rel(relid, NULL, &params, NIL, true, GetAccessStrategy(BAS_VACUUM));
 	SetUserIdAndSecContext(user, security_context);
 	CommandCounterIncrement();
-	if (has_rows_here)
-		sw_sample_analyze_workers(sw_catalog_table(relid));
 	sw_statistics_settle();
+}
+
+/* Sampling a distributed table analyzes its shards too. */
+void
+sw_statistics_gather(Oid relid)
+{
+	sw_statistics_gather_here(relid);
+	if (get_rel_relkind(relid) == RELKIND_RELATION)
+		sw_sample_analyze_workers(sw_catalog_table(relid));
 }
 
 void

@@ -57,8 +57,10 @@
 
 #if PG_VERSION_NUM >= 160000
 #define sw_compat_count_update(relation) pgstat_count_heap_update(relation, false, false)
+#define sw_compat_changed_rows(relation) ((relation)->pgstat_info->counts.changed_tuples)
 #else
 #define sw_compat_count_update(relation) pgstat_count_heap_update(relation, false)
+#define sw_compat_changed_rows(relation) ((relation)->pgstat_info->t_counts.t_changed_tuples)
 #endif
 
 #if PG_VERSION_NUM >= 160000

@@ -28,6 +28,7 @@ typedef struct SwConversion
  * go on. Returns its layout, or NULL for a local table. Take sw_lock_nodes first.
  */
 extern const SwTable *sw_convert_lock(Oid relid, const char *function);
+extern void sw_convert_require_owner(Oid relid);
 
 /* Builds all of the SwConversions, whose tables are locked, then locks readers out and swaps. */
 extern void sw_convert_tables(const List *conversions, const char *function);

@@ -41,6 +41,12 @@ extern void sw_feed_flush(SwFeed *feed);
 extern void sw_feed_send(SwFeed *feed);
 extern void sw_feed_set_limit(SwFeed *feed, Size bytes);
 
+/*
+ * Until the next flush, nothing else uses the workers and no row has a line. Many rounds then share
+ * one COPY, which a partitioned table is slow to start.
+ */
+extern void sw_feed_keep_open(SwFeed *feed);
+
 /* From now on, ending a row sends nothing. */
 extern void sw_feed_hold(SwFeed *feed);
 

@@ -35,7 +35,7 @@ typedef struct SwMove
 	Relation to_storage; /* made in this subtransaction, and without indexes; its rows are frozen */
 } SwMove;
 
-extern void sw_move(const SwMove *move);
+extern uint64 sw_move(const SwMove *move); /* returns the number of rows */
 
 /* The catalog lists the table as a reference table, and these nodes have empty replicas. */
 extern void sw_move_to_replicas(Relation relation, List *node_ids);
@@ -46,14 +46,30 @@ extern void sw_move_to_replicas(Relation relation, List *node_ids);
  */
 typedef struct SwShardReader SwShardReader;
 
-/* Also locks writers out on the workers. A type without a binary form comes as text. */
-extern SwShardReader *sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums);
+#define SW_ROUND_BYTES ((Size) 16 * 1024 * 1024) /* of all workers together, roughly */
+
+/*
+ * Also locks writers out on the workers. A type without a binary form comes as text. With a target
+ * that has the same columns, a worker may put rows into its own new shards instead of sending them.
+ */
+extern SwShardReader *sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums,
+									  const SwTable *target);
+extern uint64 sw_reader_rows_kept(const SwShardReader *reader);
 
 /* False if there is nothing left to read. */
 extern bool sw_reader_start_round(SwShardReader *reader);
 
 /* NULL at the end of the round. The caller may write on the row and the byte after it. */
 extern char *sw_reader_next(SwShardReader *reader, int *length);
+
+/* move_keep.c: which of an old shard's rows belong on the same worker in a new layout. */
+typedef struct SwKept
+{
+	double share;		   /* 0 if none do, or they are not worth picking out */
+	const char *condition; /* for the worker; NULL if it is all or none */
+} SwKept;
+
+extern SwKept sw_keep_of_shard(const SwTable *from, const SwShard *shard, const SwTable *to);
 
 /* move_store.c: rows into new storage, in batches. */
 typedef struct SwStorer SwStorer;

@@ -21,6 +21,6 @@ extern void sw_progress_init(void);
 extern void sw_progress_run(const char *command, void (*work)(void *argument), void *argument);
 
 extern void sw_progress_phase(Oid relid, SwPhase phase);
-extern void sw_progress_count_row(Size bytes);
+extern void sw_progress_count(uint64 rows, uint64 bytes);
 
 #endif

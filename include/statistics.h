@@ -24,6 +24,7 @@ extern void sw_statistics_settle(void);
 
 /* Analyzes a table on all nodes, as its owner. The caller holds ShareUpdateExclusiveLock. */
 extern void sw_statistics_gather(Oid relid);
+extern void sw_statistics_gather_here(Oid relid); /* not the workers of an ordinary table */
 
 /* For TRUNCATE. */
 extern void sw_statistics_forget_size(Oid relid);
@@ -33,6 +34,9 @@ extern void sw_refresh_init(void);
 
 /* For any table, after a statement that changed its rows has ended. */
 extern void sw_refresh_after_write(Oid relid, CmdType command, uint64 rows);
+
+/* Analyzes new shards or replicas, which have just been given that many rows. */
+extern void sw_refresh_after_move(const SwTable *table, uint64 rows);
 
 /* For the database's background worker, outside a transaction. It does not wait. */
 extern void sw_refresh_launch(void);

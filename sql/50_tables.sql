@@ -27,6 +27,10 @@ CREATE FUNCTION pg_catalog.undistribute_table(
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'sw_undistribute_table';
 
+CREATE FUNCTION pg_catalog.alter_table_set_access_method(table_name regclass, access_method text)
+    RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_set_access_method';
+
 CREATE FUNCTION pg_catalog.citus_schema_distribute(schemaname regnamespace) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_schema_distribute';
 
