@@ -65,3 +65,49 @@ agree 'SELECT FROM @ ORDER BY v LIMIT 2 FOR UPDATE' \
 	'SELECT * FROM @ ORDER BY v LIMIT 2 FOR UPDATE SKIP LOCKED'
 agree 'SELECT FROM @ WHERE same(k) = 3 FOR UPDATE' 'SELECT k FROM @ WHERE v <> 30 FOR UPDATE NOWAIT'
 agree 'SELECT FROM @ WHERE v = 30 FOR SHARE' 'SELECT count(*) FROM (SELECT FROM @ FOR UPDATE NOWAIT) s'
+
+merge='MERGE INTO @ t USING (VALUES (1), (2), (9)) s (k) ON t.k = s.k AND t.v < 50
+	WHEN MATCHED AND t.v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v * 2
+	WHEN NOT MATCHED THEN INSERT VALUES (s.k, -1)'
+
+changes_agree() {
+	agree 'UPDATE @ SET v = v + 1 WHERE k = 1' "$merge"
+	agree 'UPDATE @ SET v = 0 WHERE k = 1' "$merge"
+	agree 'UPDATE @ SET v = 99 WHERE k = 1' "$merge"
+	agree 'DELETE FROM @ WHERE k = 2' "$merge"
+	agree 'UPDATE @ SET v = v + 1 WHERE k = 1' 'UPDATE @ SET k = k + 10, v = v * 2 RETURNING *'
+	agree 'UPDATE @ SET v = 200 WHERE k = 2' \
+		'UPDATE @ t SET v = v + 1 FROM (VALUES (20), (200)) b (n) WHERE k = 2 AND v <= n RETURNING t.*'
+	agree 'UPDATE @ SET v = 1 WHERE k = 2' \
+		'WITH w AS (UPDATE @ SET v = v + 1 WHERE k < 4 RETURNING k) DELETE FROM @ WHERE k - 2 IN (TABLE w)'
+}
+
+changes_agree
+
+# Triggers fire once, and for the row's latest version.
+sql "CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql
+	AS \$\$BEGIN RAISE NOTICE '% % % %', TG_WHEN, TG_OP, OLD, NEW; RETURN coalesce(NEW, OLD); END\$\$"
+for table in twin sharded; do
+	sql "CREATE TRIGGER b BEFORE UPDATE OR DELETE ON $table FOR EACH ROW EXECUTE FUNCTION tell();
+		CREATE TRIGGER a AFTER UPDATE OR DELETE ON $table FOR EACH ROW EXECUTE FUNCTION tell()"
+done
+changes_agree
+agree 'UPDATE @ SET v = 0 WHERE k = 1' 'DELETE FROM @ WHERE v IN (10, 20)'
+
+sql 'ALTER TABLE twin ADD PRIMARY KEY (k); ALTER TABLE sharded ADD PRIMARY KEY (k)'
+upsert='INSERT INTO @ AS t VALUES (1, 5), (7, 5), (8, 5) ON CONFLICT (k) DO UPDATE SET v = t.v + 5'
+agree 'INSERT INTO @ VALUES (7, 70)' "$upsert"
+agree 'UPDATE @ SET v = 0 WHERE k = 1' "$upsert"
+agree 'DELETE FROM @ WHERE k = 1' "$upsert"
+agree 'UPDATE @ SET k = 7 WHERE k = 1' "$upsert"
+sql 'DROP FUNCTION tell CASCADE'
+
+# One server would follow a row that moves. Here it is an error, as between partitions, and never
+# passed over. Key 1 and key 7 are in different shards.
+for other in 'UPDATE @ SET v = v + 1' 'DELETE FROM @ WHERE v = 10' 'UPDATE @ SET k = 8 WHERE v = 10' \
+	'SELECT FROM @ WHERE v = 10 FOR UPDATE' "$merge"; do
+	assert_equal 1 "$(outcome sharded 'UPDATE @ SET k = 7 WHERE k = 1' "$other" | grep -c 40001)"
+done
+agree 'UPDATE @ SET k = 7 WHERE k = 1' 'UPDATE @ SET v = 0 WHERE k = 1'
+agree 'UPDATE @ SET k = 7 WHERE k = 1' 'UPDATE @ SET v = 0 WHERE v = 20'
+agree 'UPDATE @ SET k = 7 WHERE k = 1' 'UPDATE @ SET k = 8 WHERE k = 2'
