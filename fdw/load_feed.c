@@ -83,6 +83,8 @@ struct SwFeed
 	Lane *current; /* between the beginning and the end of a row */
 	Size collected;
 	Size round_bytes;
+	int64 bytes_to_order; /* no more than the first round: it costs workers a quarter more time */
+	bool round_is_ordered;
 
 	bool keeps_open;
 	int open_rounds; /* sent so far in the COPY that is open */
@@ -228,10 +230,6 @@ copy_command(Relation relation, const char *name, const SwFeedFormat *format)
 	}
 	appendStringInfo(&sql, "%s FROM STDIN (%s%s)", format->columns != NIL ? ")" : "",
 					 format->binary ? "FORMAT binary" : "HEADER", format->options);
-
-	/* A volatile condition stops the worker from holding rows back in a buffer for each shard. */
-	if (format->ordered)
-		appendStringInfoString(&sql, " WHERE pg_catalog.random() >= 0");
 	return sql.data;
 }
 
@@ -254,6 +252,7 @@ sw_feed_begin(Relation relation, const List *replicas, const SwFeedFormat *forma
 	feed->lanes = palloc0(feed->lane_count * sizeof(Lane));
 	feed->lane_of_shard = palloc(table->shard_count * sizeof(Lane *));
 	feed->round_bytes = Min((Size) feed->lane_count * BATCH_BYTES, (Size) MAX_ROUND_BYTES);
+	feed->bytes_to_order = format->ordered ? (int64) feed->round_bytes : 0;
 
 	for (int i = 0; i < feed->lane_count; i++)
 		start_batch(feed, &feed->lanes[i].filling);
@@ -284,6 +283,10 @@ start_request(Target *target)
 
 	MemoryContext caller = MemoryContextSwitchTo(target->feed->memory);
 	SwCommand command = {.sql = target->sql, .flags = SW_COMMAND_COPY};
+
+	/* A volatile condition stops the worker from holding rows back in a buffer for each shard. */
+	if (target->feed->round_is_ordered)
+		command.sql = psprintf("%s WHERE pg_catalog.random() >= 0", target->sql);
 
 	target->request = sw_remote_start(target->node_id, NULL, SW_INTENT_WRITE, &command);
 	sw_request_filter_errors(target->request, trace_error, target);
@@ -352,6 +355,8 @@ turn_round(SwFeed *feed)
 		feed->targets[i].due = row_count(&feed->targets[i].lane->sent) > 0;
 		feed->targets[i].written = 0;
 	}
+	feed->round_is_ordered = feed->bytes_to_order > 0;
+	feed->bytes_to_order -= (int64) feed->collected;
 	feed->collected = 0;
 }
 

@@ -18,7 +18,7 @@ typedef struct SwFeedFormat
 	List *columns;		  /* attribute numbers */
 	bool binary; /* otherwise each row ends in a newline, and none is escaped by a backslash */
 	const char *options; /* further options of COPY, each after a comma */
-	bool ordered;		 /* of several rows that break a unique index, the first must fail */
+	bool ordered;		 /* of several early rows that break a unique index, the first must fail */
 } SwFeedFormat;
 
 /* Where a row stood in the input of the user's COPY. */
