@@ -18,7 +18,7 @@ INSERT INTO "Odd ""name"
 SELECT nullif(g % 50, 0), nullif('é' || g % 30, 'é0'), g / 4.0, g, ARRAY[g % 9, NULL], 'a.b'
 FROM generate_series(1, 400) g;
 ALTER TABLE "Odd ""name" RENAME TO odd;
-CREATE VIEW summary AS SELECT count(*), sum(hashtext(odd::text)), sum(here), sum(there) FROM odd;
+CREATE VIEW summary AS SELECT count(*), sum(hashtext(odd::text)) AS hash, sum(here + there) FROM odd;
 ALTER TABLE odd RENAME TO "Odd ""name";
 SELECT create_distributed_table('"Odd ""name"', 'k''1', shard_count => 4); -- @dist
 SELECT alter_distributed_table('"Odd ""name"', shard_count => 7); -- @dist
