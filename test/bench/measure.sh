@@ -16,12 +16,19 @@ header() {
 	notes "$bench/workloads/$1.sql" "$2"
 }
 
-# The microseconds of CPU that the coordinator's finished processes have used. A backend counts
-# only once the postmaster has reaped it, hence the pause.
-coordinator_cpu() {
+# finished_cpu NODE...: the microseconds of CPU that their finished processes have used. A backend
+# counts only once the postmaster has reaped it, hence the pause.
+finished_cpu() {
+	local node
 	sleep 0.3
-	awk -v hertz="$(getconf CLK_TCK)" '{ printf "%.0f", ($16 + $17) * 1e6 / hertz }' \
-		"/proc/$(head -n 1 "$SW_CLUSTER/coordinator/postmaster.pid")/stat"
+	for node; do
+		cat "/proc/$(head -n 1 "$SW_CLUSTER/$node/postmaster.pid")/stat"
+	done | awk -v hertz="$(getconf CLK_TCK)" '
+		{ ticks += $16 + $17 } END { printf "%.0f", ticks * 1e6 / hertz }'
+}
+
+coordinator_cpu() {
+	finished_cpu coordinator
 }
 
 # drive WORKLOAD SCRIPT [OPTION]...

@@ -47,9 +47,33 @@ function ratios(    w, workload, peer, reached) {
 	}
 }
 
+function beside_reader(    kept) {
+	if (!("writes a CPU second" in measured))
+		return
+	printf "\nTransfers, alone and beside a reader\n%-36s %12s %12s %12s\n", "", "alone", "beside", "kept"
+	compare_runs("writes a second")
+	print ""
+	kept = compare_runs("writes a CPU second")
+	printf "   0.8%s\n", kept == "" ? "" : (kept >= 0.8 ? ", met" : ", MISSED")
+	printf "%-36s %12s", "reads a second", "-"
+	cell("%.0f", median("beside", "shardwright", "reads a second"))
+	print ""
+}
+
+function compare_runs(metric,    alone, beside) {
+	alone = median("alone", "shardwright", metric)
+	beside = median("beside", "shardwright", metric)
+	printf "%-36s", metric
+	cell("%.0f", alone)
+	cell("%.0f", beside)
+	cell("%.2f", ratio(beside, alone))
+	return ratio(beside, alone)
+}
+
 END {
 	table("Transactions a second (COPY and reshaping: rows)", "rate", "%.0f")
 	ratios()
+	beside_reader()
 	table("Coordinator CPU, microseconds a transaction (COPY: a row)", "cpu", "%.1f")
 	table("Messages to workers, a transaction", "messages", "%.1f")
 	table("Round trips, a transaction", "trips", "%.1f")
