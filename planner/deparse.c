@@ -307,6 +307,8 @@ sw_deparse(Query *query)
 	List *names = NIL;
 	ListCell *cell;
 
+	/* The body of a SQL function, "RETURN (SELECT ..)", has to be printed as a SELECT. */
+	copy->isReturn = false;
 	sw_ship_print_begin(&print);
 
 	char *sql = join_lines(pg_get_querydef(copy, false));
