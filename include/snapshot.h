@@ -5,9 +5,13 @@
 #define SW_SNAPSHOT_H
 
 #include "connection.h"
+#include "function.h"
 
 /* Statements that share a local snapshot, such as those of a stable function, share a token. */
 typedef uint32 SwToken;
+
+/* Copies of a snapshot keep this field, which only dirty snapshots use and new ones have at 0. */
+#define SW_TOKEN_OF(snapshot) ((snapshot)->speculativeToken)
 
 struct SwSnapshot
 {
@@ -40,13 +44,24 @@ extern void sw_snapshot_init(void);
 extern void sw_snapshot_before_write(int node_id);
 extern bool sw_snapshot_token_is_live(SwToken token);
 extern void sw_snapshot_end_level(int level, bool committed);
-extern void sw_snapshot_overwrite(Snapshot snapshot, Snapshot later);
+extern void sw_snapshot_before_call(SwReach reach);
+
+/* hold.c */
+extern void sw_hold_take(Snapshot snapshot, bool unused);
+extern bool sw_hold_covers(Snapshot snapshot);
+extern bool sw_hold_has_token(SwToken token);
+extern void sw_hold_end(SwToken token);
+extern void sw_hold_end_level(int level);
+extern void sw_hold_sweep(void);
 
 /* stable.c */
 extern void sw_stable_init(void);
 extern uint64 sw_stable_call_count(void);
 extern List *sw_stable_calls_since(uint64 count);
-extern bool sw_stable_reach_workers(const List *functions);
+extern SwReach sw_stable_reach(const List *functions);
+extern bool sw_stable_names_workers(const List *relids);
+extern void sw_stable_note_utility(const Node *statement);
+extern void sw_stable_reset(void);
 extern void sw_stable_learn(const List *functions);
 
 /* view.c */
@@ -60,6 +75,7 @@ typedef struct SwViewRequest
 	Snapshot local;		/* to be refreshed at the same instant, or NULL */
 } SwViewRequest;
 
+extern void sw_view_overwrite_local(Snapshot snapshot, Snapshot later);
 extern void sw_view_take(const SwViewRequest *request);
 extern void sw_view_defer(SwToken token, const List *node_ids);
 extern void sw_view_before_write(SwPool *pool);

@@ -15,6 +15,7 @@
 
 #include "deparse.h"
 #include "fragment.h"
+#include "function.h"
 #include "modify.h"
 #include "prune.h"
 #include "set_trigger.h"
@@ -112,6 +113,10 @@ sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final
 		query->withCheckOptions != NIL || root->glob->subplans != NIL ||
 		root->parent_root != NULL ||
 		!sw_spread_has_key(spread->group_keys, value_of(root, table->key)))
+		return;
+
+	/* A worker reads under a later snapshot than a function's here. */
+	if (sw_function_any_reads_tables((Node *) root->parse))
 		return;
 
 	Relation relation = table_open(table->relid, NoLock);

@@ -20,6 +20,7 @@
 #include "catalog.h"
 #include "compat.h"
 #include "deparse.h"
+#include "function.h"
 #include "parameterize.h"
 #include "pin.h"
 #include "planner.h"
@@ -321,6 +322,10 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	Query *shipped = (Query *) sw_parameterize((Node *) query, &remote.values, &refusal);
 
 	if (refusal != NULL)
+		return NULL;
+
+	/* A worker picks the rows to change or lock under a later snapshot than a function's here. */
+	if ((writes || survey.locks_rows) && sw_function_any_reads_tables((Node *) remote.values))
 		return NULL;
 	if (remote.flags & SW_QUERY_SIGNALS)
 		sw_deparse_add_signal(shipped);

@@ -14,12 +14,20 @@
 #include "placeholder.h"
 #include "snapshot.h"
 
+/* An error would ruin the anchor for later queries, so the new cursor is left to raise it. */
 const char *
 sw_anchor_worker_sql(void)
 {
-	return "CREATE OR REPLACE FUNCTION shardwright.open_query() RETURNS refcursor "
-		   "LANGUAGE plpgsql STABLE AS $$DECLARE opened refcursor := 'anchored'; BEGIN "
+	return "CREATE OR REPLACE FUNCTION shardwright.raise_error(text, text, text, text) RETURNS void "
+		   "LANGUAGE plpgsql AS $$BEGIN "
+		   "RAISE USING ERRCODE = $1, MESSAGE = $2, DETAIL = $3, HINT = $4; END$$;\n"
+		   "CREATE OR REPLACE FUNCTION shardwright.open_query() RETURNS refcursor "
+		   "LANGUAGE plpgsql STABLE AS $$DECLARE opened refcursor := 'anchored'; "
+		   "detail text; hint text; BEGIN "
 		   "OPEN opened NO SCROLL FOR EXECUTE pg_catalog.current_setting('shardwright.query'); "
+		   "RETURN opened; EXCEPTION WHEN OTHERS OR query_canceled THEN "
+		   "GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT; "
+		   "OPEN opened NO SCROLL FOR SELECT shardwright.raise_error(SQLSTATE, SQLERRM, detail, hint); "
 		   "RETURN opened; END$$";
 }
 

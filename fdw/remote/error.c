@@ -58,6 +58,15 @@ concerns_server(int sqlstate)
 	}
 }
 
+/* PL/pgSQL cannot raise an error again without giving it every field that it might have had. */
+static const char *
+optional_field(const PGresult *result, int code)
+{
+	const char *text = PQresultErrorField(result, code);
+
+	return text != NULL && *text != '\0' ? text : NULL;
+}
+
 /* The worker's own context waits in internalquery, for a filter that wants it. */
 ErrorData *
 sw_error_of_result(const PGresult *result, const char *label)
@@ -72,8 +81,8 @@ sw_error_of_result(const PGresult *result, const char *label)
 
 	ErrorData *error =
 		sw_error_make(MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]), message,
-					  PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL),
-					  PQresultErrorField(result, PG_DIAG_MESSAGE_HINT));
+					  optional_field(result, PG_DIAG_MESSAGE_DETAIL),
+					  optional_field(result, PG_DIAG_MESSAGE_HINT));
 
 	error->schema_name = keep(PQresultErrorField(result, PG_DIAG_SCHEMA_NAME));
 	error->table_name = keep(PQresultErrorField(result, PG_DIAG_TABLE_NAME));

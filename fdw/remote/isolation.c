@@ -53,9 +53,9 @@ sw_isolation_begin_statement(Snapshot snapshot)
 		sw_view_take(&(SwViewRequest){
 			.level = GetCurrentTransactionNestLevel(), .others_too = true, .local = local});
 		if (snapshot != NULL)
-			sw_snapshot_overwrite(snapshot, local);
+			sw_view_overwrite_local(snapshot, local);
 		if (ActiveSnapshotSet())
-			sw_snapshot_overwrite(GetActiveSnapshot(), local);
+			sw_view_overwrite_local(GetActiveSnapshot(), local);
 	}
 	view_taken = true;
 }

@@ -13,6 +13,7 @@
 #include "catalog/catalog.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
 #include "tcop/pquery.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -30,6 +31,7 @@ typedef struct Frame
 	bool to_end;
 } Frame;
 
+static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_start;
 static ExecutorRun_hook_type next_run;
 static ExecutorEnd_hook_type next_end;
@@ -37,8 +39,14 @@ static ExecutorEnd_hook_type next_end;
 static dlist_head live = DLIST_STATIC_INIT(live);
 static const Frame *running = NULL;
 
-/* Copies of a snapshot keep this field, which only dirty snapshots use and new ones have at 0. */
-#define TOKEN_OF(snapshot) ((snapshot)->speculativeToken)
+/* The executor that is starting, which may call functions to choose its shards. */
+typedef struct Starting
+{
+	const QueryDesc *query;
+	bool unused; /* nothing has been read under its snapshot */
+} Starting;
+
+static Starting starting;
 
 static SwSnapshot *
 find(const EState *estate)
@@ -109,7 +117,7 @@ sw_snapshot_token_is_live(SwToken token)
 		if (dlist_container(SwSnapshot, in_live, iter.cur)->token == token)
 			return token != 0;
 	}
-	return false;
+	return sw_hold_has_token(token);
 }
 
 void
@@ -117,6 +125,11 @@ sw_snapshot_end_level(int level, bool committed)
 {
 	dlist_mutable_iter iter;
 
+	if (!committed || level == 1)
+	{
+		sw_hold_end_level(level);
+		starting.query = NULL;
+	}
 	dlist_foreach_modify(iter, &live)
 	{
 		SwSnapshot *snapshot = dlist_container(SwSnapshot, in_live, iter.cur);
@@ -126,35 +139,6 @@ sw_snapshot_end_level(int level, bool committed)
 		else if (snapshot->level >= level)
 			retire(snapshot);
 	}
-}
-
-static TransactionId *
-copy_xids(TransactionId *old, int old_count, const TransactionId *xids, int count)
-{
-	if (count > old_count)
-		old = MemoryContextAlloc(TopTransactionContext, count * sizeof(TransactionId));
-	if (count > 0)
-		memcpy(old, xids, count * sizeof(TransactionId));
-	return old;
-}
-
-/*
- * Moves a snapshot that has not been used yet on to a later one, in place, because scans already
- * point to it. Its xmin is what it is registered by, and an early one is still true.
- */
-void
-sw_snapshot_overwrite(Snapshot snapshot, Snapshot later)
-{
-	if (snapshot == later)
-		return;
-	Assert(snapshot->copied);
-	snapshot->xip = copy_xids(snapshot->xip, (int) snapshot->xcnt, later->xip, (int) later->xcnt);
-	snapshot->xcnt = later->xcnt;
-	snapshot->subxip = copy_xids(snapshot->subxip, snapshot->suboverflowed ? 0 : snapshot->subxcnt,
-								 later->subxip, later->subxcnt);
-	snapshot->subxcnt = later->subxcnt;
-	snapshot->suboverflowed = later->suboverflowed;
-	snapshot->xmax = later->xmax;
 }
 
 static Relation
@@ -232,7 +216,7 @@ find_sharer(Snapshot snapshot)
 	{
 		Snapshot other = frame->query->snapshot;
 
-		if (other != NULL && TOKEN_OF(other) == TOKEN_OF(snapshot) &&
+		if (other != NULL && SW_TOKEN_OF(other) == SW_TOKEN_OF(snapshot) &&
 			other->curcid == snapshot->curcid)
 			found = frame;
 	}
@@ -242,7 +226,36 @@ find_sharer(Snapshot snapshot)
 bool
 sw_snapshot_is_shared(Snapshot snapshot)
 {
-	return TOKEN_OF(snapshot) != 0 && find_sharer(snapshot) != NULL;
+	return SW_TOKEN_OF(snapshot) != 0 &&
+		   (find_sharer(snapshot) != NULL || sw_hold_covers(snapshot));
+}
+
+static void
+renew_token(Snapshot snapshot)
+{
+	static SwToken last_token = 0;
+
+	SW_TOKEN_OF(snapshot) = ++last_token != 0 ? last_token : ++last_token;
+}
+
+/* A stable function is about to read tables. Its expression as a whole has this reach. */
+void
+sw_snapshot_before_call(SwReach reach)
+{
+	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
+
+	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC || IsParallelWorker() ||
+		sw_snapshot_is_shared(snapshot))
+		return;
+
+	bool starts = starting.query != NULL && starting.query->snapshot == snapshot;
+	bool unused = starts ? starting.unused : SW_TOKEN_OF(snapshot) == 0;
+
+	if (reach != SW_REACH_WORKERS &&
+		!(starts && sw_stable_names_workers(starting.query->plannedstmt->relationOids)))
+		return;
+	renew_token(snapshot);
+	sw_hold_take(snapshot, unused);
 }
 
 /* Nobody knows where a function's next query will go, so this takes a view of every node. */
@@ -252,7 +265,7 @@ share_views(const Frame *sharer, const List *needed)
 	SwSnapshot *outer = sw_snapshot_of(sharer->query->estate);
 
 	outer->level = Min(outer->level, sharer->level);
-	outer->token = TOKEN_OF(sharer->query->snapshot);
+	outer->token = SW_TOKEN_OF(sharer->query->snapshot);
 	if (IsolationUsesXactSnapshot())
 		sw_view_defer(outer->token, needed);
 	else
@@ -268,6 +281,7 @@ share_views(const Frame *sharer, const List *needed)
 void
 sw_snapshot_before_write(int node_id)
 {
+	sw_hold_sweep();
 	for (const Frame *frame = running; frame != NULL; frame = frame->outer)
 	{
 		const SwSnapshot *snapshot = find(frame->query->estate);
@@ -282,17 +296,19 @@ sw_snapshot_before_write(int node_id)
 static void
 take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 {
-	bool for_functions = sw_stable_reach_workers(snapshot->stable_calls);
+	SwReach reach = sw_stable_reach(snapshot->stable_calls);
+	bool for_functions = reach == SW_REACH_WORKERS;
 
 	snapshot->covers_functions = for_functions;
 	if (snapshot->nodes_read == NIL && !for_functions)
 		return;
 
-	bool local = !is_one_node(query) && query_uses_local_table(query);
+	bool local =
+		reach != SW_REACH_NOTHING || (!is_one_node(query) && query_uses_local_table(query));
 
-	if (!snapshot->later && !local && !snapshot->cursor && !for_functions)
+	if (!snapshot->later && !local && !snapshot->cursor)
 		return;
-	snapshot->token = TOKEN_OF(query->snapshot);
+	snapshot->token = SW_TOKEN_OF(query->snapshot);
 	if (IsolationUsesXactSnapshot())
 		sw_view_defer(snapshot->token, snapshot->nodes_read);
 	else
@@ -302,8 +318,7 @@ take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 			.needed = snapshot->nodes_read,
 			.others_too = for_functions,
 			.at_once = snapshot->cursor || for_functions,
-			.local = (local || for_functions) && unused && !IsInParallelMode() ? query->snapshot
-																			   : NULL});
+			.local = local && unused && !IsInParallelMode() ? query->snapshot : NULL});
 }
 
 /*
@@ -344,10 +359,39 @@ note_stable_calls(EState *estate, uint64 calls_before)
 	MemoryContextSwitchTo(caller);
 }
 
+/* What the planner reads only serves its estimates, so the snapshot still counts as unused. */
+static PlannedStmt *
+on_planner(Query *query, const char *text, int options, ParamListInfo params)
+{
+	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
+	bool unused = snapshot != NULL && SW_TOKEN_OF(snapshot) == 0;
+	PlannedStmt *plan =
+		(next_planner != NULL ? next_planner : standard_planner)(query, text, options, params);
+
+	if (unused && unlikely(SW_TOKEN_OF(snapshot) != 0))
+	{
+		sw_hold_end(SW_TOKEN_OF(snapshot));
+		SW_TOKEN_OF(snapshot) = 0;
+		sw_view_release_unused();
+	}
+	return plan;
+}
+
+/* A hold that was taken while the statement started passes to it. */
+static void
+use_held_views(const QueryDesc *query, bool held_before)
+{
+	SwSnapshot *snapshot = sw_snapshot_of(query->estate);
+
+	snapshot->token = SW_TOKEN_OF(query->snapshot);
+	snapshot->covers_functions = true;
+	if (!held_before)
+		sw_hold_end(snapshot->token);
+}
+
 static void
 on_executor_start(QueryDesc *query, int flags)
 {
-	static SwToken last_token = 0;
 	ExecutorStart_hook_type start = next_start != NULL ? next_start : standard_ExecutorStart;
 
 	if (query->snapshot == NULL || query->snapshot->snapshot_type != SNAPSHOT_MVCC ||
@@ -360,12 +404,21 @@ on_executor_start(QueryDesc *query, int flags)
 		sw_isolation_begin_statement(query->snapshot);
 
 	uint64 stable_calls_before = sw_stable_call_count();
-	bool unused = TOKEN_OF(query->snapshot) == 0;
+	bool unused = SW_TOKEN_OF(query->snapshot) == 0;
 	const Frame *sharer = unused ? NULL : find_sharer(query->snapshot);
+	bool held_before = sw_hold_covers(query->snapshot);
+	Starting outer = starting;
 
-	if (sharer == NULL)
-		TOKEN_OF(query->snapshot) = ++last_token != 0 ? last_token : ++last_token;
+	if (sharer == NULL && !held_before)
+		renew_token(query->snapshot);
+	starting = (Starting){query, unused};
 	start(query, flags);
+	starting = outer;
+
+	bool held = sw_hold_covers(query->snapshot);
+
+	if (held)
+		use_held_views(query, held_before);
 	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 	if (IsolationIsSerializable() && query_uses_local_table(query))
@@ -378,6 +431,8 @@ on_executor_start(QueryDesc *query, int flags)
 
 	if (snapshot != NULL)
 		snapshot->cursor = is_cursor();
+	if (held)
+		return;
 	if (sharer == NULL)
 	{
 		if (snapshot != NULL)
@@ -428,12 +483,15 @@ static void
 on_executor_end(QueryDesc *query)
 {
 	(next_end != NULL ? next_end : standard_ExecutorEnd)(query);
+	sw_hold_end(0);
 	sw_view_release_unused();
 }
 
 void
 sw_snapshot_init(void)
 {
+	next_planner = planner_hook;
+	planner_hook = on_planner;
 	next_start = ExecutorStart_hook;
 	ExecutorStart_hook = on_executor_start;
 	next_run = ExecutorRun_hook;

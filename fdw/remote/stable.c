@@ -3,18 +3,16 @@
  *
  * Such a query runs under its caller's snapshot, so the caller needs views of all workers from its
  * start. Taking them for every stable function would send purely local statements to the workers.
- * So a function counts once its source names a distributed table, or once it is caught reaching one
- * in some other way, and is then remembered for all sessions.
+ * So a function counts if its source leads to a distributed table, or once it is caught reaching
+ * one in some other way, and is then remembered for all sessions.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
+#include "access/xlog.h"
 #include "catalog/objectaccess.h"
-#include "catalog/pg_proc.h"
+#include "commands/prepare.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "parser/scansup.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -24,13 +22,15 @@
 
 #define KNOWN_SLOTS 8192
 #define RECENT_CALLS 64
-#define SOURCE_SLOTS 256
 
 static object_access_hook_type next_access;
 static pg_atomic_uint64 *known; /* by hash: a function that loses its slot is learnt again */
 
-/* By OID: the functions whose source this backend has read, and the catalog's generation then. */
-static uint64 sources_read[SOURCE_SLOTS];
+static needs_fmgr_hook_type next_needs_call_hook;
+static fmgr_hook_type next_call_hook;
+
+/* Has the transaction set up an expression that may go on to workers after reading local tables? */
+static bool expects_workers = false;
 
 static Oid recent_calls[RECENT_CALLS];
 static uint64 call_count = 0;
@@ -40,6 +40,29 @@ create_known(void)
 {
 	for (int i = 0; i < KNOWN_SLOTS; i++)
 		pg_atomic_init_u64(&known[i], 0);
+}
+
+static uint64
+key_of(Oid function)
+{
+	return (uint64) MyDatabaseId << 32 | function;
+}
+
+static pg_atomic_uint64 *
+slot_of(Oid function)
+{
+	return &known[(murmurhash32(MyDatabaseId) + function) % KNOWN_SLOTS];
+}
+
+static SwReach
+reach_of(Oid function)
+{
+	/* A standby has no workers to keep in step with. */
+	if (RecoveryInProgress())
+		return SW_REACH_NOTHING;
+	if (pg_atomic_read_u64(slot_of(function)) == key_of(function))
+		return SW_REACH_WORKERS;
+	return sw_function_reach(function);
 }
 
 /* The executor announces each function as it sets up a call to it. */
@@ -52,8 +75,37 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int part,
 		return;
 	if (object_id == F_PG_NOTIFY)
 		sw_activity_note_notify();
-	else if (object_id >= FirstNormalObjectId && func_volatile(object_id) == PROVOLATILE_STABLE)
+	else if (sw_function_shares_snapshot(object_id))
+	{
 		recent_calls[call_count++ % RECENT_CALLS] = object_id;
+		expects_workers = expects_workers || reach_of(object_id) == SW_REACH_WORKERS;
+	}
+}
+
+/* A function that returns a set is always called by a statement, and must stay fit to be inlined.
+ */
+static bool
+reads_tables_in_expression(Oid function)
+{
+	return sw_function_shares_snapshot(function) && !get_func_retset(function) &&
+		   reach_of(function) != SW_REACH_NOTHING;
+}
+
+static bool
+needs_call_hook(Oid function)
+{
+	return (next_needs_call_hook != NULL && next_needs_call_hook(function)) ||
+		   reads_tables_in_expression(function);
+}
+
+/* Every SECURITY DEFINER function comes here too. */
+static void
+on_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
+{
+	if (event == FHET_START && reads_tables_in_expression(function->fn_oid))
+		sw_snapshot_before_call(expects_workers ? SW_REACH_WORKERS : reach_of(function->fn_oid));
+	if (next_call_hook != NULL)
+		next_call_hook(event, function, arg);
 }
 
 void
@@ -65,6 +117,10 @@ sw_stable_init(void)
 	sw_shared_add(&part);
 	next_access = object_access_hook;
 	object_access_hook = on_object_access;
+	next_needs_call_hook = needs_fmgr_hook;
+	needs_fmgr_hook = needs_call_hook;
+	next_call_hook = fmgr_hook;
+	fmgr_hook = on_call;
 }
 
 uint64
@@ -85,71 +141,58 @@ sw_stable_calls_since(uint64 count)
 	return functions;
 }
 
-static uint64
-key_of(Oid function)
+SwReach
+sw_stable_reach(const List *functions)
 {
-	return (uint64) MyDatabaseId << 32 | function;
-}
-
-static pg_atomic_uint64 *
-slot_of(Oid function)
-{
-	return &known[(murmurhash32(MyDatabaseId) + function) % KNOWN_SLOTS];
-}
-
-/* Any word that could be its name will do: a wrong guess costs only time. */
-static bool
-names_distributed_table(const char *source)
-{
-	const char *qualifier = NULL;
-
-	while (*source != '\0')
-	{
-		bool quoted = *source == '"';
-		size_t length = quoted ? strcspn(++source, "\"") : strcspn(source, " \t\r\n.,;()'\"");
-		char *word = quoted ? pnstrdup(source, length)
-							: downcase_identifier(source, (int) length, false, true);
-		Oid schema = qualifier != NULL ? get_namespace_oid(qualifier, true) : InvalidOid;
-
-		truncate_identifier(word, (int) strlen(word), false);
-		if (length > 0 &&
-			sw_catalog_distributed_table(OidIsValid(schema) ? get_relname_relid(word, schema)
-															: RelnameGetRelid(word)) != NULL)
-			return true;
-		source += length + (quoted && source[length] != '\0');
-		qualifier = *source == '.' ? word : NULL;
-		if (*source != '\0' && *source != '"')
-			source++;
-	}
-	return false;
-}
-
-static void
-read_source(Oid function)
-{
-	uint64 mark = sw_catalog_generation() << 32 | function;
-
-	if (sources_read[function % SOURCE_SLOTS] == mark)
-		return;
-	sources_read[function % SOURCE_SLOTS] = mark;
-	if (sw_catalog_installed() && get_func_prokind(function) == PROKIND_FUNCTION &&
-		names_distributed_table(TextDatumGetCString(
-			DirectFunctionCall1(pg_get_functiondef, ObjectIdGetDatum(function)))))
-		pg_atomic_write_u64(slot_of(function), key_of(function));
-}
-
-bool
-sw_stable_reach_workers(const List *functions)
-{
+	SwReach reach = SW_REACH_NOTHING;
 	ListCell *cell;
 
 	foreach(cell, functions)
 	{
-		read_source(lfirst_oid(cell));
-		if (pg_atomic_read_u64(slot_of(lfirst_oid(cell))) == key_of(lfirst_oid(cell)))
+		SwReach own = reach_of(lfirst_oid(cell));
+
+		reach = Max(reach, own);
+	}
+	return reach;
+}
+
+bool
+sw_stable_names_workers(const List *relids)
+{
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (sw_catalog_distributed_table(lfirst_oid(cell)) != NULL)
 			return true;
 	}
 	return false;
+}
+
+/* The arguments of EXECUTE are evaluated under the statement's snapshot, before it starts. */
+void
+sw_stable_note_utility(const Node *statement)
+{
+	if (IsA(statement, Query) && ((const Query *) statement)->utilityStmt != NULL)
+		sw_stable_note_utility(((const Query *) statement)->utilityStmt);
+	else if (IsA(statement, ExplainStmt))
+		sw_stable_note_utility(((const ExplainStmt *) statement)->query);
+	else if (IsA(statement, CreateTableAsStmt))
+		sw_stable_note_utility(((const CreateTableAsStmt *) statement)->query);
+	else if (IsA(statement, ExecuteStmt) && !expects_workers)
+	{
+		const PreparedStatement *prepared =
+			FetchPreparedStatement(((const ExecuteStmt *) statement)->name, false);
+
+		expects_workers =
+			prepared != NULL && sw_stable_names_workers(prepared->plansource->relationOids);
+	}
+}
+
+void
+sw_stable_reset(void)
+{
+	expects_workers = false;
 }
 
 /* One of them has queried a worker. Unless that is explained already, all are suspects. */
@@ -158,7 +201,7 @@ sw_stable_learn(const List *functions)
 {
 	ListCell *cell;
 
-	if (sw_stable_reach_workers(functions))
+	if (sw_stable_reach(functions) == SW_REACH_WORKERS)
 		return;
 	foreach(cell, functions)
 		pg_atomic_write_u64(slot_of(lfirst_oid(cell)), key_of(lfirst_oid(cell)));

@@ -347,6 +347,7 @@ forget_transaction(void)
 	sw_pool_close_if_options_changed();
 	sw_isolation_reset();
 	sw_activity_reset();
+	sw_stable_reset();
 }
 
 static void

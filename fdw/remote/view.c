@@ -245,6 +245,35 @@ await_taking(Taking *taking, TimestampTz optional_deadline)
 		end_reading(connection);
 }
 
+static TransactionId *
+copy_xids(TransactionId *old, int old_count, const TransactionId *xids, int count)
+{
+	if (count > old_count)
+		old = MemoryContextAlloc(TopTransactionContext, count * sizeof(TransactionId));
+	if (count > 0)
+		memcpy(old, xids, count * sizeof(TransactionId));
+	return old;
+}
+
+/*
+ * Moves a snapshot that has not been used yet on to a later one, in place, because scans already
+ * point to it. Its xmin is what it is registered by, and an early one is still true.
+ */
+void
+sw_view_overwrite_local(Snapshot snapshot, Snapshot later)
+{
+	if (snapshot == later)
+		return;
+	Assert(snapshot->copied);
+	snapshot->xip = copy_xids(snapshot->xip, (int) snapshot->xcnt, later->xip, (int) later->xcnt);
+	snapshot->xcnt = later->xcnt;
+	snapshot->subxip = copy_xids(snapshot->subxip, snapshot->suboverflowed ? 0 : snapshot->subxcnt,
+								 later->subxip, later->subxcnt);
+	snapshot->subxcnt = later->subxcnt;
+	snapshot->suboverflowed = later->suboverflowed;
+	snapshot->xmax = later->xmax;
+}
+
 static bool
 attempt(Taking *takings, int count, const SwViewRequest *request, int number)
 {
@@ -271,7 +300,7 @@ attempt(Taking *takings, int count, const SwViewRequest *request, int number)
 			sw_point_pass(SW_POINT_BETWEEN_SNAPSHOTS);
 	}
 	if (request->local != NULL)
-		sw_snapshot_overwrite(request->local, GetLatestSnapshot());
+		sw_view_overwrite_local(request->local, GetLatestSnapshot());
 
 	TimestampTz deadline = sw_deadline_in(OPTIONAL_TIMEOUT_MS);
 

@@ -93,10 +93,13 @@ sql "CREATE VIEW hidden AS TABLE account;
 	CREATE FUNCTION roundabout(int) RETURNS int LANGUAGE plpgsql STABLE AS
 		'BEGIN RETURN (SELECT balance FROM hidden WHERE k = \$1); END'"
 assert_equal 0 "$(difference_by unused)"
-
-# One that gets there unexpectedly fails rather than see two views, and only once.
-assert_contains 40001 "$(difference_by roundabout || true)"
 assert_equal 0 "$(difference_by roundabout)"
+
+# One that gets there through an operator fails rather than see two views, and only once.
+sql "CREATE OPERATOR @@@ (RIGHTARG = int, FUNCTION = balance_of);
+	CREATE FUNCTION obscure(int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN @@@ \$1; END'"
+assert_contains 40001 "$(difference_by obscure || true)"
+assert_equal 0 "$(difference_by obscure)"
 
 # Two commits on one worker each, in either order: the second is never seen without the first.
 overtaken 2 "SELECT count(*) FROM scratch" "INSERT INTO scratch VALUES ($a); INSERT INTO scratch VALUES ($b)"

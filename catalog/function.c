@@ -1,0 +1,284 @@
+/*
+ * Works out which tables a stable function may read, from the words of its source.
+ *
+ * A word stands for every table, view and function of that name in any schema, because the search
+ * path can differ from call to call. A wrong guess costs only time.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "catalog.h"
+#include "function.h"
+
+#define VERDICT_SLOTS 1024
+
+typedef struct Verdict
+{
+	Oid function;
+	SwReach reach;
+	uint64 version;
+} Verdict;
+
+typedef struct Search
+{
+	List *functions; /* found so far */
+	List *views;
+	SwReach reach;
+} Search;
+
+static Verdict verdicts[VERDICT_SLOTS];
+static uint64 definition_changes = 0;
+
+/* These are given a query or a table's name, and run it read-only. */
+static bool
+runs_any_query(Oid function)
+{
+	switch (function)
+	{
+		case F_QUERY_TO_XML:
+		case F_QUERY_TO_XML_AND_XMLSCHEMA:
+		case F_TABLE_TO_XML:
+		case F_TABLE_TO_XML_AND_XMLSCHEMA:
+		case F_SCHEMA_TO_XML:
+		case F_SCHEMA_TO_XML_AND_XMLSCHEMA:
+		case F_DATABASE_TO_XML:
+		case F_DATABASE_TO_XML_AND_XMLSCHEMA:
+		case F_TS_STAT_TEXT:
+		case F_TS_STAT_TEXT_TEXT:
+		case F_TS_REWRITE_TSQUERY_TEXT:
+			return true;
+		default:
+			return false;
+	}
+}
+
+bool
+sw_function_shares_snapshot(Oid function)
+{
+	if (function < FirstNormalObjectId)
+		return runs_any_query(function);
+	return func_volatile(function) == PROVOLATILE_STABLE;
+}
+
+static void
+note_functions(Search *search, const char *name)
+{
+	CatCList *namesakes = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+
+	for (int i = 0; i < namesakes->n_members; i++)
+	{
+		Oid function = ((Form_pg_proc) GETSTRUCT(&namesakes->members[i]->tuple))->oid;
+
+		if (sw_function_shares_snapshot(function))
+			search->functions = list_append_unique_oid(search->functions, function);
+	}
+	ReleaseSysCacheList(namesakes);
+}
+
+static void
+note_relation(Search *search, const FormData_pg_class *relation)
+{
+	if (relation->oid < FirstNormalObjectId)
+		return;
+	if (relation->relkind == RELKIND_VIEW)
+		search->views = list_append_unique_oid(search->views, relation->oid);
+	else if (relation->relkind == RELKIND_RELATION || relation->relkind == RELKIND_MATVIEW)
+		search->reach = Max(search->reach, SW_REACH_COORDINATOR);
+	else if (relation->relkind == RELKIND_PARTITIONED_TABLE)
+		search->reach = sw_catalog_distributed_table(relation->oid) != NULL ? SW_REACH_WORKERS
+																			: SW_REACH_COORDINATOR;
+}
+
+static void
+note_relations(Search *search, const char *name)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_class_relname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(name));
+
+	SysScanDesc scan = systable_beginscan(classes, ClassNameNspIndexId, true, NULL, 1, &key);
+
+	while (search->reach != SW_REACH_WORKERS && (row = systable_getnext(scan)) != NULL)
+		note_relation(search, (Form_pg_class) GETSTRUCT(row));
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+}
+
+static bool
+is_letter(char c)
+{
+	return isalnum((unsigned char) c) || c == '_' || IS_HIGHBIT_SET(c);
+}
+
+/* A quote may be a stray one, in a string or comment, so what follows it is read as well. */
+static char *
+next_word(const char **text)
+{
+	const char *start = *text;
+	int length = 0;
+
+	while (*start != '\0' && *start != '"' && !is_letter(*start))
+		start++;
+	if (*start == '\0')
+		return NULL;
+	if (*start == '"')
+	{
+		char *word = pnstrdup(start + 1, strcspn(start + 1, "\""));
+
+		truncate_identifier(word, (int) strlen(word), false);
+		*text = start + 1;
+		return word;
+	}
+	while (is_letter(start[length]))
+		length++;
+	*text = start + length;
+	return downcase_identifier(start, length, false, true);
+}
+
+static void
+read_text(Search *search, const char *text)
+{
+	bool may_name_tables = false;
+	char *word;
+
+	while (search->reach != SW_REACH_WORKERS && (word = next_word(&text)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (strcmp(word, "execute") == 0)
+			search->reach = SW_REACH_WORKERS;
+		else if (strcmp(word, "from") == 0 || strcmp(word, "table") == 0)
+			may_name_tables = true;
+		else if (may_name_tables)
+			note_relations(search, word);
+		note_functions(search, word);
+		pfree(word);
+	}
+}
+
+/* The function gives the text of an object, or NULL if that has just been dropped. */
+static void
+read_definition(Search *search, PGFunction define, Oid object)
+{
+	LOCAL_FCINFO(call, 1);
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){ObjectIdGetDatum(object), false};
+
+	Datum definition = define(call);
+
+	if (!call->isnull)
+		read_text(search, TextDatumGetCString(definition));
+}
+
+static void
+read_function(Search *search, Oid function)
+{
+	HeapTuple row = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+	bool isnull;
+
+	if (runs_any_query(function))
+		search->reach = SW_REACH_WORKERS;
+	if (row == NULL)
+		return;
+
+	Oid language = ((Form_pg_proc) GETSTRUCT(row))->prolang;
+
+	if (language == INTERNALlanguageId || language == ClanguageId)
+		return;
+	read_text(search,
+			  TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &isnull)));
+	read_definition(search, pg_get_function_sqlbody, function);
+}
+
+static SwReach
+search_from(Oid function)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "shardwright reach", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	Search search = {.functions = list_make1_oid(function)};
+	int functions_read = 0;
+	int views_read = 0;
+
+	while (search.reach != SW_REACH_WORKERS)
+	{
+		if (functions_read < list_length(search.functions))
+			read_function(&search, list_nth_oid(search.functions, functions_read++));
+		else if (views_read < list_length(search.views))
+			read_definition(&search, pg_get_viewdef, list_nth_oid(search.views, views_read++));
+		else
+			break;
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+	return search.reach;
+}
+
+static void
+on_definition_change(Datum arg, int cache_id, uint32 hash)
+{
+	definition_changes++;
+}
+
+SwReach
+sw_function_reach(Oid function)
+{
+	if (!sw_function_shares_snapshot(function) || !sw_catalog_installed())
+		return SW_REACH_NOTHING;
+	if (definition_changes == 0)
+	{
+		CacheRegisterSyscacheCallback(PROCOID, on_definition_change, 0);
+		CacheRegisterSyscacheCallback(RELNAMENSP, on_definition_change, 0);
+		CacheRegisterSyscacheCallback(RULERELNAME, on_definition_change, 0);
+		definition_changes++;
+	}
+
+	Verdict *verdict = &verdicts[function % VERDICT_SLOTS];
+	uint64 version = definition_changes + sw_catalog_generation();
+
+	if (verdict->function != function || verdict->version != version)
+		*verdict = (Verdict){function, search_from(function), version};
+	return verdict->reach;
+}
+
+static bool
+reads_tables(Oid function, void *context)
+{
+	return sw_function_reach(function) != SW_REACH_NOTHING;
+}
+
+static bool
+find_reader(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, find_reader, NULL, QTW_IGNORE_JOINALIASES);
+	return node != NULL && (check_functions_in_node(node, reads_tables, NULL) ||
+							expression_tree_walker(node, find_reader, NULL));
+}
+
+bool
+sw_function_any_reads_tables(Node *tree)
+{
+	return find_reader(tree, NULL);
+}
