@@ -10,11 +10,14 @@
 #include "remote.h"
 #include "commands.h"
 #include "convert.h"
+#include "foreign_key.h"
+#include "keys.h"
 #include "planner.h"
 #include "progress.h"
 #include "replicate.h"
 #include "scan.h"
 #include "statistics.h"
+#include "unique.h"
 #include "write.h"
 
 PG_MODULE_MAGIC;
@@ -37,7 +40,11 @@ _PG_init(void)
 	sw_combine_init();
 	sw_lookahead_init();
 	sw_write_init();
+	sw_foreign_key_init();
+	sw_unique_init();
+	sw_keys_init_inner();
 	sw_commands_init();
+	sw_keys_init_outer();
 	sw_progress_init();
 	sw_tenant_init();
 	sw_replicate_init();

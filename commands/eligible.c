@@ -29,6 +29,7 @@
 
 #include "commands.h"
 #include "compat.h"
+#include "global_index.h"
 #include "hierarchy.h"
 #include "shape.h"
 #include "ship.h"
@@ -131,53 +132,6 @@ is_unvalidated_not_null(HeapTuple row)
 	return constraint->contype == CONSTRAINT_NOTNULL && !constraint->convalidated;
 }
 
-/* Both ends of a foreign key have triggers, even if the key is not valid yet. */
-static void
-check_behaviour(Candidate candidate, Relation relation)
-{
-	TriggerDesc *triggers = relation->trigdesc;
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		Trigger *trigger = &triggers->triggers[i];
-
-		if (trigger->tgisinternal && OidIsValid(trigger->tgconstrrelid))
-			reject(candidate, "have or be the target of a foreign key",
-				   psprintf("Constraint \"%s\" links it to table \"%s\".",
-							get_constraint_name(trigger->tgconstraint),
-							get_rel_name(trigger->tgconstrrelid)),
-				   "Drop the foreign key, or make the table a reference table.");
-	}
-}
-
-/* Do rows that conflict in this index always have equal keys, and so share a shard? */
-static bool
-holds_key(Relation index, const SwTable *table)
-{
-	Oid *operators = NULL;
-	Oid *functions;
-	uint16 *strategies;
-
-	if (index->rd_index->indisexclusion)
-		RelationGetExclusionInfo(index, &operators, &functions, &strategies);
-	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
-	{
-		Oid type = index->rd_opcintype[i];
-
-		if (index->rd_index->indkey.values[i] != table->key ||
-			index->rd_indcollation[i] != table->key_collation)
-			continue;
-
-		Oid equality = operators != NULL ? operators[i]
-										 : get_opfamily_member(index->rd_opfamily[i], type, type,
-															   BTEqualStrategyNumber);
-
-		if (op_in_opfamily(equality, table->key_family))
-			return true;
-	}
-	return false;
-}
-
 static void
 check_index(Candidate candidate, Relation index, const SwTable *table)
 {
@@ -189,23 +143,11 @@ check_index(Candidate candidate, Relation index, const SwTable *table)
 			   psprintf("Workers cannot keep it: %s.", refusal),
 			   "Have an administrator call create_distributed_function(), or index a stored "
 			   "generated column that holds the value.");
-	if (!index->rd_index->indimmediate)
-		reject(candidate, psprintf("have deferrable constraint \"%s\"", name), NULL,
-			   "Declare the constraint NOT DEFERRABLE.");
-	if ((index->rd_index->indisunique || index->rd_index->indisexclusion) &&
-		table->key != InvalidAttrNumber && !holds_key(index, table))
-		sw_eligible_reject_keyless_index(table, name);
-}
-
-void
-sw_eligible_reject_keyless_index(const SwTable *table, const char *name)
-{
-	reject((Candidate){table->relid, table->kind},
-		   "have a unique or exclusion constraint without its distribution column",
-		   name != NULL ? psprintf("Index \"%s\" does not compare that column for equality.", name)
-						: NULL,
-		   psprintf("Add column \"%s\" to the constraint, or make the table a reference table.",
-					get_attname(table->relid, table->key, false)));
+	if (index->rd_index->indisexclusion && !sw_index_holds_key(index, table))
+		reject(candidate, "have an exclusion constraint without its distribution column",
+			   psprintf("Constraint \"%s\" does not compare that column for equality.", name),
+			   psprintf("Add \"%s WITH =\" to the constraint, or make the table a reference table.",
+						get_attname(table->relid, table->key, false)));
 }
 
 void
@@ -237,10 +179,7 @@ sw_eligible_check_table(Oid relid, SwTableKind kind)
 		reject(candidate, "have a not-null constraint that is not valid", NULL,
 			   "Validate the constraint, or use a check constraint.");
 	if (kind == SW_TABLE_DISTRIBUTED)
-	{
-		check_behaviour(candidate, relation);
 		sw_eligible_check_replication(relid);
-	}
 	table_close(relation, NoLock);
 }
 

@@ -1,12 +1,332 @@
 /*
- * Keeping foreign keys and unique constraints enforced while tables change.
+ * Follows the statements that make or change foreign keys, whichever table they name.
+ *
+ * PostgreSQL would repeat a new key on each foreign partition, and cannot. So the partitions of
+ * both ends are hidden from the moment when it records the key until it has finished the statement.
+ * Nor can it validate a key while an end is stripped, so its query is emptied, and we run it again
+ * when all is in place.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/planner.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "commands.h"
 #include "keys.h"
 
-/* No table that workers hold can have such keys yet. */
+#define VALIDATION_QUERY_START "SELECT fk."
+
+/* A statement with its subcommands. The lists are in TopTransactionContext. */
+typedef struct Statement
+{
+	List *changed;	 /* OIDs of foreign keys */
+	List *unchecked; /* those of them that were not valid before */
+	List *hidden;	 /* rows of pg_inherits */
+	bool finishing;
+} Statement;
+
+static Statement *current = NULL;
+
+static ProcessUtility_hook_type next_inner = NULL;
+static ProcessUtility_hook_type next_outer = NULL;
+static object_access_hook_type next_access_hook = NULL;
+static planner_hook_type next_planner = NULL;
+
+static List *
+find_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value, Snapshot snapshot)
+{
+	Relation catalog = table_open(catalog_id, AccessShareLock);
+	ScanKeyData condition;
+	List *rows = NIL;
+	HeapTuple row;
+
+	ScanKeyInit(&condition, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+
+	SysScanDesc scan =
+		systable_beginscan(catalog, index_id, OidIsValid(index_id), snapshot, 1, &condition);
+
+	while (HeapTupleIsValid(row = systable_getnext(scan)))
+		rows = lappend(rows, heap_copytuple(row));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return rows;
+}
+
+List *
+sw_keys_find_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value)
+{
+	return find_rows(catalog_id, index_id, column, value, NULL);
+}
+
+void
+sw_keys_require_all_rows(Oid relid, const char *action)
+{
+	if (!IsolationUsesXactSnapshot())
+		return;
+
+	List *scripts = sw_scripts_for(sw_catalog_nodes());
+
+	sw_diff_require_empty(scripts, sw_catalog_table(relid),
+						  psprintf("cannot %s at this isolation level", action),
+						  "Use READ COMMITTED.");
+	sw_scripts_run(scripts);
+}
+
+static void
+sync_foreign_keys(const List *constraints)
+{
+	ListCell *cell;
+
+	foreach(cell, constraints)
+	{
+		Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
+
+		if (constraint->contype == CONSTRAINT_FOREIGN)
+			sw_keys_sync_foreign(constraint->oid);
+	}
+}
+
 void
 sw_keys_sync(Oid relid, bool moved)
 {
+	CommandCounterIncrement();
+	sw_keys_sync_unique(relid, moved);
+	sync_foreign_keys(sw_keys_find_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+										Anum_pg_constraint_conrelid, relid));
+
+	/* A table that is referred to has triggers, and this column has no index. */
+	if (((Form_pg_class) GETSTRUCT(SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid))))
+			->relhastriggers)
+		sync_foreign_keys(sw_keys_find_rows(ConstraintRelationId, InvalidOid,
+											Anum_pg_constraint_confrelid, relid));
+}
+
+static void
+hide_partitions(Oid relid)
+{
+	const SwTable *table = sw_catalog_distributed_table(relid);
+
+	if (table == NULL || table->is_root)
+		return;
+
+	List *links = sw_keys_find_rows(InheritsRelationId, InheritsParentIndexId,
+									Anum_pg_inherits_inhparent, relid);
+	ListCell *cell;
+
+	if (links == NIL)
+		return;
+
+	Relation catalog = table_open(InheritsRelationId, RowExclusiveLock);
+
+	foreach(cell, links)
+		CatalogTupleDelete(catalog, &((HeapTuple) lfirst(cell))->t_self);
+	table_close(catalog, RowExclusiveLock);
+	current->hidden = list_concat(current->hidden, links);
+	CacheInvalidateRelcacheByRelid(relid);
+	CommandCounterIncrement();
+}
+
+static void
+show_partitions(Statement *statement)
+{
+	Relation catalog = table_open(InheritsRelationId, RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, statement->hidden)
+	{
+		HeapTuple link = lfirst(cell);
+
+		CatalogTupleInsert(catalog, link);
+		CacheInvalidateRelcacheByRelid(((Form_pg_inherits) GETSTRUCT(link))->inhparent);
+	}
+	table_close(catalog, RowExclusiveLock);
+	statement->hidden = NIL;
+	CommandCounterIncrement();
+}
+
+/* The command counter has not advanced, so an altered row is read as it was. NULL if none is. */
+static void *
+read_row(Oid catalog_id, Oid index_id, Oid object_id, bool created)
+{
+	List *rows = find_rows(catalog_id, index_id, get_object_attnum_oid(catalog_id), object_id,
+						   created ? SnapshotSelf : NULL);
+
+	return rows != NIL ? GETSTRUCT((HeapTuple) linitial(rows)) : NULL;
+}
+
+/* Returns whether it is a foreign key with a distributed end. */
+static bool
+note_key(Form_pg_constraint constraint, bool grows)
+{
+	if (constraint == NULL || constraint->contype != CONSTRAINT_FOREIGN ||
+		(sw_catalog_distributed_table(constraint->conrelid) == NULL &&
+		 sw_catalog_distributed_table(constraint->confrelid) == NULL))
+		return false;
+	current->changed = list_append_unique_oid(current->changed, constraint->oid);
+	if (grows)
+	{
+		hide_partitions(constraint->conrelid);
+		hide_partitions(constraint->confrelid);
+	}
+	return true;
+}
+
+static void
+note_constraint(Oid constraint_id, bool created)
+{
+	Form_pg_constraint constraint =
+		read_row(ConstraintRelationId, ConstraintOidIndexId, constraint_id, created);
+
+	if (note_key(constraint, created) && (created || !constraint->convalidated))
+		current->unchecked = lappend_oid(current->unchecked, constraint_id);
+}
+
+/* A partition that is detached keeps its key, which then gets triggers of its own. */
+static void
+note_trigger(Oid trigger_id, bool created)
+{
+	Form_pg_trigger trigger = read_row(TriggerRelationId, TriggerOidIndexId, trigger_id, created);
+
+	if (trigger != NULL && RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE)
+		(void) note_key(
+			read_row(ConstraintRelationId, ConstraintOidIndexId, trigger->tgconstraint, false),
+			created);
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int column, void *argument)
+{
+	if (next_access_hook != NULL)
+		next_access_hook(access, class_id, object_id, column, argument);
+	if ((class_id != ConstraintRelationId && class_id != TriggerRelationId) || current == NULL ||
+		(access != OAT_POST_CREATE && access != OAT_POST_ALTER) || !sw_catalog_installed())
+		return;
+
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (class_id == ConstraintRelationId)
+		note_constraint(object_id, access == OAT_POST_CREATE);
+	else
+		note_trigger(object_id, access == OAT_POST_CREATE);
+	MemoryContextSwitchTo(caller);
+}
+
+/* PostgreSQL's query joins the two ends as "fk" and "pk". */
+static bool
+is_validation(const Query *query, const char *text)
+{
+	if (current == NULL || current->finishing || current->unchecked == NIL || text == NULL ||
+		strncmp(text, VALIDATION_QUERY_START, strlen(VALIDATION_QUERY_START)) != 0 ||
+		list_length(query->rtable) != 3)
+		return false;
+
+	const RangeTblEntry *child = linitial(query->rtable);
+	const RangeTblEntry *parent = lsecond(query->rtable);
+
+	return strcmp(parent->eref->aliasname, "pk") == 0 &&
+		   (sw_catalog_distributed_table(child->relid) != NULL ||
+			sw_catalog_distributed_table(parent->relid) != NULL);
+}
+
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo params)
+{
+	if (unlikely(is_validation(query, text)))
+	{
+		query = makeNode(Query);
+		query->commandType = CMD_SELECT;
+		query->canSetTag = true;
+		query->jointree = makeFromExpr(NIL, makeBoolConst(false, false));
+	}
+	return next_planner(query, text, cursor_options, params);
+}
+
+static void
+run_inner(PlannedStmt *planned, const char *text, bool read_only_tree,
+		  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+		  DestReceiver *destination, QueryCompletion *completion)
+{
+	next_inner(planned, text, read_only_tree, context, params, environment, destination,
+			   completion);
+	if (current != NULL && current->hidden != NIL)
+		show_partitions(current);
+}
+
+static void
+finish(Statement *statement)
+{
+	ListCell *cell;
+
+	statement->finishing = true;
+	if (statement->changed != NIL)
+		CommandCounterIncrement();
+	foreach(cell, statement->changed)
+		sw_keys_sync_foreign(lfirst_oid(cell));
+	foreach(cell, statement->changed)
+	{
+		if (list_member_oid(statement->unchecked, lfirst_oid(cell)))
+			sw_keys_validate_foreign(lfirst_oid(cell));
+	}
+}
+
+static void
+run_outer(PlannedStmt *planned, const char *text, bool read_only_tree,
+		  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+		  DestReceiver *destination, QueryCompletion *completion)
+{
+	Statement statement = {0};
+	Statement *outer = current;
+
+	if (IsA(planned->utilityStmt, TruncateStmt) && sw_catalog_installed())
+	{
+		planned = copyObject(planned);
+		sw_keys_spread_truncate((TruncateStmt *) planned->utilityStmt);
+	}
+	if (context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL)
+		current = &statement;
+	PG_TRY();
+	{
+		next_outer(planned, text, read_only_tree, context, params, environment, destination,
+				   completion);
+		finish(&statement);
+	}
+	PG_FINALLY();
+	{
+		current = outer;
+	}
+	PG_END_TRY();
+}
+
+void
+sw_keys_init_inner(void)
+{
+	next_inner = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = run_inner;
+}
+
+void
+sw_keys_init_outer(void)
+{
+	next_outer = ProcessUtility_hook;
+	ProcessUtility_hook = run_outer;
+	next_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+	next_planner = planner_hook;
+	planner_hook = plan_statement;
 }

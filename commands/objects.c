@@ -125,6 +125,9 @@ create(Provision *provision, Oid class_id, Oid object_id)
 void
 sw_objects_check_schema_name(const char *name)
 {
+	/* The hidden tables of global indexes are there, and no user's. */
+	if (strcmp(name, SW_PARTITION_SCHEMA) == 0)
+		return;
 	if (strcmp(name, SW_SCHEMA) == 0 ||
 		strncmp(name, SW_SHARD_SCHEMA_PREFIX, strlen(SW_SHARD_SCHEMA_PREFIX)) == 0)
 		ereport(ERROR, (errcode(ERRCODE_RESERVED_NAME),

@@ -76,18 +76,6 @@ refuse_attachment(const RangeVar *parent, const RangeVar *name)
 				  "Call undistribute_table() for it first.");
 }
 
-static void
-refuse_foreign_key(const RangeVar *table, const Node *node)
-{
-	static const char *const hint = "Foreign keys work between local and reference tables.";
-
-	if (!IsA(node, Constraint) || ((const Constraint *) node)->contype != CONSTR_FOREIGN)
-		return;
-	refuse_on_distributed(find_relation(table), "add a foreign key to", hint);
-	refuse_on_distributed(find_relation(((const Constraint *) node)->pktable),
-						  "add a foreign key that references", hint);
-}
-
 /* Workers have such an object as a part of something else, and cannot change it by itself. */
 static void
 refuse_dependent_object(ObjectAddress object)
@@ -147,7 +135,6 @@ static void
 refuse_subcommands(const AlterTableStmt *statement)
 {
 	ListCell *cell;
-	ListCell *constraint;
 
 	sw_refuse_shard(find_relation(statement->relation));
 	refuse_type_change(statement->relation, NIL);
@@ -159,17 +146,9 @@ refuse_subcommands(const AlterTableStmt *statement)
 			refuse_inheritance(castNode(RangeVar, command->def));
 		else if (command->subtype == AT_AttachPartition)
 			refuse_attachment(statement->relation, castNode(PartitionCmd, command->def)->name);
-		else if (command->subtype == AT_AddConstraint)
-			refuse_foreign_key(statement->relation, command->def);
-		else if (command->subtype == AT_AddColumn)
-		{
-			foreach(constraint, castNode(ColumnDef, command->def)->constraints)
-				refuse_foreign_key(statement->relation, lfirst(constraint));
-		}
 	}
 }
 
-/* A new table's foreign keys arrive afterwards, as an ALTER TABLE. */
 static void
 refuse_create_table(const CreateStmt *statement)
 {

@@ -25,6 +25,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "global_index.h"
 #include "shape.h"
 #include "ship.h"
 
@@ -234,7 +235,10 @@ print_index(Relation relation, Relation index)
 	return command + strlen(opening);
 }
 
-/* PostgreSQL prints an exclusion constraint's options, but not a key's. */
+/*
+ * PostgreSQL prints an exclusion constraint's options, but not a key's. A deferrable one waits on
+ * the workers until the coordinator asks.
+ */
 static char *
 print_constraint(Oid constraint, const List *options)
 {
@@ -244,16 +248,18 @@ print_constraint(Oid constraint, const List *options)
 	int length = (int) (timing != NULL ? timing - definition : strlen(definition));
 
 	return psprintf("%.*s%s%s", length, definition, sw_shape_with_clause(options),
-					definition + length);
+					timing != NULL ? " DEFERRABLE INITIALLY DEFERRED" : "");
 }
 
 static SwIndex *
-describe_index(Relation relation, Relation index, SwTableKind kind)
+describe_index(Relation relation, Relation index, const SwTable *table)
 {
 	Oid index_id = RelationGetRelid(index);
 	Oid constraint = get_index_constraint(index_id);
 	bool excludes = index->rd_index->indisexclusion;
-	bool enforced = kind == SW_TABLE_DISTRIBUTED || (index->rd_index->indimmediate && !excludes);
+	bool enforced = table->kind == SW_TABLE_DISTRIBUTED
+						? !sw_index_is_global(index, table)
+						: index->rd_index->indimmediate && !excludes;
 	SwIndex *described = palloc(sizeof(SwIndex));
 
 	described->part = make_part(index_id, RelationGetRelationName(index));
@@ -279,7 +285,7 @@ describe_indexes(SwShape *shape, Relation relation)
 
 		if (sw_shape_index_refusal(index) == NULL)
 		{
-			SwIndex *described = describe_index(relation, index, shape->table->kind);
+			SwIndex *described = describe_index(relation, index, shape->table);
 			List **list = index->rd_index->indisvalid ? &shape->indexes : &shape->invalid_indexes;
 
 			/* A root's leaves have their own. */

@@ -14,6 +14,7 @@
 #include "catalog.h"
 #include "remote.h"
 #include "statistics.h"
+#include "unique.h"
 #include "upkeep.h"
 
 static const SwTable *
@@ -53,6 +54,8 @@ truncate_shards(List *partitions, DropBehavior behavior, bool restart_sequences)
 						 sw_catalog_quoted_name(node_id, &table->remote));
 		done = lappend_oid(done, table->relid);
 		sw_statistics_forget_size(table->relid);
+		if (node_id == table->shards[0].node_id)
+			sw_unique_truncate(table->relid);
 	}
 	sw_remote_run_scripts(list_make1_int(node_id), list_make1(sql.data));
 }

@@ -21,6 +21,7 @@
 #include "arrays.h"
 #include "lock.h"
 #include "ship.h"
+#include "unique.h"
 #include "write_state.h"
 
 /* An index expression names the table if it uses the whole row, so the table has no alias. */
@@ -29,6 +30,7 @@
 typedef struct Arbiter
 {
 	IndexInfo *index;
+	bool global; /* the row that it conflicts with can be in any shard */
 	ExprState *predicate;
 	List *types;		   /* of its key columns */
 	StringInfoData clause; /* true of a stored row that conflicts with a proposed one */
@@ -110,6 +112,7 @@ sw_arbiter_begin(SwWrite *write)
 					(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					 errmsg("ON CONFLICT DO UPDATE not supported with exclusion constraints")));
 		arbiter->index = BuildIndexInfo(index);
+		arbiter->global = sw_index_is_global(index, write->table);
 		arbiter->predicate = ExecPrepareQual(arbiter->index->ii_Predicate, write->node.ss.ps.state);
 		sw_ship_print_begin(&print);
 		describe_index(arbiter, write->relation, index);
@@ -192,9 +195,26 @@ await_search(SwWrite *write, SwDecoder *decoder, SwParcel *parcel)
 		sw_decoder_store(decoder, answer, write->old_row);
 		row->old_row = ExecCopySlotHeapTuple(write->old_row);
 		row->tid = write->old_row->tts_tid;
-		row->shard = parcel->shard;
+		row->shard = parcel->shard != SW_SEVERAL_SHARDS ? parcel->shard
+														: sw_write_shard_of(write, write->old_row);
 	}
 	(void) sw_write_await(parcel);
+}
+
+static List *
+parcels_for_all_nodes(const SwWrite *write, List *rows)
+{
+	List *parcels = NIL;
+	ListCell *cell;
+
+	foreach(cell, rows != NIL ? write->table->node_ids : NIL)
+	{
+		SwParcel *parcel = palloc(sizeof(SwParcel));
+
+		*parcel = (SwParcel){.node_id = lfirst_int(cell), .shard = SW_SEVERAL_SHARDS, .rows = rows};
+		parcels = lappend(parcels, parcel);
+	}
+	return parcels;
 }
 
 static void
@@ -212,7 +232,8 @@ search(SwWrite *write, const Arbiter *arbiter, List *rows)
 			open = lappend(open, row);
 	}
 
-	List *parcels = sw_write_parcel_up(write, open, SW_BY_NEW_SHARD);
+	List *parcels = arbiter->global ? parcels_for_all_nodes(write, open)
+									: sw_write_parcel_up(write, open, SW_BY_NEW_SHARD);
 
 	sw_stored_row_decoder(&decoder, write->relation);
 	foreach(cell, parcels)

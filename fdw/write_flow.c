@@ -132,7 +132,7 @@ flush(SwWrite *write)
 	if (write->locks_first)
 		lock_and_prepare(write);
 	if (write->completes_early && !write->source_ended && write->pace == SW_PACE_BATCHES &&
-		!sw_versions_wants_new(write))
+		write->guards == NIL && !sw_versions_wants_new(write))
 		start_loading(write);
 	else
 		finish_prepared_rows(write);
@@ -203,8 +203,9 @@ write_all(SwWrite *write)
 void
 sw_flow_run(SwWrite *write)
 {
-	write->events =
-		sw_events_begin(write->node.ss.ps.state, write->target, write->commands, write->assigned);
+	if (!sw_guards_take_over(write))
+		write->events = sw_events_begin(write->node.ss.ps.state, write->target, write->commands,
+										write->assigned);
 	write->subtransaction = GetCurrentSubTransactionId();
 	dlist_push_head(&running_writes, &write->running);
 	PG_TRY();

@@ -132,6 +132,7 @@ make_sql(SwWrite *write, const SwParcel *parcel, int row_count, const char *conf
 	/* The new version of a row that conflicted still carries the lock that was taken on it. */
 	if (needs_outcomes(write))
 		appendStringInfoString(&sql, ", xmax <> '0'::pg_catalog.xid");
+	sw_guards_append(write, parcel, needs_stored_rows(write, conflict_sql), &sql);
 	return sql.data;
 }
 
@@ -183,6 +184,7 @@ start_parcel(SwWrite *write, SwParcel *parcel, const char *conflict_sql, int fla
 		sw_write_bind_columns(write, parcel->rows, write->columns, &command.params,
 							  list_length(values));
 	sw_write_start(write, parcel, SW_INTENT_WRITE, &command);
+	sw_guards_watch(write, parcel);
 }
 
 static bool

@@ -246,7 +246,7 @@ sw_send_rows(SwWrite *write, List *rows)
 	}
 	if (leaving != NIL || staying != NIL)
 		sw_insert_send(write, send_changes(write, leaving, staying), NULL);
-	sw_insert_send(write, inserted, write->plan.conflict_sql);
+	sw_claim_and_insert(write, inserted);
 }
 
 void

@@ -45,7 +45,6 @@ extern void sw_refuse_statement(Node *statement);
 extern void sw_eligible_check_table(Oid relid, SwTableKind kind);
 extern void sw_eligible_check_parts(const SwTable *table); /* after sw_objects_provide */
 extern void sw_eligible_check_replication(Oid relid);	   /* of a distributed table */
-extern void sw_eligible_reject_keyless_index(const SwTable *table, const char *name);
 
 /* locks.c: all last until the transaction ends. */
 extern void sw_lock_nodes(LOCKMODE mode); /* ShareLock keeps the list, ExclusiveLock changes it */

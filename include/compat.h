@@ -51,8 +51,12 @@
 
 #if PG_VERSION_NUM >= 180000
 #define sw_constraint_is_enforced(form) ((form)->conenforced)
+#define sw_constraint_has_period(form) ((form)->conperiod)
+#define SW_COMPAT_RESTRICT_HAS_OWN_ERROR true
 #else
 #define sw_constraint_is_enforced(form) true
+#define sw_constraint_has_period(form) false
+#define SW_COMPAT_RESTRICT_HAS_OWN_ERROR false
 #endif
 
 #if PG_VERSION_NUM >= 160000

@@ -28,7 +28,7 @@ extern void sw_events_add(SwEvents *events, CmdType command, TupleTableSlot *old
 						  TupleTableSlot *new_row);
 extern void sw_events_end(SwEvents *events);
 
-/* relay.c: both need the table to be an ordinary one for now, and advance the command counter. */
+/* relay.c: both advance the command counter. Installing keeps the relays that are up to date. */
 extern void sw_relay_install(Oid relid);
 extern void sw_relay_remove(Oid relid);
 

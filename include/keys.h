@@ -4,11 +4,34 @@
 #ifndef SW_KEYS_H
 #define SW_KEYS_H
 
+#include "access/htup.h"
+#include "nodes/parsenodes.h"
+
+/* keys.c. The hook for statements must lie outside that of utility.c, and the other inside it. */
+extern void sw_keys_init_inner(void);
+extern void sw_keys_init_outer(void);
+
 /*
  * Brings the enforcement of a table's keys, in both directions, into line with its definition and
  * layout. Call it last, when the tree and the workers are up to date, whatever kind the table now
  * is. "moved" says that this transaction has just written all of its rows.
  */
 extern void sw_keys_sync(Oid relid, bool moved);
+
+/* Copies of the catalog's rows that have this OID in the column. The index is optional. */
+extern List *sw_keys_find_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value);
+
+/* Errors if the transaction's snapshot could miss rows of the table, which it must read whole. */
+extern void sw_keys_require_all_rows(Oid relid, const char *action);
+
+/* keys_foreign.c */
+extern void sw_keys_sync_foreign(Oid constraint_id);
+extern void sw_keys_validate_foreign(Oid constraint_id);
+
+/* keys_unique.c */
+extern void sw_keys_sync_unique(Oid relid, bool moved);
+
+/* keys_truncate.c: names the tables that CASCADE will reach, if one is distributed. */
+extern void sw_keys_spread_truncate(TruncateStmt *statement);
 
 #endif

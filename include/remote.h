@@ -114,6 +114,15 @@ extern void sw_remote_plan_by_shard(bool wanted);
 /* Starts one statement outside the transaction, such as VACUUM. It cannot be rolled back. */
 extern SwRequest *sw_remote_start_apart(int node_id, const char *sql);
 
+/* The same for any command. It sees all that has been committed, and none of our writes. */
+extern SwRequest *sw_remote_start_aside(int node_id, const SwCommand *command);
+
+/* Is the running statement certain to be all of its transaction? */
+extern bool sw_remote_statement_is_transaction(void);
+
+/* Set at start-up: true if it has put a worker's error about the table into the user's terms. */
+extern bool (*sw_remote_translate_error)(ErrorData *error, Oid relid);
+
 /* Has this transaction written on a worker, other than by a command that committed at once? */
 extern bool sw_remote_has_open_writes(void);
 

@@ -153,6 +153,7 @@ struct SwWrite
 	List *conflict_values;
 	SwAction on_conflict;
 	List *arbiters;
+	List *guards; /* SwKeyGuards */
 
 	/* UPDATE, DELETE and MERGE */
 	List *actions[SW_MATCH_KINDS];
@@ -215,6 +216,15 @@ extern void sw_send_explain(SwWrite *write, SwExplained *explained);
 /* write_insert.c */
 extern void sw_insert_send(SwWrite *write, List *rows, const char *conflict_sql);
 extern void sw_insert_explain(SwWrite *write, SwExplained *explained);
+
+/* write_guard.c. The first is true if it has left no trigger to fire. */
+extern bool sw_guards_take_over(SwWrite *write);
+extern void sw_guards_append(const SwWrite *write, const SwParcel *parcel, bool returns,
+							 StringInfo sql);
+extern void sw_guards_watch(const SwWrite *write, const SwParcel *parcel);
+
+/* write_claim.c: sends rows under the statement's ON CONFLICT clause, if it has one. */
+extern void sw_claim_and_insert(SwWrite *write, List *rows);
 
 /* write_arbiter.c: gives each proposed row the locked row that it conflicts with, if any. */
 extern void sw_arbiter_begin(SwWrite *write);

@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "deparse.h"
 #include "fragment.h"
+#include "global_index.h"
 #include "modify.h"
 #include "parameterize.h"
 #include "set_trigger.h"
@@ -114,6 +115,7 @@ worker_can_resolve(const Query *query, Relation relation, bool sends_in_parts)
 	return !sends_in_parts && query->withCheckOptions == NIL && !query->hasSubLinks &&
 		   !bms_is_member(sw_catalog_table(RelationGetRelid(relation))->key, assigned) &&
 		   !sw_trigger_any_applies(relation, CMD_UPDATE, assigned) &&
+		   !sw_index_any_is_global(relation) &&
 		   !sw_trigger_any_applies_before_row(relation, CMD_INSERT, NULL) &&
 		   !uses_old_row((Node *) query->returningList, NULL) &&
 		   sw_ship_worker_enforces_all(relation);

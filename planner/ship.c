@@ -22,6 +22,7 @@
 
 #include "catalog.h"
 #include "compat.h"
+#include "global_index.h"
 #include "ship.h"
 
 bool (*sw_ship_replica_is_stale)(Oid relid) = NULL;
@@ -267,6 +268,21 @@ ordering_refusal(List *clauses)
 	return NULL;
 }
 
+static bool
+relies_on_global_key(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->constraintDeps)
+	{
+		Oid index_id = get_constraint_index(lfirst_oid(cell));
+
+		if (OidIsValid(index_id) && sw_index_id_is_global(index_id))
+			return true;
+	}
+	return false;
+}
+
 static const char *
 query_refusal(const Query *query)
 {
@@ -274,6 +290,8 @@ query_refusal(const Query *query)
 		return "it has a data-modifying WITH query";
 	if (query->withCheckOptions != NIL)
 		return "it checks new rows against a policy or a view";
+	if (relies_on_global_key(query))
+		return "it groups by a primary key that workers do not enforce";
 
 	const char *refusal = ordering_refusal(query->sortClause);
 

@@ -13,6 +13,8 @@
 
 #define BUILD_FAILURE "could not create "
 
+bool (*sw_remote_translate_error)(ErrorData *error, Oid relid) = NULL;
+
 static char *
 keep(const char *text)
 {
@@ -159,6 +161,8 @@ name_users_table(ErrorData *error, int node_id)
 					? sw_catalog_table_of_remote(node_id, error->schema_name, error->table_name)
 					: InvalidOid;
 
+	if (sw_remote_translate_error(error, relid))
+		return;
 	error->detail = visible_detail(error, relid);
 	if (!OidIsValid(relid))
 		return;

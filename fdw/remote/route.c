@@ -37,7 +37,10 @@ sw_remote_worker_sql(void)
 {
 	return psprintf("CREATE OR REPLACE FUNCTION shardwright.snapshot_taken() RETURNS boolean "
 					"LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 "
-					"AS $$BEGIN RAISE INFO ''; RETURN true; END$$;\n%s",
+					"AS $$BEGIN RAISE INFO ''; RETURN true; END$$;\n"
+					"CREATE OR REPLACE FUNCTION shardwright.reject_key(oid, text) RETURNS boolean "
+					"LANGUAGE plpgsql AS $$BEGIN "
+					"RAISE foreign_key_violation USING MESSAGE = $2, HINT = $1; END$$;\n%s",
 					sw_anchor_worker_sql());
 }
 
@@ -165,19 +168,31 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 }
 
 SwRequest *
-sw_remote_start_apart(int node_id, const char *sql)
+sw_remote_start_aside(int node_id, const SwCommand *command)
 {
 	SwPool *pool = sw_pool_of(node_id);
-	SwCommand command = {.sql = sql, .flags = SW_COMMAND_SCRIPT};
 
 	sw_transaction_use(pool);
-	await_decided_commits(pool);
+	sw_gate_before_snapshot_on(sw_node_bit(node_id));
+	sw_route_settle(pool);
 
 	SwRoute route = {.connection = sw_pool_take(pool), .level = GetCurrentTransactionNestLevel()};
-	SwRequest *request = sw_request_create(pool, command.flags);
+	SwRequest *request = sw_request_create(pool, command->flags);
 
-	sw_request_send(request, &route, &command);
+	sw_request_send(request, &route, command);
 	return request;
+}
+
+SwRequest *
+sw_remote_start_apart(int node_id, const char *sql)
+{
+	return sw_remote_start_aside(node_id, &(SwCommand){.sql = sql, .flags = SW_COMMAND_SCRIPT});
+}
+
+bool
+sw_remote_statement_is_transaction(void)
+{
+	return sw_activity_statement_is_transaction();
 }
 
 bool

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
+#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -66,10 +67,42 @@ create_relay(Oid relid, const Trigger *trigger)
 	CommandCounterIncrement();
 }
 
+static void
+require_no_events(Oid relid)
+{
+	Relation relation = table_open(relid, ShareRowExclusiveLock);
+
+	CheckTableNotInUse(relation, "ALTER TABLE");
+	table_close(relation, NoLock);
+}
+
+static void
+drop_relay(const Trigger *relay)
+{
+	deleteDependencyRecordsFor(TriggerRelationId, relay->tgoid, false);
+	RemoveTriggerById(relay->tgoid);
+}
+
+static bool
+has_partner(const TriggerDesc *triggers, const Trigger *trigger)
+{
+	for (int i = 0; i < triggers->numtriggers; i++)
+	{
+		const Trigger *other = &triggers->triggers[i];
+
+		if ((sw_trigger_relayed_by(other) == trigger->tgoid ||
+			 sw_trigger_relayed_by(trigger) == other->tgoid) &&
+			other->tgdeferrable == trigger->tgdeferrable &&
+			other->tginitdeferred == trigger->tginitdeferred)
+			return true;
+	}
+	return false;
+}
+
 void
 sw_relay_install(Oid relid)
 {
-	sw_relay_remove(relid);
+	CommandCounterIncrement();
 
 	const TriggerDesc *triggers = copy_triggers(relid);
 
@@ -77,9 +110,18 @@ sw_relay_install(Oid relid)
 	{
 		const Trigger *trigger = &triggers->triggers[i];
 
-		if (TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_AFTER(trigger->tgtype))
+		if (!TRIGGER_FOR_ROW(trigger->tgtype) || !TRIGGER_FOR_AFTER(trigger->tgtype) ||
+			has_partner(triggers, trigger))
+			continue;
+		if (!OidIsValid(sw_trigger_relayed_by(trigger)))
 			create_relay(relid, trigger);
+		else
+		{
+			require_no_events(relid);
+			drop_relay(trigger);
+		}
 	}
+	CommandCounterIncrement();
 }
 
 void
@@ -91,12 +133,8 @@ sw_relay_remove(Oid relid)
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		const Trigger *trigger = &triggers->triggers[i];
-
-		if (!OidIsValid(sw_trigger_relayed_by(trigger)))
-			continue;
-		deleteDependencyRecordsFor(TriggerRelationId, trigger->tgoid, false);
-		RemoveTriggerById(trigger->tgoid);
+		if (OidIsValid(sw_trigger_relayed_by(&triggers->triggers[i])))
+			drop_relay(&triggers->triggers[i]);
 	}
 	CommandCounterIncrement();
 }

@@ -1,0 +1,278 @@
+/*
+ * Making and dropping the hidden tables of global indexes.
+ *
+ * Such a table belongs to the catalog's owner and depends on its index, and the trigger that keeps
+ * it depends on it in turn. Its row security lets nobody else at it, whatever roles they have.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_opclass.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+#include "utils/syscache.h"
+
+#include "convert.h"
+#include "events.h"
+#include "keys.h"
+#include "unique.h"
+
+static void
+pin_setting(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+static void
+run(const char *sql)
+{
+	SPI_connect();
+	if (SPI_execute(sql, false, 0) < 0)
+		elog(ERROR, "could not run: %s", sql);
+	SPI_finish();
+	CommandCounterIncrement();
+}
+
+static void
+as_catalog_owner(void (*work)(Oid index_id), Oid index_id)
+{
+	int nest_level = NewGUCNestLevel();
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(sw_catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE);
+	pin_setting("search_path", "pg_catalog, pg_temp");
+	pin_setting("default_tablespace", "");
+
+	/* Users' event triggers must not run with these rights. */
+	pin_setting("session_replication_role", "replica");
+	work(index_id);
+	AtEOXact_GUC(true, nest_level);
+	SetUserIdAndSecContext(user, security);
+}
+
+static char *
+values_name(Oid index_id)
+{
+	return quote_qualified_identifier(SW_PARTITION_SCHEMA, sw_unique_values_name(index_id));
+}
+
+static char *
+opclass_name(Oid opclass)
+{
+	Form_pg_opclass form =
+		(Form_pg_opclass) GETSTRUCT(SearchSysCacheCopy1(CLAOID, ObjectIdGetDatum(opclass)));
+
+	return quote_qualified_identifier(get_namespace_name(form->opcnamespace),
+									  NameStr(form->opcname));
+}
+
+static char *
+print_creation(const SwUnique *unique)
+{
+	Oid index_id = unique->index_id;
+	char *name = values_name(index_id);
+	StringInfoData columns;
+	StringInfoData keys;
+
+	initStringInfo(&columns);
+	initStringInfo(&keys);
+	for (int i = 0; i < unique->width; i++)
+	{
+		Oid collation = unique->collations[i];
+
+		appendStringInfo(&columns, "value%d %s%s%s, ", i + 1,
+						 format_type_with_typemod(unique->types[i], -1),
+						 OidIsValid(collation) ? " COLLATE " : "",
+						 OidIsValid(collation) ? generate_collation_name(collation) : "");
+		appendStringInfo(&keys, "value%d %s, ", i + 1,
+						 opclass_name(get_index_column_opclass(index_id, i + 1)));
+	}
+	return psprintf("CREATE TABLE %s (%shash int4) USING heap; "
+					"ALTER TABLE %s ENABLE ROW LEVEL SECURITY; "
+					"CREATE UNIQUE INDEX ON %s (%shash) NULLS %sDISTINCT",
+					name, columns.data, name, name, keys.data, unique->nulls_equal ? "NOT " : "");
+}
+
+/* In a group of its own, it stands in the way of no change to another. */
+static void
+create_table(Oid index_id)
+{
+	const SwUnique *unique = sw_unique_describe(index_id);
+	SwGroup group = {.shard_count = sw_catalog_table(unique->relid)->shard_count};
+	SwConversion conversion = {.kind = SW_TABLE_DISTRIBUTED};
+
+	run(print_creation(unique));
+	conversion.relid = sw_unique_values_id(index_id);
+	conversion.key = sw_convert_find_key(conversion.relid, "hash", &group);
+	conversion.placement = sw_colocation_choose(group, "none");
+	sw_convert_tables(list_make1(&conversion), "CREATE INDEX");
+}
+
+static void
+drop_table(Oid index_id)
+{
+	run(psprintf("DROP TABLE %s", values_name(index_id)));
+}
+
+static void
+depend_only_on(Oid class_id, Oid object_id, Oid relid)
+{
+	ObjectAddress dependent = {class_id, object_id, 0};
+	ObjectAddress referenced = {RelationRelationId, relid, 0};
+
+	deleteDependencyRecordsFor(class_id, object_id, false);
+	recordDependencyOn(&dependent, &referenced, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+static void
+create_trigger(Oid relid, Oid index_id)
+{
+	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
+	HeapTuple constraint =
+		SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(get_index_constraint(index_id)));
+	Form_pg_constraint form =
+		HeapTupleIsValid(constraint) ? (Form_pg_constraint) GETSTRUCT(constraint) : NULL;
+
+	statement->trigname = SW_UNIQUE_TRIGGER_NAME;
+	statement->row = true;
+	statement->timing = TRIGGER_TYPE_AFTER;
+	statement->events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
+	statement->deferrable = form != NULL && form->condeferrable;
+	statement->initdeferred = form != NULL && form->condeferred;
+
+	ObjectAddress trigger = CreateTriggerFiringOn(
+		statement, NULL, relid, InvalidOid, statement->deferrable ? form->oid : InvalidOid,
+		index_id, sw_catalog_own_function("keep_unique"), InvalidOid, NULL, true, false,
+		TRIGGER_FIRES_ALWAYS);
+
+	CommandCounterIncrement();
+	depend_only_on(TriggerRelationId, trigger.objectId, sw_unique_values_id(index_id));
+}
+
+static void
+check_possible(Relation relation, Relation index)
+{
+	if (relation->rd_rel->relpersistence != RELPERSISTENCE_PERMANENT)
+		sw_refuse(psprintf("unique index \"%s\" of an unlogged table must have its distribution "
+						   "column",
+						   RelationGetRelationName(index)),
+				  "Add that column to the index, or make the table logged.");
+	if (IndexRelationGetNumberOfKeyAttributes(index) == INDEX_MAX_KEYS)
+		ereport(ERROR, (errcode(ERRCODE_TOO_MANY_COLUMNS),
+						errmsg("cannot use more than %d columns in a unique index without the "
+							   "distribution column",
+							   INDEX_MAX_KEYS - 1)));
+}
+
+static void
+create_values(const SwTable *table, Oid index_id, bool moved)
+{
+	char *name = get_rel_name(index_id);
+
+	LockRelationOid(table->relid, ShareRowExclusiveLock);
+	if (!moved)
+		sw_keys_require_all_rows(table->relid, psprintf("build unique index \"%s\"", name));
+	as_catalog_owner(create_table, index_id);
+	depend_only_on(RelationRelationId, sw_unique_values_id(index_id), index_id);
+	create_trigger(table->relid, index_id);
+	sw_unique_fill(index_id);
+	ereport(
+		NOTICE,
+		(errmsg("unique index \"%s\" is enforced across all workers", name),
+		 errdetail("It lacks distribution column \"%s\", so its values are also kept in a hidden "
+				   "table. A write that changes them takes one more round trip, and usually a "
+				   "two-phase commit.",
+				   get_attname(table->relid, table->key, false)),
+		 errhint("Add that column to the index if values need to be unique only within it.")));
+}
+
+/* DISABLE TRIGGER does not stop an index on one server. */
+static void
+enable_triggers(Oid relid)
+{
+	List *triggers = sw_keys_find_rows(TriggerRelationId, TriggerRelidNameIndexId,
+									   Anum_pg_trigger_tgrelid, relid);
+	Oid function = sw_catalog_own_function("keep_unique");
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		HeapTuple row = lfirst(cell);
+		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(row);
+
+		if (trigger->tgfoid != function || trigger->tgenabled == TRIGGER_FIRES_ALWAYS)
+			continue;
+		trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
+		CatalogTupleUpdate(catalog, &row->t_self, row);
+		CacheInvalidateRelcacheByRelid(relid);
+	}
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+static List *
+global_indexes(Relation relation, const SwTable *table, const List *index_ids)
+{
+	List *global = NIL;
+	ListCell *cell;
+
+	foreach(cell, table != NULL && !table->is_root ? index_ids : NIL)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (index->rd_index->indisvalid && sw_index_is_global(index, table))
+		{
+			check_possible(relation, index);
+			global = lappend_oid(global, lfirst_oid(cell));
+		}
+		index_close(index, AccessShareLock);
+	}
+	return global;
+}
+
+void
+sw_keys_sync_unique(Oid relid, bool moved)
+{
+	const SwTable *table = sw_catalog_distributed_table(relid);
+	Relation relation = table_open(relid, NoLock);
+	List *index_ids = RelationGetIndexList(relation);
+	List *global = global_indexes(relation, table, index_ids);
+	ListCell *cell;
+
+	table_close(relation, NoLock);
+	foreach(cell, index_ids)
+	{
+		bool exists = OidIsValid(sw_unique_values_id(lfirst_oid(cell)));
+
+		if (exists && !list_member_oid(global, lfirst_oid(cell)))
+			as_catalog_owner(drop_table, lfirst_oid(cell));
+		else if (!exists && list_member_oid(global, lfirst_oid(cell)))
+			create_values(table, lfirst_oid(cell), moved);
+	}
+	if (global != NIL)
+		enable_triggers(relid);
+	if (table != NULL)
+		sw_relay_install(relid);
+}

@@ -1,0 +1,129 @@
+/*
+ * Foreign keys as this backend has read them from pg_constraint.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_constraint.h"
+#include "nodes/parsenodes.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "foreign_key.h"
+
+static HTAB *keys_by_id = NULL;
+static bool outdated = false;
+
+static void
+on_constraint_change(Datum arg, int cache_id, uint32 hash)
+{
+	outdated = true;
+}
+
+void
+sw_foreign_key_cache_init(void)
+{
+	CacheRegisterSyscacheCallback(CONSTROID, on_constraint_change, 0);
+}
+
+static void
+read_key(Oid constraint_id, SwForeignKey *key)
+{
+	HeapTuple row = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint_id));
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for constraint %u", constraint_id);
+
+	Form_pg_constraint form = (Form_pg_constraint) GETSTRUCT(row);
+
+	*key = (SwForeignKey){.id = constraint_id,
+						  .name = form->conname,
+						  .relids = {form->conrelid, form->confrelid},
+						  .index_id = form->conindid,
+						  .on_delete = form->confdeltype,
+						  .on_update = form->confupdtype,
+						  .match_full = form->confmatchtype == FKCONSTR_MATCH_FULL,
+						  .deferrable = form->condeferrable};
+	DeconstructFkConstraintRow(row, &key->count, key->columns[SW_END_CHILD],
+							   key->columns[SW_END_PARENT], key->parent_equals_child,
+							   key->equals[SW_END_PARENT], key->equals[SW_END_CHILD],
+							   &key->cleared_count, key->cleared);
+	ReleaseSysCache(row);
+}
+
+const SwForeignKey *
+sw_foreign_key_of(Oid constraint_id)
+{
+	if (unlikely(outdated || keys_by_id == NULL))
+	{
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(SwForeignKey)};
+
+		hash_destroy(keys_by_id);
+		keys_by_id = NULL;
+		keys_by_id = hash_create("shardwright foreign keys", 16, &control, HASH_ELEM | HASH_BLOBS);
+		outdated = false;
+	}
+
+	SwForeignKey *entry = hash_search(keys_by_id, &constraint_id, HASH_FIND, NULL);
+
+	if (unlikely(entry == NULL))
+	{
+		SwForeignKey key;
+
+		read_key(constraint_id, &key);
+		entry = hash_search(keys_by_id, &constraint_id, HASH_ENTER, NULL);
+		*entry = key;
+	}
+	return entry;
+}
+
+SwKeySet *
+sw_foreign_key_new_set(const SwForeignKey *key, SwKeyEnd end, bool doubled)
+{
+	Oid types[SW_KEY_MAX_WIDTH];
+
+	for (int i = 0; i < key->count; i++)
+		types[i] = types[key->count + i] = get_atttype(key->relids[end], key->columns[end][i]);
+	return sw_key_set_create(doubled ? 2 * key->count : key->count, types);
+}
+
+static Oid
+collation_of(const SwForeignKey *key, SwKeyEnd end, int column)
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	get_atttypetypmodcoll(key->relids[end], key->columns[end][column], &type, &typmod, &collation);
+	return collation;
+}
+
+/* Where the parent takes strings of different bytes for equal, so must a search for children. */
+static Oid
+imposed_collation(const SwForeignKey *key, int column)
+{
+	Oid collation = collation_of(key, SW_END_PARENT, column);
+
+	if (!OidIsValid(collation) || collation == collation_of(key, SW_END_CHILD, column) ||
+		get_collation_isdeterministic(collation))
+		return InvalidOid;
+	return collation;
+}
+
+SwKeyMatch
+sw_foreign_key_match(const SwForeignKey *key, SwKeyEnd values, SwKeyEnd rows)
+{
+	SwKeyMatch match = {
+		.relid = key->relids[rows], .count = key->count, .column_first = rows == SW_END_PARENT};
+
+	for (int i = 0; i < key->count; i++)
+	{
+		match.columns[i] = key->columns[rows][i];
+		match.operators[i] = values == rows ? key->equals[rows][i] : key->parent_equals_child[i];
+		if (values == SW_END_PARENT && rows == SW_END_CHILD)
+			match.collations[i] = imposed_collation(key, i);
+	}
+	return match;
+}

@@ -1,0 +1,103 @@
+/*
+ * Foreign keys with a distributed table at either end. The child refers to the parent.
+ *
+ * No worker knows of them. A statement's keys are checked as sets, by queries that lock the parents
+ * they find, and each action is one statement on the coordinator.
+ */
+#ifndef SW_FOREIGN_KEY_H
+#define SW_FOREIGN_KEY_H
+
+#include "executor/tuptable.h"
+#include "utils/relcache.h"
+#include "utils/reltrigger.h"
+
+#include "key_set.h"
+
+typedef enum SwKeyEnd
+{
+	SW_END_CHILD,
+	SW_END_PARENT
+} SwKeyEnd;
+
+/* A row of pg_constraint. Arrays of two are by SwKeyEnd. */
+typedef struct SwForeignKey
+{
+	Oid id;
+	NameData name;
+	Oid relids[2];
+	Oid index_id; /* the parent's */
+	int count;
+	AttrNumber columns[2][INDEX_MAX_KEYS];
+	Oid equals[2][INDEX_MAX_KEYS]; /* between values of one end */
+	Oid parent_equals_child[INDEX_MAX_KEYS];
+	char on_delete;
+	char on_update;
+	bool match_full;
+	bool deferrable;
+	int cleared_count; /* of the columns that ON DELETE SET names, if it does */
+	AttrNumber cleared[INDEX_MAX_KEYS];
+} SwForeignKey;
+
+/* foreign_key_cache.c. Copy the result before anything that can take a lock. */
+extern void sw_foreign_key_cache_init(void);
+extern const SwForeignKey *sw_foreign_key_of(Oid constraint_id);
+
+/* An empty set for values of one end. With "doubled", each key is followed by a new one. */
+extern SwKeySet *sw_foreign_key_new_set(const SwForeignKey *key, SwKeyEnd end, bool doubled);
+
+/* How values of one end find the rows of that or the other. */
+extern SwKeyMatch sw_foreign_key_match(const SwForeignKey *key, SwKeyEnd values, SwKeyEnd rows);
+
+/* Gives the next changed row. An insert has no old row, a delete no new one. */
+typedef bool (*SwNextRow)(void *rows, TupleTableSlot **old_row, TupleTableSlot **new_row);
+
+/* foreign_key.c */
+extern void sw_foreign_key_init(void);
+extern bool sw_foreign_key_concerns(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *old_row,
+									TupleTableSlot *new_row);
+extern void sw_foreign_key_enforce(Oid constraint_id, SwKeyEnd end, CmdType command, SwNextRow next,
+								   void *rows);
+
+/* foreign_key_error.c. The values are the key's, of that end, as text. */
+extern ErrorData *sw_foreign_key_error(const SwForeignKey *key, SwKeyEnd end, char action,
+									   const char *values);
+extern void sw_foreign_key_report(const SwForeignKey *key, SwKeyEnd end, char action,
+								  const SwKeySet *keys, int position);
+extern void sw_foreign_key_report_mixed_nulls(const SwForeignKey *key);
+
+/* foreign_key_query.c: statements that the coordinator plans, as the table's owner. */
+extern void sw_foreign_key_query_init(void);
+extern bool sw_foreign_key_any_child(const SwForeignKey *key, SwKeyEnd values,
+									 const SwKeySet *keys);
+extern void sw_foreign_key_act(const SwForeignKey *key, CmdType command, const SwKeySet *keys);
+extern void sw_foreign_key_lock_parents_here(const SwForeignKey *key, SwKeyEnd values,
+											 const SwKeySet *keys, bool *missing);
+
+/*
+ * foreign_key_remote.c: commands straight to workers. The first is false if it cannot serve. A
+ * reference table's rows are locked on the given node, which holds shards of the child.
+ */
+extern bool sw_foreign_key_lock_parents_remotely(const SwForeignKey *key, SwKeyEnd values,
+												 const SwKeySet *keys, int node_id, bool *missing);
+extern void sw_foreign_key_await_checkers(const SwForeignKey *key, const SwKeySet *keys);
+extern void sw_foreign_key_crosscheck(const SwForeignKey *key, char action, const SwKeySet *keys);
+
+/* A key that a worker can check for each row as it inserts it. */
+typedef struct SwKeyGuard
+{
+	SwForeignKey key;
+	const SwTable *parent;
+	SwKeyMatch match;
+	SwKeySet *keys; /* for their types */
+} SwKeyGuard;
+
+/* foreign_key_guard.c. The first is NULL unless a guard can do this trigger's work now. */
+extern SwKeyGuard *sw_foreign_key_guard(const Trigger *trigger);
+extern void sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, const char *alias,
+										int node_id, int shard /* negative for several */);
+extern void sw_foreign_key_translate_error(ErrorData *error, void *arg);
+
+/* foreign_key_twin.c: the triggers on an end that is an ordinary table. */
+extern void sw_foreign_key_twin_init(void);
+
+#endif

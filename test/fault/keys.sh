@@ -1,0 +1,119 @@
+#!/usr/bin/env bash
+# Writers of a key's two ends, and takers of one value, wait for each other as on one server. Then
+# seeded clients at each isolation level race, and must leave no orphan and no duplicate.
+# shellcheck source=test/lib/fault.sh
+source "$(dirname "$0")/../lib/fault.sh"
+
+start_cluster -c deadlock_timeout=100ms -c client_min_messages=warning
+parents='beside apart hidden here everywhere'
+sql "CREATE TABLE child (k int, id int UNIQUE);
+	CREATE TABLE local_child (apart int);
+	SELECT create_distributed_table('child', 'k', shard_count := 4)" >/dev/null
+for parent in $parents; do
+	sql "CREATE TABLE $parent (id int PRIMARY KEY, spot int DEFAULT 0)"
+done
+sql "SELECT create_distributed_table('beside', 'id', shard_count := 4),
+		create_distributed_table('apart', 'id', shard_count := 3),
+		create_distributed_table('hidden', 'spot', shard_count := 3),
+		create_reference_table('everywhere');
+	ALTER TABLE child ADD FOREIGN KEY (k) REFERENCES beside ON DELETE CASCADE,
+		ADD apart int REFERENCES apart, ADD hidden int REFERENCES hidden ON DELETE CASCADE,
+		ADD here int REFERENCES here ON DELETE SET NULL,
+		ADD everywhere int REFERENCES everywhere ON DELETE CASCADE;
+	ALTER TABLE local_child ADD FOREIGN KEY (apart) REFERENCES apart ON DELETE CASCADE" >/dev/null
+open_session first
+open_session second
+
+refill() {
+	local parent statements='DELETE FROM child;'
+	for parent in $parents; do
+		statements+="INSERT INTO $parent SELECT g, g FROM generate_series(1, 6) g ON CONFLICT DO NOTHING;"
+	done
+	run first "$statements"
+}
+
+someone_waits() {
+	local node
+	for node in worker1 worker2 coordinator; do
+		[[ $(sql_on $node 'SELECT count(*) FROM pg_locks WHERE NOT granted') == 0 ]] || return 0
+	done
+	return 1
+}
+
+# race HOLDER ENDING OTHER: OTHER must wait for HOLDER's transaction. Prints its SQLSTATE, if any.
+race() {
+	refill
+	run first "BEGIN; $1"
+	send second "$3"
+	until someone_waits; do
+		! has_answered second || fail "$3 did not wait for $1"
+	done
+	run first "$2"
+	answer second | sed -n 's/^ERROR:  \([0-9A-Z]*\):.*/\1/p'
+}
+
+add_child='INSERT INTO child VALUES (1, 1, 1, 1, 1, 1)'
+for parent in $parents; do
+	assert_equal 23503 "$(race "DELETE FROM $parent WHERE id = 1" COMMIT "$add_child")"
+	outcome=$(race "$add_child" COMMIT "DELETE FROM $parent WHERE id = 1")
+	case $parent in
+	apart) assert_equal 23503 "$outcome" ;;
+	here) assert_sql '' 'SELECT here FROM child' ;;
+	*) assert_sql 0 'SELECT count(*) FROM child' ;;
+	esac
+done
+assert_equal 23505 "$(race "$add_child" COMMIT 'INSERT INTO child VALUES (2, 1)')"
+assert_equal '' "$(race "$add_child" ROLLBACK 'INSERT INTO child VALUES (2, 1)')"
+assert_equal '' "$(race "$add_child" COMMIT \
+	'INSERT INTO child VALUES (2, 1) ON CONFLICT (id) DO UPDATE SET k = excluded.k')"
+assert_sql '2|1' 'SELECT k, id FROM child'
+
+# Each write is a transaction whose snapshot is already old. Expected errors are swallowed.
+sql "CREATE PROCEDURE attempt(command text) LANGUAGE plpgsql AS 'BEGIN EXECUTE command;
+	EXCEPTION WHEN foreign_key_violation OR unique_violation OR serialization_failure OR
+		deadlock_detected OR feature_not_supported THEN END'"
+{
+	echo '\set a random(1, 6)'
+	echo '\set b random(1, 6)'
+	echo '\set id random(1, 40)'
+	echo '\set what random(1, 15)'
+	echo 'BEGIN ISOLATION LEVEL :level; SELECT 1;'
+	echo '\if :what <= 5'
+	echo "CALL attempt('INSERT INTO child VALUES (:a, :id, :b, :a, :b, :a)');"
+	echo '\elif :what = 6'
+	echo "CALL attempt('INSERT INTO child VALUES (:a, :id) ON CONFLICT (id) DO UPDATE SET k = :a');"
+	echo '\elif :what = 7'
+	echo "CALL attempt('UPDATE child SET id = :id, apart = :b WHERE k = :a AND id % 6 + 1 = :b');"
+	echo '\elif :what = 8'
+	echo "CALL attempt('INSERT INTO local_child VALUES (:a)');"
+	what=9
+	for parent in $parents; do
+		echo "\\elif :what = $((what++))"
+		echo "CALL attempt('DELETE FROM $parent WHERE id = :a');"
+	done
+	echo '\else'
+	for parent in $parents; do
+		echo "CALL attempt('INSERT INTO $parent SELECT g, :b FROM generate_series(1, 6) g ON CONFLICT DO NOTHING');"
+	done
+	echo '\endif'
+	echo 'COMMIT;'
+	echo 'SELECT 1 / (count(*) = 0)::int FROM faults;'
+} >"$scratch/client.sql"
+sql "CREATE VIEW faults AS
+	SELECT id FROM child WHERE k NOT IN (SELECT id FROM beside) OR apart NOT IN (SELECT id FROM apart)
+		AND apart IS NOT NULL OR hidden NOT IN (SELECT id FROM hidden) AND hidden IS NOT NULL
+		OR here NOT IN (SELECT id FROM here) AND here IS NOT NULL
+		OR everywhere NOT IN (SELECT id FROM everywhere) AND everywhere IS NOT NULL
+	UNION ALL SELECT apart FROM local_child WHERE apart NOT IN (SELECT id FROM apart)
+	UNION ALL SELECT id + 0 FROM child GROUP BY 1 HAVING count(*) > 1"
+for level in 'READ COMMITTED' 'REPEATABLE READ' SERIALIZABLE; do
+	refill
+	pgbench -n -c 4 -t "${SW_KEY_TRANSACTIONS:-60}" --random-seed="${SW_FAULT_SEED:-1}" \
+		-D level="$level" -f "$scratch/client.sql" >"$scratch/pgbench.out"
+	assert_sql 0 'SELECT count(*) FROM faults'
+done
+
+# The hidden table has exactly the values in use.
+sql 'DELETE FROM child'
+refill
+sql 'INSERT INTO child SELECT 1, generate_series(1, 40)'
