@@ -27,6 +27,7 @@
 #define SINCE_16(...) __VA_ARGS__
 #define RelationLocator(rel) ((rel)->rd_locator)
 #define QueryGroupClause(root) ((root)->processed_groupClause)
+#define TuplesReturned(status) ((status)->counts.tuples_returned)
 #define ReusePageRecord(rel, horizon)                                                              \
 	((xl_btree_reuse_page){.locator = (rel)->rd_locator, .snapshotConflictHorizon = (horizon)})
 #else
@@ -43,6 +44,7 @@
 #define TU_None false
 #define TU_All true
 #define QueryGroupClause(root) ((root)->parse->groupClause)
+#define TuplesReturned(status) ((status)->t_counts.t_tuples_returned)
 #define ReusePageRecord(rel, horizon)                                                              \
 	((xl_btree_reuse_page){.node = (rel)->rd_node, .latestRemovedFullXid = (horizon)})
 #define pgstat_count_heap_update(rel, hot, newpage) pgstat_count_heap_update(rel, hot)

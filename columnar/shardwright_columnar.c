@@ -10,6 +10,7 @@
 #include "utils/guc.h"
 
 #include "codec/chunk.h"
+#include "planner/planner.h"
 #include "storage/builder.h"
 #include "storage/cache.h"
 #include "storage/writer.h"
@@ -37,6 +38,12 @@ _PG_init(void)
 							"Sets the memory for the decoded chunks that index scans reuse.", NULL,
 							&swc_cache_kb, swc_cache_kb, 0, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB,
 							NULL, NULL, NULL);
+	DefineCustomBoolVariable("shardwright_columnar.enable_batches",
+							 "Enables the planner's use of columnar scans and aggregation.", NULL,
+							 &swc_enable_batches, swc_enable_batches, PGC_USERSET, GUC_EXPLAIN,
+							 NULL, NULL, NULL);
 	MarkGUCPrefixReserved("shardwright_columnar");
 	swc_writer_install_hooks();
+	swc_scan_paths_install();
+	swc_aggregate_paths_install();
 }

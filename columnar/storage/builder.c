@@ -83,23 +83,6 @@ add_capacity(SwcBuilder *builder)
 	builder->capacity = capacity;
 }
 
-/* As a heap tuple would give it back: what lies above the type's width is lost. */
-static inline int64
-narrow_value(Datum value, int length)
-{
-	switch (length)
-	{
-		case sizeof(char):
-			return (int64) CharGetDatum(DatumGetChar(value));
-		case sizeof(int16):
-			return DatumGetInt16(value);
-		case sizeof(int32):
-			return DatumGetInt32(value);
-		default:
-			return DatumGetInt64(value);
-	}
-}
-
 /* Returns the string's length. */
 static inline size_t
 add_string(BuilderColumn *column, Datum value)
@@ -146,7 +129,7 @@ swc_builder_add(SwcBuilder *builder, uint32 distance, const Datum *values, const
 			column->null_count++;
 		}
 		else if (column->by_value)
-			column->integers[row] = narrow_value(values[i - 1], column->length);
+			column->integers[row] = swc_narrow_value(values[i - 1], column->length);
 		else
 			size += column->integers[row] = add_string(column, values[i - 1]);
 	}

@@ -3,7 +3,6 @@
  */
 #include "storage/segment.h"
 
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "storage/page.h"
@@ -130,8 +129,7 @@ absent_column(TupleDesc desc, AttrNumber attnum, int rows)
 	SwcVector *vector;
 
 	if (!isnull)
-		value = datumCopy(swc_plain_datum(value, attribute->attlen), attribute->attbyval,
-						  attribute->attlen);
+		value = swc_copy_datum(value, attribute->attbyval, attribute->attlen);
 	vector = swc_vector_repeat(value, isnull, rows);
 	if (!isnull)
 		swc_vector_refine(vector, rows, attribute->atttypid, attribute->attbyval);

@@ -6,6 +6,8 @@
 
 #include "compat.h"
 
+#include "utils/datum.h"
+
 #include "codec/decimal.h"
 
 #define SWC_NO_SCALE (-1)
@@ -37,6 +39,23 @@ extern void swc_vector_find_bounds(SwcVector *vector, int count);
 /* For Datums of that type: sets the bounds of integers, and scales numerics if they all allow. */
 extern void swc_vector_refine(SwcVector *vector, int count, Oid base_type, bool by_value);
 
+/* A function may return anything in the bits above its type's width. Here they are the sign. */
+static inline int64
+swc_narrow_value(Datum value, int length)
+{
+	switch (length)
+	{
+		case sizeof(char):
+			return (int64) CharGetDatum(DatumGetChar(value));
+		case sizeof(int16):
+			return DatumGetInt16(value);
+		case sizeof(int32):
+			return DatumGetInt32(value);
+		default:
+			return DatumGetInt64(value);
+	}
+}
+
 /* The value itself, or a copy in CurrentMemoryContext if it was compressed or external. */
 static inline Datum
 swc_plain_datum(Datum value, int length)
@@ -45,6 +64,16 @@ swc_plain_datum(Datum value, int length)
 						 VARATT_IS_EXTERNAL(DatumGetPointer(value))))
 		return PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
 	return value;
+}
+
+/* The value as a vector holds it, in CurrentMemoryContext. */
+static inline Datum
+swc_copy_datum(Datum value, bool by_value, int length)
+{
+	Datum plain =
+		by_value ? (Datum) swc_narrow_value(value, length) : swc_plain_datum(value, length);
+
+	return by_value || plain != value ? plain : datumCopy(value, false, length);
 }
 
 static inline bool
@@ -66,6 +95,12 @@ static inline bool
 swc_vector_is_null(const SwcVector *vector, int row)
 {
 	return vector->nulls != NULL && vector->nulls[row];
+}
+
+static inline bool
+swc_vector_is_all_null(const SwcVector *vector, int count)
+{
+	return vector->nulls != NULL && memchr(vector->nulls, 0, count) == NULL;
 }
 
 /* A scaled numeric is built in the buffer. */

@@ -1,0 +1,410 @@
+/*
+ * Skips segments by their chunk headers, filters batches, and decodes a column only when a row
+ * that needs it has passed.
+ *
+ * A scan that returns rows may be stopped early, so it must not raise an error for a row ahead.
+ * It runs only kernels on the batch, which neither fail nor leak, and checks the other conditions
+ * row by row in their order.
+ */
+#include "executor/scan_node.h"
+
+#include "access/sysattr.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "storage/predicate.h"
+#include "utils/ruleutils.h"
+
+#include "access/slot.h"
+#include "executor/kernels.h"
+
+typedef struct Condition
+{
+	SwcExpr *expr;
+	ExprState *state;
+	bool is_deferred; /* in this batch */
+} Condition;
+
+typedef struct ScanNode
+{
+	CustomScanState base;
+	SwcReader *reader;
+	pg_atomic_uint64 *shared_position;
+	SwcEvaluator evaluator;
+	int condition_count;
+	Condition *conditions;
+	List *output_columns; /* what the target list and the plan's qual read */
+
+	/* The batch, when it is returned row by row. */
+	int *rows;
+	int selected;
+	int next;
+	bool has_deferred;
+	int filled_count;
+	struct FilledColumn *filled;
+
+	/* When it is offered whole. */
+	SwcOffer *offer;
+	List *targets;
+	SwcVector **target_vectors;
+
+	int64 segments_read;
+	int64 segments_skipped;
+	int64 rows_removed;
+} ScanNode;
+
+typedef struct FilledColumn
+{
+	int index;
+	const SwcVector *vector;
+} FilledColumn;
+
+static SwcVector *
+table_column(void *source, AttrNumber attnum)
+{
+	return swc_reader_column(((ScanNode *) source)->reader, attnum);
+}
+
+static List *
+columns_read_by(Node *node, Index varno, int natts)
+{
+	Bitmapset *used = NULL;
+	List *columns = NIL;
+
+	pull_varattnos(node, varno, &used);
+	for (int attnum = 1; attnum <= natts; attnum++)
+	{
+		if (bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used) ||
+			bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used))
+			columns = lappend_int(columns, attnum);
+	}
+	return columns;
+}
+
+static void
+begin_scan(CustomScanState *state, EState *estate, int flags)
+{
+	ScanNode *node = (ScanNode *) state;
+	CustomScan *plan = (CustomScan *) state->ss.ps.plan;
+	TupleDesc desc = RelationGetDescr(state->ss.ss_currentRelation);
+	ListCell *cell;
+
+	swc_evaluator_init(&node->evaluator, &state->ss.ps, desc);
+	node->evaluator.column = table_column;
+	node->evaluator.source = node;
+	node->conditions = palloc(sizeof(Condition) * list_length(plan->custom_exprs));
+	foreach(cell, plan->custom_exprs)
+		node->conditions[node->condition_count++] =
+			(Condition){.expr = swc_expr_compile(lfirst(cell)),
+						.state = ExecInitQual(list_make1(lfirst(cell)), &state->ss.ps)};
+	node->output_columns =
+		columns_read_by((Node *) list_make2(plan->scan.plan.targetlist, plan->scan.plan.qual),
+						plan->scan.scanrelid, desc->natts);
+	ExecClearTuple(ExecStoreAllNullTuple(state->ss.ss_ScanTupleSlot));
+}
+
+static void
+open_reader(ScanNode *node)
+{
+	Relation rel = node->base.ss.ss_currentRelation;
+	EState *estate = node->base.ss.ps.state;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	PredicateLockRelation(rel, estate->es_snapshot);
+	pgstat_count_heap_scan(rel);
+	node->reader = swc_reader_create(rel, RelationGetDescr(rel), estate->es_snapshot);
+	node->reader->shared_position = node->shared_position;
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+can_skip(ScanNode *node, const SwcSegment *segment)
+{
+	SwcChunkHeaders chunks = {segment->chunks, segment->header->columns};
+
+	for (int i = 0; i < node->condition_count; i++)
+	{
+		if (swc_condition_excludes(&node->evaluator, node->conditions[i].expr, chunks))
+		{
+			node->segments_skipped++;
+			return true;
+		}
+	}
+	node->segments_read++;
+	return false;
+}
+
+/* Narrows the batch's visible rows to those that pass, and returns their number. */
+static int
+filter_batch(ScanNode *node)
+{
+	Relation rel = node->reader->rel;
+	SwcBatch *batch = &node->reader->batch;
+	int visible = swc_mask_count(batch->visible, batch->count);
+	int selected = visible;
+
+	if (visible == 0 || (batch->segment != NULL && can_skip(node, batch->segment)))
+		return 0;
+	if (pgstat_should_count_relation(rel))
+		TuplesReturned(rel->pgstat_info) += visible;
+	node->evaluator.count = batch->count;
+	node->evaluator.may_raise = node->offer != NULL;
+	node->has_deferred = false;
+	for (int i = 0; i < node->condition_count && selected > 0; i++)
+	{
+		Condition *condition = &node->conditions[i];
+		SwcVector *truth = swc_expr_evaluate(&node->evaluator, condition->expr, batch->visible);
+
+		condition->is_deferred = truth == NULL;
+		node->has_deferred |= condition->is_deferred;
+		if (truth != NULL)
+			selected = swc_mask_where(batch->visible, truth, batch->count, batch->visible);
+	}
+	node->rows_removed += visible - selected;
+	return selected;
+}
+
+static void
+prepare_rows(ScanNode *node)
+{
+	SwcBatch *batch = &node->reader->batch;
+	List *columns = node->output_columns;
+	ListCell *cell;
+
+	node->rows = palloc(sizeof(int) * batch->count);
+	swc_mask_rows(batch->visible, batch->count, node->rows);
+	for (int i = 0; i < node->condition_count; i++)
+	{
+		if (node->conditions[i].is_deferred)
+			columns = list_union_int(columns, node->conditions[i].expr->columns);
+	}
+	node->filled_count = 0;
+	node->filled = palloc(sizeof(FilledColumn) * list_length(columns));
+	foreach(cell, columns)
+		node->filled[node->filled_count++] =
+			(FilledColumn){lfirst_int(cell) - 1, swc_reader_column(node->reader, lfirst_int(cell))};
+}
+
+static bool
+next_batch(ScanNode *node)
+{
+	if (node->reader == NULL)
+		open_reader(node);
+	node->next = node->selected = 0;
+	while (node->selected == 0 && swc_reader_next(node->reader))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(node->reader->context);
+
+		node->selected = filter_batch(node);
+		if (node->selected > 0 && node->offer == NULL)
+			prepare_rows(node);
+		MemoryContextSwitchTo(caller);
+	}
+	return node->selected > 0;
+}
+
+static bool
+passes(ScanNode *node, TupleTableSlot *slot, bool only_deferred)
+{
+	ExprContext *context = node->base.ss.ps.ps_ExprContext;
+
+	context->ecxt_scantuple = slot;
+	for (int i = 0; i < node->condition_count; i++)
+	{
+		if ((node->conditions[i].is_deferred || !only_deferred) &&
+			!ExecQualAndReset(node->conditions[i].state, context))
+			return false;
+	}
+	return true;
+}
+
+static TupleTableSlot *
+next_row(ScanState *state)
+{
+	ScanNode *node = (ScanNode *) state;
+	TupleTableSlot *slot = state->ss_ScanTupleSlot;
+
+	for (;; node->rows_removed++)
+	{
+		int row;
+
+		ExecClearTuple(slot);
+		if (node->next == node->selected && !next_batch(node))
+			return slot;
+		row = node->rows[node->next++];
+		for (int i = 0; i < node->filled_count; i++)
+		{
+			int index = node->filled[i].index;
+
+			slot->tts_values[index] =
+				swc_vector_get(node->filled[i].vector, row, &slot->tts_isnull[index],
+							   &node->reader->decimals[index]);
+		}
+		ExecStoreVirtualTuple(slot);
+		if (!node->has_deferred || passes(node, slot, true))
+		{
+			swc_slot_identify(slot, state->ss_currentRelation,
+							  swc_batch_row(&node->reader->batch, row));
+			return slot;
+		}
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/* Our expressions were compiled for a virtual slot, and would not ask this one to decode. */
+static bool
+recheck_row(ScanState *state, TupleTableSlot *slot)
+{
+	slot_getallattrs(slot);
+	return passes((ScanNode *) state, slot, false);
+}
+
+static SwcVector *
+target_column(void *source, AttrNumber attnum)
+{
+	ScanNode *node = source;
+	SwcVector **vector = &node->target_vectors[attnum - 1];
+
+	if (*vector == NULL)
+		*vector = swc_expr_evaluate(&node->evaluator, list_nth(node->targets, attnum - 1),
+									node->reader->batch.visible);
+	return *vector;
+}
+
+static TupleTableSlot *
+offer_batch(ScanNode *node)
+{
+	PlanState *state = &node->base.ss.ps;
+
+	if (!next_batch(node))
+		return NULL;
+	memset(node->target_vectors, 0, sizeof(SwcVector *) * list_length(node->targets));
+	*node->offer = (SwcOffer){.count = node->reader->batch.count,
+							  .mask = node->reader->batch.visible,
+							  .selected = node->selected,
+							  .context = node->reader->context,
+							  .column = target_column,
+							  .source = node};
+	if (state->instrument != NULL)
+		state->instrument->tuplecount += node->selected - 1;
+	return ExecStoreAllNullTuple(state->ps_ResultTupleSlot);
+}
+
+static TupleTableSlot *
+execute_scan(CustomScanState *state)
+{
+	ScanNode *node = (ScanNode *) state;
+
+	return node->offer != NULL ? offer_batch(node) : ExecScan(&state->ss, next_row, recheck_row);
+}
+
+static void
+end_scan(CustomScanState *state)
+{
+	ScanNode *node = (ScanNode *) state;
+
+	ExecClearTuple(state->ss.ss_ScanTupleSlot);
+	if (node->reader != NULL)
+		swc_reader_free(node->reader);
+	node->reader = NULL;
+}
+
+static void
+restart_scan(CustomScanState *state)
+{
+	ScanNode *node = (ScanNode *) state;
+
+	end_scan(state);
+	node->next = node->selected = 0;
+	node->evaluator.generation++;
+	ExecScanReScan(&state->ss);
+}
+
+static Size
+estimate_shared(CustomScanState *state, ParallelContext *context)
+{
+	return sizeof(pg_atomic_uint64);
+}
+
+static void
+attach_shared(CustomScanState *state, shm_toc *toc, void *shared)
+{
+	((ScanNode *) state)->shared_position = shared;
+}
+
+static void
+initialize_shared(CustomScanState *state, ParallelContext *context, void *shared)
+{
+	pg_atomic_init_u64(shared, 0);
+	attach_shared(state, NULL, shared);
+}
+
+static void
+explain_scan(CustomScanState *state, List *ancestors, ExplainState *explain)
+{
+	ScanNode *node = (ScanNode *) state;
+	List *conditions = ((CustomScan *) state->ss.ps.plan)->custom_exprs;
+
+	if (conditions == NIL)
+		return;
+	ExplainPropertyText("Batch Filter",
+						deparse_expression((Node *) make_ands_explicit(conditions),
+										   set_deparse_context_plan(explain->deparse_cxt,
+																	state->ss.ps.plan, ancestors),
+										   explain->verbose, false),
+						explain);
+	/* These count this process's share alone. */
+	if (explain->analyze && !state->ss.ps.plan->parallel_aware)
+	{
+		ExplainPropertyInteger("Rows Removed by Batch Filter", NULL, node->rows_removed, explain);
+		ExplainPropertyInteger("Segments Read", NULL, node->segments_read, explain);
+		ExplainPropertyInteger("Segments Skipped", NULL, node->segments_skipped, explain);
+	}
+}
+
+static const CustomExecMethods exec_methods = {.CustomName = "Columnar Scan",
+											   .BeginCustomScan = begin_scan,
+											   .ExecCustomScan = execute_scan,
+											   .EndCustomScan = end_scan,
+											   .ReScanCustomScan = restart_scan,
+											   .EstimateDSMCustomScan = estimate_shared,
+											   .InitializeDSMCustomScan = initialize_shared,
+											   .ReInitializeDSMCustomScan = initialize_shared,
+											   .InitializeWorkerCustomScan = attach_shared,
+											   .ExplainCustomScan = explain_scan};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	ScanNode *node = (ScanNode *) newNode(sizeof(ScanNode), T_CustomScanState);
+
+	node->base.methods = &exec_methods;
+	return (Node *) node;
+}
+
+const CustomScanMethods swc_scan_methods = {.CustomName = "Columnar Scan",
+											.CreateCustomScanState = create_state};
+
+void
+swc_scan_request_batches(PlanState *state, SwcOffer *offer)
+{
+	ScanNode *node = (ScanNode *) state;
+	ListCell *cell;
+
+	if (IsA(state, AppendState))
+	{
+		for (int i = 0; i < ((AppendState *) state)->as_nplans; i++)
+			swc_scan_request_batches(((AppendState *) state)->appendplans[i], offer);
+	}
+	/* Rechecking one row for a concurrent update goes through ExecScan(). */
+	if (!IsA(state, CustomScanState) || node->base.methods != &exec_methods ||
+		state->plan->qual != NIL || state->state->es_epq_active != NULL ||
+		!swc_expr_is_batchable((Node *) state->plan->targetlist))
+		return;
+	node->offer = offer;
+	foreach(cell, state->plan->targetlist)
+		node->targets =
+			lappend(node->targets, swc_expr_compile(lfirst_node(TargetEntry, cell)->expr));
+	node->target_vectors = palloc(sizeof(SwcVector *) * list_length(node->targets));
+}

@@ -1,0 +1,197 @@
+/*
+ * Replaces sequential scans of columnar tables, and makes index scans pay for decoding.
+ */
+#include "planner/planner.h"
+
+#include <math.h>
+
+#include "access/amapi.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
+#include "optimizer/restrictinfo.h"
+
+#include "access/access.h"
+#include "executor/scan_node.h"
+#include "storage/cache.h"
+
+/* In units of cpu_operator_cost: decoding one byte of values, and one lookup in the directory. */
+#define BYTE_COST 0.01
+#define LOOKUP_COST 10
+
+bool swc_enable_batches = true;
+
+static set_rel_pathlist_hook_type previous_hook;
+
+/* Conditions keep their order, so none is checked on batches after one that cannot be. */
+static Plan *
+plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
+		  List *children)
+{
+	CustomScan *scan = makeNode(CustomScan);
+	List *conditions = extract_actual_clauses(clauses, false);
+
+	while (conditions != NIL && swc_expr_is_batchable(linitial(conditions)))
+	{
+		scan->custom_exprs = lappend(scan->custom_exprs, linitial(conditions));
+		conditions = list_delete_first(conditions);
+	}
+	scan->scan.plan.targetlist = tlist;
+	scan->scan.plan.qual = conditions;
+	scan->scan.scanrelid = rel->relid;
+	scan->flags = path->flags;
+	scan->methods = &swc_scan_methods;
+	return &scan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {.CustomName = "Columnar Scan",
+											   .PlanCustomPath = plan_scan};
+
+bool
+swc_is_scan_path(const Path *path)
+{
+	return IsA(path, CustomPath) && ((const CustomPath *) path)->methods == &path_methods;
+}
+
+/* Returns -1 if the query needs what only a sequential scan or a TID scan gives. */
+static int
+count_columns(RelOptInfo *rel)
+{
+	Bitmapset *used = NULL;
+	int count = 0;
+	ListCell *cell;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
+	foreach(cell, rel->baserestrictinfo)
+	{
+		Node *clause = (Node *) lfirst_node(RestrictInfo, cell)->clause;
+
+		if (IsA(clause, CurrentOfExpr))
+			return -1;
+		pull_varattnos(clause, rel->relid, &used);
+	}
+	for (int member = -1; (member = bms_next_member(used, member)) >= 0;)
+	{
+		AttrNumber attnum = member + FirstLowInvalidHeapAttributeNumber;
+
+		if (attnum < 0 && attnum != SelfItemPointerAttributeNumber &&
+			attnum != TableOidAttributeNumber)
+			return -1;
+		count += attnum == InvalidAttrNumber ? rel->max_attr : attnum > 0;
+	}
+	return Min(count, rel->max_attr);
+}
+
+/* Starts from a sequential scan, which has the rows, the start-up cost and enable_seqscan. */
+static Path *
+make_scan_path(PlannerInfo *root, RelOptInfo *rel, int columns, int workers)
+{
+	CustomPath *path = makeNode(CustomPath);
+	double processes = workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
+	Cost per_stored = SWC_BATCH_COST_FACTOR *
+					  (cpu_operator_cost * (columns + 1) + rel->baserestrictcost.per_tuple);
+	Cost reading = seq_page_cost * rel->pages * columns / Max(rel->max_attr, 1);
+
+	path->path = *create_seqscan_path(root, rel, rel->lateral_relids, workers);
+	path->path.type = T_CustomPath;
+	path->path.pathtype = T_CustomScan;
+	path->path.total_cost =
+		path->path.startup_cost + (reading + per_stored * rel->tuples) / Max(processes, 1) +
+		path->path.rows * (SWC_ROW_COST_FACTOR * cpu_tuple_cost + rel->reltarget->cost.per_tuple);
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &path_methods;
+	return &path->path;
+}
+
+/* Unless the cache holds the whole table, rows in a random order each decode their segment. */
+static void
+charge_for_fetching(PlannerInfo *root, IndexPath *path, double width)
+{
+	RelOptInfo *rel = path->path.parent;
+	double fetched = clamp_row_est(path->indexselectivity * rel->tuples);
+	double decoded = fetched;
+	Cost ignored_cost;
+	Selectivity selectivity;
+	double correlation;
+	double pages;
+
+	if (rel->tuples * width > swc_cache_kb * 1024.0)
+	{
+		((amcostestimate_function) path->indexinfo->amcostestimate)(
+			root, path, 1, &ignored_cost, &ignored_cost, &selectivity, &correlation, &pages);
+		decoded += SWC_SEGMENT_ROWS * (1 + (fetched - 1) * (1 - correlation * correlation));
+	}
+	if (path->path.pathtype == T_IndexOnlyScan)
+		decoded = 0;
+	path->path.total_cost +=
+		cpu_operator_cost * (LOOKUP_COST * fetched + BYTE_COST * width * decoded);
+}
+
+/* The changed costs need a new order, and may make some paths useless. */
+static void
+revise_paths(PlannerInfo *root, RelOptInfo *rel, List **list, void (*add)(RelOptInfo *, Path *),
+			 double width, bool replaces_seqscan)
+{
+	List *paths = *list;
+	ListCell *cell;
+
+	*list = NIL;
+	foreach(cell, paths)
+	{
+		Path *path = lfirst(cell);
+
+		if (IsA(path, IndexPath))
+			charge_for_fetching(root, (IndexPath *) path, width);
+		if (path->pathtype != T_SeqScan || !replaces_seqscan)
+			add(rel, path);
+	}
+}
+
+static void
+add_columnar_paths(PlannerInfo *root, RelOptInfo *rel, double width)
+{
+	int columns = swc_enable_batches ? count_columns(rel) : -1;
+	int workers;
+
+	revise_paths(root, rel, &rel->pathlist, add_path, width, columns >= 0);
+	revise_paths(root, rel, &rel->partial_pathlist, add_partial_path, width, columns >= 0);
+	if (columns < 0)
+		return;
+	add_path(rel, make_scan_path(root, rel, columns, 0));
+	if (!rel->consider_parallel || rel->lateral_relids != NULL)
+		return;
+	/* The work depends on the rows, not on how well they are compressed. */
+	workers = compute_parallel_worker(rel, Max(rel->pages, rel->tuples * width / BLCKSZ), -1,
+									  max_parallel_workers_per_gather);
+	if (workers > 0)
+		add_partial_path(rel, make_scan_path(root, rel, columns, workers));
+}
+
+static void
+set_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+{
+	if (entry->rtekind == RTE_RELATION && !entry->inh && entry->tablesample == NULL &&
+		!IS_DUMMY_REL(rel))
+	{
+		Relation table = table_open(entry->relid, NoLock);
+
+		if (table->rd_tableam == swc_access_method())
+			add_columnar_paths(root, rel, get_rel_data_width(table, NULL));
+		table_close(table, NoLock);
+	}
+	if (previous_hook != NULL)
+		previous_hook(root, rel, index, entry);
+}
+
+void
+swc_scan_paths_install(void)
+{
+	RegisterCustomScanMethods(&swc_scan_methods);
+	previous_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = set_paths;
+}
