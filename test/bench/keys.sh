@@ -11,7 +11,7 @@ load_keys() {
 	sql -c 'VACUUM ANALYZE goods, clerks'
 	[[ -e $scratch/sales.csv ]] || sql -c "COPY (SELECT 1 + n * 31 % $tenants, n, 1 + n % 1000,
 		1 + n * 7919 % 100000, 1 + n % 500, n % 9000 / 100.0, timestamp '2020-01-01' + n * interval '1 s',
-		md5(n::text) FROM generate_series(1::bigint, $KEY_ROWS) n) TO STDOUT (FORMAT csv)" \
+		md5(n::text) FROM generate_series(1::bigint, $WRITE_ROWS) n) TO STDOUT (FORMAT csv)" \
 		>"$scratch/sales.csv"
 }
 
@@ -22,7 +22,7 @@ copy_sales() {
 	started=$EPOCHREALTIME
 	sql -c 'COPY sales FROM STDIN (FORMAT csv)' <"$scratch/sales.csv"
 	elapsed="($EPOCHREALTIME - $started)"
-	[[ $(sql -c 'SELECT count(*) FROM sales') == "$KEY_ROWS" ]] || die "the table lacks rows"
+	[[ $(sql -c 'SELECT count(*) FROM sales') == "$WRITE_ROWS" ]] || die "the table lacks rows"
 	sql -c 'TRUNCATE sales'
 	echo "$elapsed"
 }
@@ -30,7 +30,7 @@ copy_sales() {
 measure_keyed_copy() {
 	local elapsed
 	elapsed=$(copy_sales)
-	record keys/copy rate "$KEY_ROWS / $elapsed"
+	record keys/copy rate "$WRITE_ROWS / $elapsed"
 }
 
 # The round trips of a one-row INSERT before its commit, once the session is warm.
@@ -58,7 +58,7 @@ run_keys() {
 	describe keys/apart "Key to a table sharded otherwise" 2.5 shardwright
 	describe keys/local "Key to a local table" 2.5 shardwright
 	describe keys/unique "Unique without the shard key" 2.5 shardwright
-	describe keys/copy "COPY of $KEY_ROWS rows, two keys" 2 citus
+	describe keys/copy "COPY of $WRITE_ROWS rows, two keys" 2 citus
 	for ((round = 0; round < ROUNDS; round++)); do
 		on_systems shardwright measure_cost keys/apart 'FOREIGN KEY (buyer_id) REFERENCES buyers'
 		on_systems shardwright measure_cost keys/local 'FOREIGN KEY (clerk_id) REFERENCES clerks'

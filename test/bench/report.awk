@@ -77,6 +77,8 @@ END {
 	table("Coordinator CPU, microseconds a transaction (COPY: a row)", "cpu", "%.1f")
 	table("Messages to workers, a transaction", "messages", "%.1f")
 	table("Round trips, a transaction", "trips", "%.1f")
+	table("COPY with the constraint, times as long (goal: at most 2.5)", "slowdown", "%.2f")
+	table("Round trips that it adds to a one-row INSERT (goal: at most 1)", "added", "%.0f")
 	table("Planning at 32 shards, microseconds", "32", "%.0f")
 	table("Planning at 1,024 shards, microseconds (goal: as at 32)", "1024", "%.0f")
 	table("With 10 tenants, microseconds", "few", "%.0f")
