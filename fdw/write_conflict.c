@@ -78,14 +78,20 @@ prepare_update(SwWrite *write, SwPendingRow *row)
 	ExprContext *context = write->node.ss.ps.ps_ExprContext;
 
 	row->command = CMD_NOTHING;
+
+	TupleTableSlot *proposed = sw_write_load(write, row);
+
 	ResetExprContext(context);
-	context->ecxt_innertuple = sw_write_load(write, row);
+	check_conflicting_row(write);
+	context->ecxt_innertuple = proposed;
 	context->ecxt_scantuple = write->old_row;
 	if (!ExecQual(write->on_conflict.condition, context))
 		return;
-	check_conflicting_row(write);
 	(void) ExecProject(write->on_conflict.projection);
-	if (sw_write_check(write, CMD_UPDATE))
+
+	/* A subquery among the new values can run a WITH query that changes the same row. */
+	if (sw_versions_find(write, row->shard, row->tid) == SW_VERSION_UNKNOWN &&
+		sw_write_check(write, CMD_UPDATE))
 		sw_write_keep(write, row, CMD_UPDATE);
 }
 

@@ -90,6 +90,17 @@ INSERT INTO small VALUES (1, 'a', 9);
 INSERT INTO small VALUES (1, 'b', 9);
 UPDATE small SET k = -k WHERE k = 40 RETURNING *;
 
+-- A policy objects to the conflicting row even if WHERE would leave it alone.
+CREATE ROLE upserter;
+GRANT ALL ON u TO upserter;
+ALTER TABLE u ENABLE ROW LEVEL SECURITY;
+CREATE POLICY fresh ON u USING (n = -1);
+SET ROLE upserter;
+INSERT INTO u VALUES (1, 'a', -1) ON CONFLICT (k, lower(name)) WHERE live DO UPDATE SET n = -1 WHERE u.k < 0;
+RESET ROLE;
+DROP OWNED BY upserter;
+DROP ROLE upserter;
+
 -- WITH
 WITH moved AS (DELETE FROM t WHERE id < 3 RETURNING *)
 INSERT INTO other SELECT id, k, v FROM moved;
@@ -103,6 +114,8 @@ WITH a AS (INSERT INTO t VALUES (9, 901, 0) RETURNING *)
 INSERT INTO t SELECT k, id, v FROM a ON CONFLICT (k, id) DO UPDATE SET v = 5;
 WITH a AS (UPDATE t SET v = 6 WHERE id = 900)
 INSERT INTO t VALUES (9, 900, 0) ON CONFLICT (k, id) DO UPDATE SET v = 5;
+WITH a AS (INSERT INTO t VALUES (9, 900, 0) ON CONFLICT (k, id) DO UPDATE SET v = 7 RETURNING v)
+INSERT INTO t VALUES (9, 900, 0) ON CONFLICT (k, id) DO UPDATE SET v = (SELECT v + 1 FROM a) RETURNING *;
 WITH a AS (DELETE FROM here RETURNING *), b AS (INSERT INTO t SELECT DISTINCT 1, id + 1000, 0 FROM a)
 UPDATE other SET v = 0 WHERE id IN (SELECT id FROM a);
 SELECT * FROM t ORDER BY id;
