@@ -199,17 +199,6 @@ fill_workers(const Job *job, const SwTable *table, List *scripts)
 	return rows;
 }
 
-/* The coordinator's statistics stay with the table. Sampling is cheapest while the rows are here.
- */
-static void
-analyze(const Job *job, const SwTable *table, uint64 rows)
-{
-	sw_progress_phase(job->relid, SW_PHASE_ANALYZING);
-	if (!was(job, SW_TABLE_DISTRIBUTED))
-		sw_statistics_gather_here(job->relid);
-	sw_refresh_after_move(table, rows);
-}
-
 static void
 build_on_workers(Job *job)
 {
@@ -231,8 +220,9 @@ build_on_workers(Job *job)
 	sw_progress_phase(job->relid, SW_PHASE_INDEXING);
 	sw_diff_complete(scripts, shape);
 	sw_scripts_run(scripts);
+	sw_progress_phase(job->relid, SW_PHASE_ANALYZING);
 	if (rows > 0)
-		analyze(job, table, rows);
+		sw_refresh_after_move(table, rows, !was(job, SW_TABLE_DISTRIBUTED));
 	job->staged = job->old != NULL ? shape : NULL;
 }
 

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -169,27 +171,45 @@ sw_refresh_after_write(Oid relid, CmdType command, uint64 rows)
 		try_to_gather(relid, Min(default_statistics_target, LOAD_STATISTICS_TARGET));
 }
 
-/* Writers are waiting, so a large table gets a small sample now, and the rest in the background. */
-void
-sw_refresh_after_move(const SwTable *table, uint64 rows)
+/* Whether the table has been analyzed at about this size. */
+static bool
+has_statistics(Relation relation, AttrNumber key, uint64 rows)
 {
-	int target = default_statistics_target;
+	return fabs(relation->rd_rel->reltuples - (double) rows) <=
+			   autovacuum_anl_scale * (double) rows &&
+		   SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(relation)),
+								 Int16GetDatum(key), BoolGetDatum(false));
+}
 
-	if (table->kind == SW_TABLE_DISTRIBUTED && rows >= SMALLEST_LARGE_MOVE &&
-		is_enabled_for(table->relid))
+/*
+ * Writers are waiting, so a large table gets no more than it needs now, and the rest in the
+ * background. The coordinator's sample is cheapest while the rows are still here.
+ */
+void
+sw_refresh_after_move(const SwTable *table, uint64 rows, bool from_here)
+{
+	bool defers = table->kind == SW_TABLE_DISTRIBUTED && rows >= SMALLEST_LARGE_MOVE &&
+				  is_enabled_for(table->relid);
+	Relation relation = table_open(table->relid, NoLock);
+	bool samples_here = from_here && !(defers && has_statistics(relation, table->key, rows));
+
+	table_close(relation, NoLock);
+	if (samples_here)
+		sw_statistics_gather_here(table->relid);
+	if (!defers)
 	{
-		Relation relation = table_open(table->relid, NoLock);
-
-		if (pgstat_should_count_relation(relation))
-			sw_compat_changed_rows(relation) += (PgStat_Counter) rows;
-		table_close(relation, NoLock);
-		target = Min(target, LOAD_STATISTICS_TARGET);
+		sw_sample_analyze_workers(table);
+		return;
 	}
 
-	int nest_level = set_target(target);
+	int nest_level = set_target(Min(default_statistics_target, LOAD_STATISTICS_TARGET));
 
 	sw_sample_analyze_workers(table);
 	AtEOXact_GUC(true, nest_level);
+	relation = table_open(table->relid, NoLock);
+	if (pgstat_should_count_relation(relation))
+		sw_compat_changed_rows(relation) += (PgStat_Counter) rows;
+	table_close(relation, NoLock);
 }
 
 /* A statement that ships whole has no result relation, but its target is still the first lock. */

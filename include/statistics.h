@@ -36,7 +36,7 @@ extern void sw_refresh_init(void);
 extern void sw_refresh_after_write(Oid relid, CmdType command, uint64 rows);
 
 /* Analyzes new shards or replicas, which have just been given that many rows. */
-extern void sw_refresh_after_move(const SwTable *table, uint64 rows);
+extern void sw_refresh_after_move(const SwTable *table, uint64 rows, bool from_here);
 
 /* For the database's background worker, outside a transaction. It does not wait. */
 extern void sw_refresh_launch(void);

@@ -108,11 +108,11 @@ sw_insert_select_add_path(PlannerInfo *root, SwSelect *select, RelOptInfo *final
 	const SwTable *table =
 		sw_catalog_distributed_table(rt_fetch(query->resultRelation, query->rtable)->relid);
 
-	if (table == NULL || table->key == InvalidAttrNumber ||
-		table->colocation_id != spread->table->colocation_id || query->returningList != NIL ||
-		query->withCheckOptions != NIL || root->glob->subplans != NIL ||
-		root->parent_root != NULL ||
-		!sw_spread_has_key(spread->group_keys, value_of(root, table->key)))
+	if (table == NULL || table->colocation_id != spread->table->colocation_id ||
+		query->returningList != NIL || query->withCheckOptions != NIL ||
+		root->glob->subplans != NIL || root->parent_root != NULL ||
+		(table->key != InvalidAttrNumber &&
+		 !sw_spread_has_key(spread->group_keys, value_of(root, table->key))))
 		return;
 
 	/* A worker reads under a later snapshot than a function's here. */

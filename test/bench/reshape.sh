@@ -5,6 +5,9 @@
 convert() {
 	local query='SELECT count(*), sum(hashtext(p::text)) FROM purchases p' started
 	[[ -e $scratch/purchases.answer ]] || sql -c "$query" >"$scratch/purchases.answer"
+
+	# Otherwise what the last step left to background analysis would fall on this one.
+	sql -c 'ANALYZE purchases'
 	checkpoint
 	started=$EPOCHREALTIME
 	peak_memory "$1" -c "SELECT $2" >/dev/null

@@ -54,7 +54,7 @@ END
 $$;
 CREATE PROCEDURE furnish(schema name) LANGUAGE plpgsql AS $furnish$
 BEGIN
-    EXECUTE format('CREATE SCHEMA %I', schema);
+    EXECUTE format('CREATE SCHEMA %I; GRANT USAGE ON SCHEMA %1$I TO PUBLIC', schema);
     PERFORM set_config('search_path', schema || ', public', true);
     CREATE TABLE shop (
         gone text,
@@ -62,12 +62,12 @@ BEGIN
         region bigint NOT NULL,
         name text COLLATE "C" NOT NULL,
         feeling mood DEFAULT 'low',
-        CONSTRAINT shop_pkey PRIMARY KEY (id, region, name)
+        CONSTRAINT shop_pkey PRIMARY KEY (id)
     ) WITH (fillfactor = 70);
     ALTER TABLE shop DROP COLUMN gone, REPLICA IDENTITY USING INDEX shop_pkey;
     CREATE TABLE sale (
-        id bigserial,
-        shop_id bigint,
+        id bigserial PRIMARY KEY,
+        shop_id bigint REFERENCES shop ON DELETE CASCADE,
         name text COLLATE "C",
         price numeric(8, 2) NOT NULL CHECK (price >= 0),
         doubled numeric GENERATED ALWAYS AS (price * 2) STORED,
@@ -77,6 +77,9 @@ BEGIN
     CREATE INDEX sale_by_price ON sale (price DESC, left(name, 2)) INCLUDE (id) WHERE price > 5;
     CREATE INDEX sale_by_mood ON sale USING gin (moods);
     CREATE TABLE visit (id bigint, at date, name text COLLATE "C");
+    CREATE TABLE note (sale_id bigint REFERENCES sale ON DELETE SET NULL DEFERRABLE, what text);
+    CREATE FUNCTION take_note() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN INSERT INTO note VALUES (NEW.id, TG_OP); RETURN NULL; END $$;
     INSERT INTO shop (region, name) SELECT g % 5, 'shop ' || g FROM generate_series(1, 40) g;
     INSERT INTO sale (shop_id, name, price, receipt, moods)
     SELECT nullif(g % 41, 0), nullif('n' || g % 7, 'n0'), g % 90,
@@ -86,6 +89,7 @@ BEGIN
     INSERT INTO visit SELECT g, date '2020-01-01' + g * 7, 'v' FROM generate_series(1, 100) g;
     ALTER TABLE sale ADD COLUMN later int DEFAULT 7, ALTER price SET STATISTICS 20,
         ADD CONSTRAINT cheap CHECK (price < 80) NOT VALID, ENABLE ROW LEVEL SECURITY;
+    CREATE TRIGGER noted AFTER INSERT ON sale FOR EACH ROW EXECUTE FUNCTION take_note();
     CREATE POLICY dear ON sale USING (price > 50);
     CREATE STATISTICS sale_pairs ON shop_id, name FROM sale;
     CREATE VIEW takings AS SELECT s.name, sum(doubled) FROM shop s JOIN sale ON shop_id = s.id GROUP BY 1;
@@ -104,9 +108,20 @@ CREATE PROCEDURE use(schema name, step int) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('search_path', schema || ', public', true);
     INSERT INTO shop (region, name) VALUES (step, 'new');
-    INSERT INTO sale (shop_id, name, price) VALUES (step % 40 + 1, 'step', step % 70);
+    INSERT INTO sale (shop_id, name, price) VALUES (step / 2 * 2 + 39, 'step', step % 70);
     UPDATE sale SET later = step WHERE id % 10 = step % 10 AND price < 80;
     DELETE FROM sale WHERE id = step * 3;
+    DELETE FROM shop WHERE id = step * 2;
+    BEGIN
+        INSERT INTO sale (shop_id, price) VALUES (step * 2, 1);
+        RAISE 'an orphan got in';
+    EXCEPTION WHEN foreign_key_violation THEN
+    END;
+    BEGIN
+        INSERT INTO shop OVERRIDING SYSTEM VALUE VALUES (1, 1, 'again ' || step);
+        RAISE 'a duplicate got in';
+    EXCEPTION WHEN unique_violation THEN
+    END;
     INSERT INTO visit VALUES (step, date '2020-06-01' + step * 9, 'w');
 END
 $$;
@@ -115,7 +130,7 @@ CREATE FUNCTION pick(step int, question text, VARIADIC words text[]) RETURNS tex
     RETURN words[1 + ('x' || left(md5(step || question), 7))::bit(28)::int % cardinality(words)];
 CREATE PROCEDURE convert(step int) LANGUAGE plpgsql AS $$
 DECLARE
-    t regclass := 'walked.' || pick(step, 'table', 'shop', 'sale', 'visit');
+    t regclass := 'walked.' || pick(step, 'table', 'shop', 'sale', 'shop', 'sale', 'visit');
     kind text := (SELECT citus_table_type FROM citus_tables WHERE table_name = t);
     key text := pick(step, 'key', 'id', 'id', 'name');
     shards int := pick(step, 'count', '1', '2', '3', '5');
@@ -173,6 +188,7 @@ EXECUTE sold(3);
 RESET plan_cache_mode;
 SET walk.converts = on; -- @dist
 CALL walk(60);
+SELECT 1 / count(*) FROM walked.visit WHERE id = 60 AND name = 'w'; -- @dist
 EXECUTE sold(3);
 SELECT fingerprint('walked') COLLATE "C" ORDER BY 1;
 

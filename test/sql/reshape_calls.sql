@@ -101,6 +101,7 @@ SELECT 1 / (count(DISTINCT colocation_id) = 2)::int FROM citus_shards GROUP BY n
 SELECT 1 / (count(*) = 4)::int FROM citus_schemas WHERE schema_size <> '0 bytes';
 CALL sends('SELECT k, count(*) FROM s1.v FULL JOIN s1.b USING (k) GROUP BY ROLLUP (k)', '{1}', '{1}', 'ROLLUP');
 CALL sends('DELETE FROM s1.b WHERE k NOT IN (TABLE s1.a)', '{1}', '{1}', '^DELETE');
+CALL sends('INSERT INTO s1.b SELECT max(k) FROM s1.a', '{1}', '{1}', '^INSERT.*max');
 CALL expect('0A000', $$SELECT undistribute_table('s1.a')$$);
 CALL expect('0A000', $$SELECT create_reference_table('s1.a')$$);
 CALL expect('0A000', $$SELECT alter_distributed_table('s1.a', 'k')$$);
