@@ -45,13 +45,12 @@ load_suite() {
 	checkpoint
 }
 
-# Copies a suite's queries to the scratch directory. qgen leaves a row limit after the end of its
+# copy_queries SUITE FILE...: to the scratch directory. qgen leaves a row limit after the end of its
 # statement, and an interval precision that PostgreSQL does not read.
-gather_queries() {
-	local file source=$bench/analytics/queries
-	[[ $1 != tpch ]] || source=$TPCH
+copy_queries() {
+	local file
 	mkdir "$scratch/$1-queries"
-	for file in "$source"/*.sql; do
+	for file in "${@:2}"; do
 		sed -zE 's/\r//g; s/;\s*limit -1;/;/; s/;\s*(limit [0-9]+;)/\n\1/; s/ day \(3\)/ day/' "$file" \
 			>"$scratch/$1-queries/${file##*/}"
 	done
@@ -108,8 +107,9 @@ measure_bytes() {
 }
 
 run_suite() {
-	local name file round
-	gather_queries "$1"
+	local name file round source=$bench/analytics/queries
+	[[ $1 != tpch ]] || source=$TPCH
+	copy_queries "$1" "$source"/*.sql
 	: >"$samples.$1"
 	for name in $(suite_systems); do
 		use_suite "$1" "$name"

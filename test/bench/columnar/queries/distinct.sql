@@ -1,0 +1,1 @@
+SELECT count(DISTINCT visitor) FROM clicks WHERE is_mobile;
