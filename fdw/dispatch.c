@@ -228,7 +228,9 @@ make_params(SwDispatch *dispatch, SwCommand *command)
 	if (owner->custom_ps != NIL && !dispatch->running)
 		return false;
 
-	SwArray *fed = sw_join_feed_read(owner);
+	bool in_portions =
+		(dispatch->query.flags & SW_QUERY_PORTIONS) && !(dispatch->query.flags & SW_QUERY_SAMPLES);
+	SwArray *fed = sw_join_feed_read(owner, in_portions ? &dispatch->more_to_feed : NULL);
 
 	dispatch->sql = sw_join_feed_is_distinct(fed, dispatch->query.distinct_columns)
 						? &dispatch->query.distinct_sql
@@ -329,7 +331,7 @@ sw_dispatch_stop(SwDispatch *dispatch)
 	}
 	for (int i = 0; i < list_length(dispatch->query.values); i++)
 		dispatch->values[i].known = IsA(dispatch->values[i].expr, Const);
-	dispatch->running = false;
+	dispatch->running = dispatch->more_to_feed = false;
 	dispatch->requests = NULL;
 	dispatch->tasks = NULL;
 	MemoryContextReset(dispatch->memory);

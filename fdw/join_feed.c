@@ -11,6 +11,10 @@
 /* A message to a worker must stay under a gigabyte. */
 #define MAX_FED_MEGABYTES 900
 
+/* Workers may scan their side again for each portion, so a modest misestimate makes only one. */
+#define HASH_TABLES_A_PORTION 8
+#define MAX_PORTION_BYTES ((Size) 512 * 1024 * 1024)
+
 void
 sw_join_feed_begin(CustomScanState *scan, int eflags)
 {
@@ -46,7 +50,7 @@ sw_join_feed_end(CustomScanState *scan)
 		ExecEndNode(lfirst(cell));
 }
 
-/* Returns how many bytes the arrays hold. */
+/* Returns how many bytes the arrays hold. Stops early once that is more than the room. */
 static Size
 read_child(PlanState *child, SwArray *arrays, Size room)
 {
@@ -57,14 +61,14 @@ read_child(PlanState *child, SwArray *arrays, Size room)
 
 	for (int i = 0; i < shape->natts; i++)
 		sw_array_init(&arrays[i], TupleDescAttr(shape, i)->atttypid);
-	for (;;)
+	while (size <= room)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(child->state->es_query_cxt);
 		TupleTableSlot *row = ExecProcNode(child);
 
 		MemoryContextSwitchTo(caller);
 		if (TupIsNull(row))
-			return size;
+			break;
 		MemoryContextSwitchTo(row_memory);
 		slot_getallattrs(row);
 		size = 0;
@@ -75,18 +79,12 @@ read_child(PlanState *child, SwArray *arrays, Size room)
 		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_memory);
-		if (size > room)
-			ereport(ERROR,
-					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					 errmsg("the side of a join that goes to the workers is larger than %d MB",
-							MAX_FED_MEGABYTES),
-					 errdetail("The planner expected it to be small."),
-					 errhint("Run ANALYZE on the tables of the query.")));
 	}
+	return size;
 }
 
 SwArray *
-sw_join_feed_read(CustomScanState *scan)
+sw_join_feed_read(CustomScanState *scan, bool *more)
 {
 	Size room = (Size) MAX_FED_MEGABYTES * 1024 * 1024;
 	int columns = 0;
@@ -97,10 +95,26 @@ sw_join_feed_read(CustomScanState *scan)
 
 	SwArray *arrays = palloc(columns * sizeof(SwArray));
 
+	if (more != NULL)
+	{
+		room = Min(get_hash_memory_limit(), MAX_PORTION_BYTES / HASH_TABLES_A_PORTION) *
+			   HASH_TABLES_A_PORTION;
+		*more = read_child(linitial(scan->custom_ps), arrays, room) > room;
+		return arrays;
+	}
 	columns = 0;
 	foreach(cell, scan->custom_ps)
 	{
-		room -= read_child(lfirst(cell), arrays + columns, room);
+		Size size = read_child(lfirst(cell), arrays + columns, room);
+
+		if (size > room)
+			ereport(ERROR,
+					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					 errmsg("the side of a join that goes to the workers is larger than %d MB",
+							MAX_FED_MEGABYTES),
+					 errdetail("The planner expected it to be small."),
+					 errhint("Run ANALYZE on the tables of the query.")));
+		room -= size;
 		columns += ExecGetResultType(lfirst(cell))->natts;
 	}
 	return arrays;

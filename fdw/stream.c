@@ -163,8 +163,8 @@ next_merged(SwStream *stream, TupleTableSlot *slot)
 	return true;
 }
 
-bool
-sw_stream_next(SwStream *stream, TupleTableSlot *slot)
+static bool
+next_of_run(SwStream *stream, TupleTableSlot *slot)
 {
 	SwDispatch *dispatch = stream->dispatch;
 
@@ -187,4 +187,16 @@ sw_stream_next(SwStream *stream, TupleTableSlot *slot)
 			return true;
 	}
 	return false;
+}
+
+bool
+sw_stream_next(SwStream *stream, TupleTableSlot *slot)
+{
+	while (!next_of_run(stream, slot))
+	{
+		if (!stream->dispatch->more_to_feed)
+			return false;
+		sw_dispatch_stop(stream->dispatch);
+	}
+	return true;
 }

@@ -48,6 +48,7 @@ typedef struct SwDispatch
 	MemoryContext memory; /* of one run: holds what follows */
 	SwShardSet shards;
 	const SwTemplate *sql;
+	bool more_to_feed; /* another run must follow, for the next portion of the fed rows */
 	int task_count;
 	SwTask *tasks;
 	SwRequest **requests; /* by task; NULL once finished */

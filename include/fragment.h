@@ -71,6 +71,7 @@ typedef struct SwSelect
 	SwFragment *from;
 	List *outputs;
 	bool aggregates;
+	bool partial; /* the coordinator combines its groups, of which any may come in several parts */
 	List *groups; /* SwOrderings */
 	List *having;
 	List *order; /* SwOrderings */

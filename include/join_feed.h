@@ -10,8 +10,11 @@ extern void sw_join_feed_begin(CustomScanState *scan, int eflags);
 extern void sw_join_feed_restart(CustomScanState *scan);
 extern void sw_join_feed_end(CustomScanState *scan);
 
-/* Runs the children. Returns an array for each of their columns, in order. */
-extern SwArray *sw_join_feed_read(CustomScanState *scan);
+/*
+ * Runs the children. Returns an array for each of their columns, in order. Given "more", it reads
+ * only the next portion of the one child's rows, and sets that if another may follow.
+ */
+extern SwArray *sw_join_feed_read(CustomScanState *scan, bool *more);
 
 /* Are there such columns, and is it certain that none of them holds a value twice? */
 extern bool sw_join_feed_is_distinct(const SwArray *arrays, const List *columns);

@@ -40,7 +40,8 @@ typedef enum SwQueryFlag
 	SW_QUERY_ALONE = 1 << 2, /* it is the plan's only remote node, and the first fetch starts it */
 	SW_QUERY_SIGNALS = 1 << 3,	/* it calls shardwright.snapshot_taken() */
 	SW_QUERY_FEW_ROWS = 1 << 4, /* it returns SW_FEW_ROWS at most */
-	SW_QUERY_SAMPLES = 1 << 5	/* sent again, it would return other rows */
+	SW_QUERY_SAMPLES = 1 << 5,	/* sent again, it would return other rows */
+	SW_QUERY_PORTIONS = 1 << 6 /* it may be sent once for each portion of the rows that it is fed */
 } SwQueryFlag;
 
 #define SW_FEW_ROWS 20

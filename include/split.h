@@ -15,6 +15,7 @@ typedef struct SwSplit
 	List *partials;		/* aggregates for the workers */
 	List *extra_groups; /* SwOrderings by which workers must group as well */
 	int combiners;		/* the number of aggregates that the coordinator runs */
+	bool counts_keys;	/* a partial relies on seeing all the rows of a key at once */
 	bool needs_sort;	/* one of those has DISTINCT, which hash aggregation cannot do */
 } SwSplit;
 

@@ -106,6 +106,7 @@ add_split_path(SwGrouping *grouping, SwSelect *select)
 
 	if (refusal != NULL)
 		return refusal;
+	select->partial = !split.counts_keys;
 	select->groups = list_concat(select->groups, split.extra_groups);
 	if (select->groups == NIL && split.partials == NIL)
 		return "it has nothing to compute";

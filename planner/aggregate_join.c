@@ -129,7 +129,7 @@ group_inner_side(const SwJoinCase *join, SwSelect *select, List *above, List *pa
 
 	if (select->local_conditions != NIL || !group_by_own_columns(select, columns))
 		return NULL;
-	select->aggregates = true;
+	select->aggregates = select->partial = true;
 	select->rows = sw_grouping_partial_rows(join->root, select);
 	select->cost += select->from->rows * cpu_operator_cost;
 

@@ -357,12 +357,31 @@ filter_remarks(const SwFragment *fragment)
 	return list_concat(filter_remarks(fragment->outer), filter_remarks(fragment->inner));
 }
 
+/* Does each of its rows come from one fed row, whatever else is fed? */
+static bool
+follows_fed_rows(const SwFragment *from)
+{
+	if (from->kind != SW_FRAGMENT_JOIN)
+		return from->kind == SW_FRAGMENT_FEED;
+	if (from->outer->feeds != NIL)
+		return from->join_type != JOIN_FULL && follows_fed_rows(from->outer);
+	return from->join_type == JOIN_INNER && follows_fed_rows(from->inner);
+}
+
+static bool
+takes_portions(const SwSelect *select)
+{
+	return list_length(select->from->feeds) == 1 && follows_fed_rows(select->from) &&
+		   select->order == NIL && (!select->aggregates || select->partial);
+}
+
 static Plan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
 		  List *children)
 {
 	const SwSelect *select = linitial(path->custom_private);
 	SwRemoteQuery remote = {.command = CMD_SELECT,
+							.flags = takes_portions(select) ? SW_QUERY_PORTIONS : 0,
 							.remarks =
 								list_union(select->from->remarks, filter_remarks(select->from))};
 	CustomScan *scan = IS_SIMPLE_REL(rel) && rel->rtekind == RTE_RELATION && !select->aggregates

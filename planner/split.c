@@ -316,7 +316,10 @@ sw_split_aggregate(SwSplit *split, const Aggref *aggregate)
 	if (aggregate->aggdistinct != NIL && !split->regroups && strcmp(name, "count") == 0 &&
 		sw_split_is_key(split->spread, (Node *) argument_of(aggregate),
 						linitial(aggregate->aggdistinct)))
+	{
+		split->counts_keys = true;
 		return split_count(split, aggregate);
+	}
 	if (aggregate->aggdistinct != NIL)
 		return split_distinct(split, aggregate);
 	if (aggregate->aggorder != NIL || aggregate->aggkind != AGGKIND_NORMAL)
