@@ -5,6 +5,7 @@
 #define SW_COMPAT_H
 
 #include "nodes/parsenodes.h"
+#include "utils/guc_tables.h"
 
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
 #error "Shardwright needs PostgreSQL 15 to 18"
@@ -256,6 +257,26 @@
 #define sw_compat_merge_condition(plan) NIL
 #define sw_compat_is_merge_action_call(node) false
 #endif
+
+/* The variable behind a floating-point setting, whose text has only six digits; or NULL. */
+static inline const double *
+sw_compat_real_setting(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+	int count;
+	struct config_generic **settings = get_guc_variables(&count);
+#else
+	int count = GetNumConfigOptions();
+	struct config_generic **settings = get_guc_variables();
+#endif
+
+	for (int i = 0; i < count; i++)
+	{
+		if (settings[i]->vartype == PGC_REAL && strcmp(settings[i]->name, name) == 0)
+			return ((struct config_real *) settings[i])->variable;
+	}
+	return NULL;
+}
 
 /* NIL unless the range stands for its query's grouping expressions. */
 static inline List *

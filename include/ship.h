@@ -19,6 +19,19 @@ extern const char *sw_ship_index_refusal(Node *expression);
 /* The same for a check or a generated column. The answer for one never changes. */
 extern const char *sw_ship_stored_refusal(Node *expression);
 
+/* A setting of pg_trgm's. Worker sessions must mirror it once "value" is set. */
+typedef struct SwThreshold
+{
+	const char *name;
+	const double *value;
+} SwThreshold;
+
+#define SW_THRESHOLD_COUNT 3
+extern SwThreshold sw_ship_thresholds[SW_THRESHOLD_COUNT];
+
+/* Is it a function of pg_trgm's that reads nothing but those? */
+extern bool sw_ship_vet_trigram_function(Oid function, const char *name);
+
 /* Set at start-up: true while a reference table's replicas lag behind this transaction's writes. */
 extern bool (*sw_ship_replica_is_stale)(Oid relid);
 
@@ -30,9 +43,6 @@ extern bool sw_ship_fits_array(const Node *value);
 
 /* Is it, or does it hold, a reg* type, whose text names an object of the coordinator? */
 extern bool sw_ship_type_names_objects(Oid type);
-
-/* Can values of this expression go to workers as the elements of a binary array? */
-extern bool sw_ship_fits_array(const Node *value);
 
 /* Would a worker find a user's type under this bare name? */
 extern bool sw_ship_is_type_name(const char *name);

@@ -33,7 +33,9 @@ static const char *const vetted_names[] = {"array_to_json",
 										   "concat",
 										   "concat_ws",
 										   "date",
+										   "date_add",
 										   "date_part",
+										   "date_subtract",
 										   "date_trunc",
 										   "extract",
 										   "format",
@@ -45,13 +47,20 @@ static const char *const vetted_names[] = {"array_to_json",
 										   "jsonb_build_array",
 										   "jsonb_build_object",
 										   "jsonb_object_agg",
+										   "make_timestamptz",
+										   "overlaps",
 										   "textanycat",
+										   "time",
 										   "timestamp",
 										   "timestamptz",
 										   "timestamptz_mi_interval",
 										   "timestamptz_pl_interval",
+										   "to_char",
+										   "to_date",
 										   "to_json",
-										   "to_jsonb"};
+										   "to_jsonb",
+										   "to_number",
+										   "to_timestamp"};
 
 /* Comparisons between two kinds of time, such as date_lt_timestamptz. */
 static bool
@@ -82,8 +91,10 @@ is_vetted(Form_pg_proc function, List *args)
 {
 	ListCell *cell;
 
-	if (function->provolatile != PROVOLATILE_STABLE || function->oid >= FirstGenbkiObjectId)
+	if (function->provolatile != PROVOLATILE_STABLE)
 		return false;
+	if (function->oid >= FirstGenbkiObjectId)
+		return sw_ship_vet_trigram_function(function->oid, NameStr(function->proname));
 	foreach(cell, args)
 	{
 		Node *arg = lfirst(cell);

@@ -256,6 +256,15 @@ is_repeatable(const char *name)
 	return false;
 }
 
+/* Such as an extension's min or max: it is declared to give the first value in some order. */
+static bool
+picks_by_order(const Aggref *aggregate)
+{
+	return OidIsValid(GetSysCacheOid1(AGGFNOID, Anum_pg_aggregate_aggsortop,
+									  ObjectIdGetDatum(aggregate->aggfnoid))) &&
+		   aggregate->aggtype == exprType((Node *) argument_of(aggregate));
+}
+
 static void
 add_extra_group(SwSplit *split, Expr *expr, SortGroupClause *clause)
 {
@@ -340,5 +349,6 @@ sw_split_aggregate(SwSplit *split, const Aggref *aggregate)
 	if (strcmp(name, "string_agg") == 0 &&
 		IsA(lsecond_node(TargetEntry, aggregate->args)->expr, Const))
 		return split_repeatable(split, aggregate);
-	return is_repeatable(name) ? split_repeatable(split, aggregate) : NULL;
+	return is_repeatable(name) || picks_by_order(aggregate) ? split_repeatable(split, aggregate)
+															: NULL;
 }

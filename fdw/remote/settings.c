@@ -16,6 +16,7 @@
 #include "utils/xml.h"
 
 #include "connection.h"
+#include "ship.h"
 
 static const char *const mirrored[] = {
 	"TimeZone",		"DateStyle", "IntervalStyle",		   "extra_float_digits",
@@ -65,6 +66,24 @@ check_text(char **known, const char *current)
 }
 
 static void
+check_thresholds(void)
+{
+	static const double *known_places[SW_THRESHOLD_COUNT];
+	static double known[SW_THRESHOLD_COUNT];
+
+	for (int i = 0; i < SW_THRESHOLD_COUNT; i++)
+	{
+		const double *value = sw_ship_thresholds[i].value;
+
+		if (likely(value == NULL) || (value == known_places[i] && *value == known[i]))
+			continue;
+		known_places[i] = value;
+		known[i] = *value;
+		changed();
+	}
+}
+
+static void
 check_all(void)
 {
 	const int numbers[] = {DateStyle,	 DateOrder, IntervalStyle, extra_float_digits,
@@ -82,6 +101,7 @@ check_all(void)
 	check_text(&known_texts[2], locale_numeric);
 	check_text(&known_texts[3], locale_time);
 	check_text(&known_texts[4], GetConfigOption("timezone_abbreviations", false, false));
+	check_thresholds();
 }
 
 bool
@@ -104,6 +124,12 @@ build_statement(void)
 	for (size_t i = 0; i < lengthof(mirrored); i++)
 		appendStringInfo(&sql, ", pg_catalog.set_config('%s', %s, false)", mirrored[i],
 						 quote_literal_cstr(GetConfigOption(mirrored[i], false, false)));
+	for (int i = 0; i < SW_THRESHOLD_COUNT; i++)
+	{
+		if (sw_ship_thresholds[i].value != NULL)
+			appendStringInfo(&sql, ", pg_catalog.set_config('%s', '%.17g', false)",
+							 sw_ship_thresholds[i].name, *sw_ship_thresholds[i].value);
+	}
 	return MemoryContextStrdup(sw_remote_memory, sql.data);
 }
 
