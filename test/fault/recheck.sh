@@ -66,6 +66,14 @@ agree 'SELECT FROM @ ORDER BY v LIMIT 2 FOR UPDATE' \
 agree 'SELECT FROM @ WHERE same(k) = 3 FOR UPDATE' 'SELECT k FROM @ WHERE v <> 30 FOR UPDATE NOWAIT'
 agree 'SELECT FROM @ WHERE v = 30 FOR SHARE' 'SELECT count(*) FROM (SELECT FROM @ FOR UPDATE NOWAIT) s'
 
+# Rows that follow each other in a shard are locked together, as far as one that has changed.
+agree 'UPDATE @ SET v = v + 1 WHERE k IN (2, 5); DELETE FROM @ WHERE k = 3' 'SELECT * FROM @ FOR UPDATE'
+agree 'SELECT FROM @ WHERE k IN (1, 4) FOR UPDATE' 'SELECT * FROM @ FOR SHARE SKIP LOCKED'
+agree 'UPDATE @ SET v = 1 WHERE k = 2' 'SELECT * FROM @ t JOIN bonus USING (k) FOR UPDATE OF t'
+agree 'SELECT FROM @ WHERE v > 20 FOR UPDATE' 'SELECT * FROM @ FOR UPDATE SKIP LOCKED'
+agree 'DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM @ WHERE v > 0 FOR UPDATE; END $$' \
+	'SELECT count(*) FROM (SELECT FROM @ FOR UPDATE SKIP LOCKED) s'
+
 merge='MERGE INTO @ t USING (VALUES (1), (2), (9)) s (k) ON t.k = s.k AND t.v < 50
 	WHEN MATCHED AND t.v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v * 2
 	WHEN NOT MATCHED THEN INSERT VALUES (s.k, -1)'
