@@ -12,11 +12,14 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/scansup.h"
+#include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
@@ -79,32 +82,35 @@ sw_function_shares_snapshot(Oid function)
 }
 
 static void
+note_function(Search *search, Oid function)
+{
+	if (SearchSysCacheExists1(PROCOID, ObjectIdGetDatum(function)) &&
+		sw_function_shares_snapshot(function))
+		search->functions = list_append_unique_oid(search->functions, function);
+}
+
+static void
 note_functions(Search *search, const char *name)
 {
 	CatCList *namesakes = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
 
 	for (int i = 0; i < namesakes->n_members; i++)
-	{
-		Oid function = ((Form_pg_proc) GETSTRUCT(&namesakes->members[i]->tuple))->oid;
-
-		if (sw_function_shares_snapshot(function))
-			search->functions = list_append_unique_oid(search->functions, function);
-	}
+		note_function(search, ((Form_pg_proc) GETSTRUCT(&namesakes->members[i]->tuple))->oid);
 	ReleaseSysCacheList(namesakes);
 }
 
 static void
-note_relation(Search *search, const FormData_pg_class *relation)
+note_relation(Search *search, Oid relid)
 {
-	if (relation->oid < FirstNormalObjectId)
-		return;
-	if (relation->relkind == RELKIND_VIEW)
-		search->views = list_append_unique_oid(search->views, relation->oid);
-	else if (relation->relkind == RELKIND_RELATION || relation->relkind == RELKIND_MATVIEW)
+	char kind = relid < FirstNormalObjectId ? '\0' : get_rel_relkind(relid);
+
+	if (kind == RELKIND_VIEW)
+		search->views = list_append_unique_oid(search->views, relid);
+	else if (kind == RELKIND_PARTITIONED_TABLE && sw_catalog_distributed_table(relid) != NULL)
+		search->reach = SW_REACH_WORKERS;
+	else if (kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_RELATION ||
+			 kind == RELKIND_MATVIEW)
 		search->reach = Max(search->reach, SW_REACH_COORDINATOR);
-	else if (relation->relkind == RELKIND_PARTITIONED_TABLE)
-		search->reach = sw_catalog_distributed_table(relation->oid) != NULL ? SW_REACH_WORKERS
-																			: SW_REACH_COORDINATOR;
 }
 
 static void
@@ -120,7 +126,7 @@ note_relations(Search *search, const char *name)
 	SysScanDesc scan = systable_beginscan(classes, ClassNameNspIndexId, true, NULL, 1, &key);
 
 	while (search->reach != SW_REACH_WORKERS && (row = systable_getnext(scan)) != NULL)
-		note_relation(search, (Form_pg_class) GETSTRUCT(row));
+		note_relation(search, ((Form_pg_class) GETSTRUCT(row))->oid);
 	systable_endscan(scan);
 	table_close(classes, AccessShareLock);
 }
@@ -176,19 +182,40 @@ read_text(Search *search, const char *text)
 	}
 }
 
-/* The function gives the text of an object, or NULL if that has just been dropped. */
+/* For what is stored parsed. Printing that instead would lock its tables. */
 static void
-read_definition(Search *search, PGFunction define, Oid object)
+read_dependencies(Search *search, Oid class_id, Oid object)
 {
-	LOCAL_FCINFO(call, 1);
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	HeapTuple row;
 
-	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
-	call->args[0] = (NullableDatum){ObjectIdGetDatum(object), false};
+	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(class_id));
+	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
 
-	Datum definition = define(call);
+	SysScanDesc scan = systable_beginscan(dependencies, DependDependerIndexId, true, NULL, 2, keys);
 
-	if (!call->isnull)
-		read_text(search, TextDatumGetCString(definition));
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		const FormData_pg_depend *dependency = (Form_pg_depend) GETSTRUCT(row);
+
+		if (dependency->refclassid == RelationRelationId)
+			note_relation(search, dependency->refobjid);
+		else if (dependency->refclassid == ProcedureRelationId)
+			note_function(search, dependency->refobjid);
+	}
+	systable_endscan(scan);
+	table_close(dependencies, AccessShareLock);
+}
+
+static void
+read_view(Search *search, Oid view)
+{
+	read_dependencies(search, RewriteRelationId,
+					  GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
+									  CStringGetDatum(ViewSelectRuleName)));
 }
 
 static void
@@ -208,7 +235,7 @@ read_function(Search *search, Oid function)
 		return;
 	read_text(search,
 			  TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &isnull)));
-	read_definition(search, pg_get_function_sqlbody, function);
+	read_dependencies(search, ProcedureRelationId, function);
 }
 
 static SwReach
@@ -226,7 +253,7 @@ search_from(Oid function)
 		if (functions_read < list_length(search.functions))
 			read_function(&search, list_nth_oid(search.functions, functions_read++));
 		else if (views_read < list_length(search.views))
-			read_definition(&search, pg_get_viewdef, list_nth_oid(search.views, views_read++));
+			read_view(&search, list_nth_oid(search.views, views_read++));
 		else
 			break;
 	}

@@ -78,6 +78,7 @@ typedef struct SwViewRequest
 extern void sw_view_overwrite_local(Snapshot snapshot, Snapshot later);
 extern void sw_view_take(const SwViewRequest *request);
 extern void sw_view_defer(SwToken token, const List *node_ids);
+extern void sw_view_defer_all(SwToken token);
 extern void sw_view_before_write(SwPool *pool);
 extern bool sw_view_route(SwToken token, SwPool *pool, SwRoute *route);
 extern void sw_view_missed(SwPool *pool);

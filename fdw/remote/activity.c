@@ -47,6 +47,22 @@ on_executor_start(QueryDesc *query, int flags)
 	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
 }
 
+static void
+note_serializable_tables(const List *names)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		const RangeVar *name = lfirst(cell);
+		Oid relid = name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+
+		if (OidIsValid(relid) && sw_catalog_distributed_table(relid) == NULL &&
+			get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+			sw_isolation_use_coordinator();
+	}
+}
+
 /* These use the transaction's snapshot without the executor. */
 static void
 note_isolated_utility(const Node *statement)
@@ -57,15 +73,10 @@ note_isolated_utility(const Node *statement)
 		sw_isolation_note_import();
 	else if (!IsA(statement, TransactionStmt) && IsTransactionState())
 		sw_isolation_begin_statement(NULL);
-	if (IsolationIsSerializable() && IsA(statement, CopyStmt) &&
-		((const CopyStmt *) statement)->relation != NULL)
-	{
-		Oid relid = RangeVarGetRelid(((const CopyStmt *) statement)->relation, NoLock, true);
-
-		if (OidIsValid(relid) && sw_catalog_distributed_table(relid) == NULL &&
-			get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
-			sw_isolation_use_coordinator();
-	}
+	if (IsolationIsSerializable() && IsA(statement, CopyStmt))
+		note_serializable_tables(list_make1(((const CopyStmt *) statement)->relation));
+	else if (IsolationIsSerializable() && IsA(statement, TruncateStmt))
+		note_serializable_tables(((const TruncateStmt *) statement)->relations);
 }
 
 static void

@@ -11,7 +11,10 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "miscadmin.h"
+#include "storage/proc.h"
+#include "tcop/pquery.h"
 #include "utils/memutils.h"
+#include "utils/timeout.h"
 
 #include "deadlock.h"
 #include "decision.h"
@@ -250,8 +253,8 @@ release_locks(const List *connections)
 	}
 }
 
-void
-sw_commit_before_local(void)
+static void
+before_local_commit(void)
 {
 	sw_snapshot_end_level(1, true);
 	sw_view_release_unused();
@@ -273,6 +276,24 @@ sw_commit_before_local(void)
 		commit_one_phase(linitial(holders));
 	else
 		commit_first_phase(holders, local);
+}
+
+/* PostgreSQL stops the statement's timer before it commits, but a hung worker would never end that.
+ */
+void
+sw_commit_before_local(void)
+{
+	bool timed = StatementTimeout > 0 && sw_transaction_pools() != NIL && committed_on == NULL &&
+				 MyBackendType == B_BACKEND && ActivePortal == NULL &&
+				 !get_timeout_active(STATEMENT_TIMEOUT);
+
+	if (timed)
+		enable_timeout_after(STATEMENT_TIMEOUT, StatementTimeout);
+	before_local_commit();
+	if (!timed)
+		return;
+	disable_timeout(STATEMENT_TIMEOUT, true);
+	CHECK_FOR_INTERRUPTS();
 }
 
 /* Returns the number of connections that have yet to answer, and lists them. */
@@ -370,17 +391,27 @@ commit_second_phase(void)
 	participant_count = 0;
 }
 
+/* A cancellation has come too late, unless it can still stop the procedure that is committing. */
+static void
+forget_late_cancellation(void)
+{
+	if (ActivePortal != NULL || !QueryCancelPending)
+		return;
+	QueryCancelPending = false;
+	(void) get_timeout_indicator(STATEMENT_TIMEOUT, true);
+}
+
 void
 sw_commit_after_local(void)
 {
+	if (participant_count == 0 && committed_on == NULL)
+		return;
 	if (participant_count > 0)
 		commit_second_phase();
-	if (committed_on == NULL)
-		return;
+	forget_late_cancellation();
 
-	/* It came too late. An error resets the count, even if it is caught. */
-	QueryCancelPending = false;
-	if (QueryCancelHoldoffCount > 0)
+	/* An error resets the count, even if it is caught. */
+	if (committed_on != NULL && QueryCancelHoldoffCount > 0)
 		RESUME_CANCEL_INTERRUPTS();
 	committed_on = NULL;
 }

@@ -12,7 +12,6 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
-#include "catalog.h"
 #include "snapshot.h"
 
 typedef struct Hold
@@ -95,22 +94,6 @@ sw_hold_sweep(void)
 	sw_view_release_unused();
 }
 
-static List *
-all_nodes(void)
-{
-	List *node_ids = NIL;
-	ListCell *cell;
-
-	foreach(cell, sw_catalog_nodes())
-	{
-		const SwNode *node = lfirst(cell);
-
-		if (!node->inherited)
-			node_ids = lappend_int(node_ids, node->id);
-	}
-	return node_ids;
-}
-
 /* The snapshot must be active, and have a new token. */
 void
 sw_hold_take(Snapshot snapshot, bool unused)
@@ -127,7 +110,7 @@ sw_hold_take(Snapshot snapshot, bool unused)
 	if (IsolationUsesXactSnapshot())
 	{
 		sw_isolation_begin_statement(snapshot);
-		sw_view_defer(hold->token, all_nodes());
+		sw_view_defer_all(hold->token);
 	}
 	else
 		sw_view_take(&(SwViewRequest){.token = hold->token,

@@ -168,7 +168,9 @@ uses_local_table(PlanState *state, void *context)
 {
 	Relation relation = relation_of(state);
 
-	if (relation != NULL && RELKIND_HAS_STORAGE(relation->rd_rel->relkind) &&
+	/* An INSERT has only the root of a partitioned table in its plan. */
+	if (relation != NULL &&
+		(RELKIND_HAS_STORAGE(relation->rd_rel->relkind) || IsA(state, ModifyTableState)) &&
 		!IsCatalogRelation(relation) && !RelationUsesLocalBuffers(relation))
 		return true;
 	return planstate_tree_walker(state, uses_local_table, context);
@@ -309,7 +311,9 @@ take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 	if (!snapshot->later && !local && !snapshot->cursor)
 		return;
 	snapshot->token = SW_TOKEN_OF(query->snapshot);
-	if (IsolationUsesXactSnapshot())
+	if (IsolationUsesXactSnapshot() && for_functions)
+		sw_view_defer_all(snapshot->token);
+	else if (IsolationUsesXactSnapshot())
 		sw_view_defer(snapshot->token, snapshot->nodes_read);
 	else
 		sw_view_take(&(SwViewRequest){

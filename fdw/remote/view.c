@@ -377,6 +377,20 @@ sw_view_defer(SwToken token, const List *node_ids)
 }
 
 void
+sw_view_defer_all(SwToken token)
+{
+	ListCell *cell;
+
+	foreach(cell, sw_catalog_nodes())
+	{
+		const SwNode *node = lfirst(cell);
+
+		if (!node->inherited)
+			sw_view_defer(token, list_make1_int(node->id));
+	}
+}
+
+void
 sw_view_before_write(SwPool *pool)
 {
 	ListCell *cell;

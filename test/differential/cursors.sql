@@ -102,3 +102,17 @@ BEGIN
     RAISE NOTICE '% %', seen, total();
 END
 $$;
+
+-- Nor do the stable functions that a cursor calls see later writes.
+CREATE TABLE counted (k int);
+SELECT create_distributed_table('counted', 'k', shard_count => 2); -- @dist
+CREATE FUNCTION how_many() RETURNS bigint LANGUAGE sql STABLE RETURN (SELECT count(*) FROM counted);
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+DECLARE counts CURSOR FOR SELECT how_many() FROM generate_series(1, 2);
+SAVEPOINT before;
+INSERT INTO counted SELECT generate_series(1, 9);
+FETCH counts;
+ROLLBACK TO before;
+INSERT INTO counted SELECT generate_series(1, 9);
+FETCH counts;
+COMMIT;

@@ -93,6 +93,38 @@ sql "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name 
 assert_contains "08007: the outcome of the commit on worker $second is unknown" "$(answer a)"
 wake
 
+echo 'statement_timeout covers the commit'
+run a "BEGIN; UPDATE t SET n = 0 WHERE k = $two; SET LOCAL statement_timeout = 200"
+hang worker2
+answers a COMMIT 08007
+wake
+run a "BEGIN; UPDATE t SET n = 9; SET LOCAL statement_timeout = 200"
+hang worker2
+answers a COMMIT '57014: canceling statement due to statement timeout'
+wake
+run a 'UPDATE t SET n = n'
+assert_sql 0 'SELECT sum(n) FROM t'
+
+# cancel_commit SQL: the cancellation arrives while the second phase is under way.
+cancel_commit() {
+	sql "SELECT shardwright.set_point('between_commits', 'wait')" >/dev/null
+	send a "$1"
+	wait_for_sql t "SELECT shardwright.point_arrivals('between_commits') > 0"
+	sql "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = 'a';
+		SELECT shardwright.set_point('between_commits', 'off')" >/dev/null
+}
+
+echo 'a late cancellation does not fail a commit, and still stops a procedure'
+run a 'SET log_duration = on'
+cancel_commit 'UPDATE t SET n = 0'
+assert_equal '' "$(answer a)"
+run a 'RESET log_duration'
+for condition in true "k = $two"; do
+	answers a "SET statement_timeout = 50;
+		DO \$\$ BEGIN LOOP UPDATE t SET n = 0 WHERE $condition; COMMIT; END LOOP; END \$\$;
+		RESET statement_timeout" 57014
+done
+
 echo 'a dead worker fails only what needs it'
 run holder 'UPDATE t SET n = 0'
 cluster crash worker2

@@ -5,10 +5,12 @@ setup
 	CREATE TABLE t (k int PRIMARY KEY, v int);
 	INSERT INTO t SELECT i, 1 FROM generate_series(1, 10) i;
 	CREATE TABLE here AS SELECT 1 AS v;
+	CREATE TABLE parted (v int) PARTITION BY LIST (v);
+	CREATE TABLE part PARTITION OF parted DEFAULT;
 	DO $$ BEGIN PERFORM create_distributed_table('t', 'k', shard_count => 2); END $$;
 }
 
-teardown { DROP TABLE t, here; }
+teardown { DROP TABLE t, here, parted; }
 
 session reader
 step committed { BEGIN; }
@@ -19,6 +21,8 @@ step read_one { SELECT v FROM t WHERE k = 1; }
 step read_all { SELECT sum(v) FROM t; }
 step write_one { UPDATE t SET v = v + 100 WHERE k = 1; }
 step write_new { INSERT INTO t SELECT i, 0 FROM generate_series(11, 20) i; }
+step write_parted { INSERT INTO parted VALUES (1); }
+step truncate_here { TRUNCATE here; }
 step declare { DECLARE c CURSOR FOR SELECT sum(t.v) + min(here.v) AS sum FROM t, here; }
 step fetch { FETCH c; }
 step commit { COMMIT; }
@@ -44,3 +48,5 @@ permutation serializable read_one overwrite write_one commit
 permutation serializable read_all commit
 permutation serializable read_one read_here commit
 permutation serializable read_here read_one commit
+permutation serializable read_one write_parted commit
+permutation serializable read_one truncate_here commit
