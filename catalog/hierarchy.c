@@ -57,3 +57,12 @@ sw_hierarchy_top(Oid relid)
 
 	return ancestors != NIL ? llast_oid(ancestors) : relid;
 }
+
+bool
+sw_hierarchy_overlap(const SwTable *table, Oid other)
+{
+	const SwTable *second = table->relid != other ? sw_catalog_table(other) : NULL;
+
+	return table->relid == other || (second != NULL && second->family == table->family &&
+									 (table->is_root || second->is_root));
+}

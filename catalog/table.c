@@ -23,6 +23,7 @@
 #include "catalog.h"
 #include "catalog_scan.h"
 #include "compat.h"
+#include "hierarchy.h"
 
 #define STATE_ACTIVE 'a'
 
@@ -141,6 +142,7 @@ read_table(Oid relid)
 		table->kind = DatumGetChar(sw_catalog_scan_value(&scan, "kind"));
 		table->colocation_id = DatumGetInt32(sw_catalog_scan_value(&scan, "colocation_id"));
 		table->key = DatumGetInt16(sw_catalog_scan_value(&scan, "key_attnum"));
+		table->family = sw_hierarchy_top(relid);
 		table->is_root = DatumGetBool(sw_catalog_scan_value(&scan, "is_root"));
 		table->remote = read_remote_name(&scan);
 	}

@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/heap.h"
+#include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
@@ -208,6 +209,26 @@ partition_key_refusal(Relation root)
 	return refusal;
 }
 
+/* Rows are written through a root with one list of columns for all of its leaves. */
+static void
+check_generation(Candidate candidate, Relation relation)
+{
+	Relation parent = table_open(get_partition_parent(candidate.relid, true), AccessShareLock);
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
+		char *name = NameStr(column->attname);
+
+		if (!column->attisdropped &&
+			sw_ship_worker_generates(relation, column->attnum) !=
+				sw_ship_worker_generates(parent, get_attnum(RelationGetRelid(parent), name)))
+			reject(candidate, psprintf("generate column \"%s\" unlike its parent", name),
+				   "Workers could compute only one of the two.", "Give both the same expression.");
+	}
+	table_close(parent, NoLock);
+}
+
 void
 sw_eligible_check_parts(const SwTable *table)
 {
@@ -217,6 +238,8 @@ sw_eligible_check_parts(const SwTable *table)
 	ListCell *cell;
 
 	check_columns(candidate, relation);
+	if (relation->rd_rel->relispartition)
+		check_generation(candidate, relation);
 
 	const char *refusal = table->is_root ? partition_key_refusal(relation) : NULL;
 

@@ -9,8 +9,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
-#include "catalog/partition.h"
-#include "storage/lmgr.h"
+#include "nodes/value.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -20,6 +19,7 @@
 #include "keys.h"
 #include "move.h"
 #include "partitions.h"
+#include "set_trigger.h"
 
 /* A watched table that is still there. */
 typedef struct Alteration
@@ -31,6 +31,29 @@ typedef struct Alteration
 	bool rewrites;
 } Alteration;
 
+/* What keeps workers from writing to the table alone: its live triggers, and local checks. */
+static List *
+list_duties(Oid relid, const SwShape *shape)
+{
+	Relation relation = table_open(relid, NoLock);
+	const TriggerDesc *triggers = relation->trigdesc;
+	List *duties = NIL;
+	ListCell *cell;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (!OidIsValid(sw_trigger_relayed_by(trigger)))
+			duties =
+				lappend(duties, makeString(psprintf("%u %c", trigger->tgoid, trigger->tgenabled)));
+	}
+	foreach(cell, shape->local_checks)
+		duties = lappend(duties, makeInteger((int) ((const SwPart *) lfirst(cell))->id));
+	table_close(relation, NoLock);
+	return duties;
+}
+
 SwWatch *
 sw_follow_begin(Oid relid)
 {
@@ -38,6 +61,7 @@ sw_follow_begin(Oid relid)
 	Relation relation = table_open(relid, NoLock);
 
 	watch->before = sw_shape_of(relid);
+	watch->duties = list_duties(relid, watch->before);
 	watch->estimate = sw_tree_estimate(relid);
 	watch->old_columns = CreateTupleDescCopyConstr(RelationGetDescr(relation));
 	table_close(relation, NoLock);
@@ -94,6 +118,8 @@ decide(List *scripts, Alteration *alteration)
 	sw_objects_provide(scripts, relid);
 	sw_eligible_check_parts(sw_catalog_table(relid));
 	alteration->after = sw_shape_of(relid);
+	if (list_difference(list_duties(relid, alteration->after), alteration->watch->duties) != NIL)
+		sw_partitions_lock_ancestors(relid, ExclusiveLock);
 	alteration->rewrites =
 		!sw_values_ship(alteration->watch, alteration->values, alteration->after);
 }
@@ -125,6 +151,15 @@ spread_rewrite(const List *alterations)
 	return root;
 }
 
+void
+sw_follow_outdate_snapshots(Oid relid)
+{
+	const SwTable *table = sw_catalog_table(relid);
+
+	/* They are told by who last wrote the layout. */
+	sw_store_rename_table(table, &table->remote);
+}
+
 static void
 reload_replicas(List *scripts, const Alteration *alteration)
 {
@@ -139,7 +174,7 @@ reload_replicas(List *scripts, const Alteration *alteration)
 	table_close(relation, NoLock);
 
 	/* Older snapshots would find the new replicas empty. */
-	sw_store_rename_table(shape->table, &shape->table->remote);
+	sw_follow_outdate_snapshots(alteration->table->relid);
 }
 
 static void
@@ -147,7 +182,6 @@ rewrite(List *scripts, const Alteration *alteration, bool with_root)
 {
 	const SwWatch *watch = alteration->watch;
 	Oid relid = alteration->table->relid;
-	ListCell *cell;
 
 	if (alteration->table->kind == SW_TABLE_REFERENCE)
 	{
@@ -155,15 +189,13 @@ rewrite(List *scripts, const Alteration *alteration, bool with_root)
 		return;
 	}
 
-	/* Those who write through a root need not lock its partitions. */
-	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-
-	foreach(cell, ancestors)
-		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+	sw_partitions_lock_ancestors(relid, AccessExclusiveLock);
 	sw_scripts_run(scripts);
 	sw_convert_rewrite(watch->before, watch->old_columns, alteration->values);
-	if (!with_root)
-		sw_diff_attach(scripts, sw_shape_of(relid));
+	if (with_root)
+		return;
+	sw_diff_attach(scripts, sw_shape_of(relid));
+	sw_partitions_note_new_rows(relid);
 }
 
 static void

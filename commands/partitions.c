@@ -59,12 +59,39 @@ sw_partitions_expand(const List *conversions)
 					(void) sw_convert_lock(relid, "ALTER TABLE");
 				expanded = lappend(expanded, pass_down(conversion, relid));
 			}
-			else
-				sw_refuse("cannot distribute a partitioned table",
-						  "Use a table without partitions.");
+			else if (!conversion->local)
+				sw_eligible_check_table(relid, conversion->kind);
 		}
 	}
 	return expanded;
+}
+
+static List *
+ancestors_of(Oid relid)
+{
+	return get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+}
+
+void
+sw_partitions_lock_ancestors(Oid relid, LOCKMODE lock)
+{
+	List *ancestors = ancestors_of(relid);
+
+	for (int i = list_length(ancestors) - 1; i >= 0; i--)
+	{
+		LockRelationOid(list_nth_oid(ancestors, i), lock);
+		sw_catalog_changed(list_nth_oid(ancestors, i));
+	}
+}
+
+void
+sw_partitions_note_new_rows(Oid relid)
+{
+	List *ancestors = ancestors_of(relid);
+	ListCell *cell;
+
+	foreach(cell, ancestors)
+		sw_follow_outdate_snapshots(lfirst_oid(cell));
 }
 
 void
@@ -217,6 +244,8 @@ lock_root(RangeVar *name, LOCKMODE lock)
 {
 	const SwTable *table = sw_alter_lock_table(name, lock, lock);
 
+	if (table != NULL && table->is_root)
+		sw_partitions_lock_ancestors(table->relid, ExclusiveLock);
 	if (table != NULL && !table->is_root)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 						errmsg("\"%s\" is not partitioned", get_rel_name(table->relid))));
@@ -304,9 +333,13 @@ attach(SwUtility *utility, RangeVar *name)
 		sw_utility_run(utility);
 		return;
 	}
+
+	/* A writer that did not know of the partition could not tell where its rows are. */
+	LockRelationOid(parent->relid, ExclusiveLock);
 	sw_change_run(utility, alter_with_stripped_partition);
 	CommandCounterIncrement();
 	adopt(parent, relid, "ALTER TABLE");
+	sw_partitions_note_new_rows(relid);
 }
 
 static void

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -31,18 +30,9 @@ sw_trigger_create(SwUtility *utility)
 	const CreateTrigStmt *statement = castNode(CreateTrigStmt, utility->planned->utilityStmt);
 	Oid relid = RangeVarGetRelidExtended(statement->relation, ShareRowExclusiveLock, 0,
 										 statement->row ? lock_if_distributed : NULL, NULL);
-	List *family = statement->row && sw_catalog_distributed_table(relid) != NULL
-					   ? find_all_inheritors(relid, AccessExclusiveLock, NULL)
-					   : NIL;
-	ListCell *cell;
 
 	sw_refuse_shard(relid);
-	foreach(cell, family)
-	{
-		const SwTable *table = sw_catalog_distributed_table(lfirst_oid(cell));
-
-		if (table != NULL && !table->is_root)
-			sw_change_watch(table->relid, true);
-	}
+	if (statement->row && sw_catalog_distributed_table(relid) != NULL)
+		(void) sw_change_watch(relid, true);
 	sw_utility_run(utility);
 }

@@ -29,6 +29,7 @@
 #include "compat.h"
 #include "copy.h"
 #include "copy_from.h"
+#include "hierarchy.h"
 
 static bool
 is_shard(Oid relid)
@@ -144,6 +145,8 @@ copy_from(ParseState *parse, Relation relation, const CopyStmt *statement)
 static bool
 is_ours(const CopyStmt *statement, Oid relid)
 {
+	if (!statement->is_from && sw_hierarchy_is_partitioned(relid))
+		return false;
 	if (sw_catalog_distributed_table(relid) != NULL)
 		return !statement->is_from || check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 	if (!is_shard(relid))

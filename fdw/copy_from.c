@@ -25,7 +25,9 @@
 #include "copy.h"
 #include "copy_from.h"
 #include "events.h"
+#include "hierarchy.h"
 #include "remote.h"
+#include "routed.h"
 #include "ship.h"
 #include "write.h"
 
@@ -36,6 +38,7 @@ typedef struct Copy
 	EState *estate;
 	ResultRelInfo *target;
 	SwEvents *events;
+	SwRouted *routed; /* for a root */
 	SwFeed *feed;
 	SwForwarder *forwarder; /* either this or the loader */
 	SwLoader *loader;
@@ -76,7 +79,7 @@ sw_copy_before_access(Oid relid)
 {
 	for (Copy *copy = running; unlikely(copy != NULL); copy = copy->outer)
 	{
-		if (RelationGetRelid(copy->relation) != relid)
+		if (!sw_hierarchy_overlap(sw_catalog_table(RelationGetRelid(copy->relation)), relid))
 			continue;
 		copy->is_read_meanwhile = true;
 		if (copy->has_unsent_rows)
@@ -183,25 +186,38 @@ read_row(Copy *copy, TupleTableSlot *slot)
 static bool
 has_before_row_triggers(const Copy *copy)
 {
-	return copy->events != NULL &&
+	return copy->events != NULL && copy->routed == NULL &&
 		   sw_trigger_any_applies_before_row(copy->relation, CMD_INSERT, NULL);
+}
+
+/* False if a trigger drops the row. */
+static bool
+check_row(Copy *copy, TupleTableSlot *slot, bool fires_before)
+{
+	const TupleConstr *constraints = RelationGetDescr(copy->relation)->constr;
+
+	if (copy->routed != NULL)
+		return sw_routed_check(copy->routed, NULL, slot, false);
+	if (fires_before && !ExecBRInsertTriggers(copy->estate, copy->target, slot))
+		return false;
+	if (constraints != NULL && constraints->has_generated_stored)
+		ExecComputeStoredGenerated(copy->target, copy->estate, slot, CMD_INSERT);
+	if (constraints != NULL)
+		ExecConstraints(copy->target, slot, copy->estate);
+	return true;
 }
 
 static void
 load_row(Copy *copy, TupleTableSlot *slot)
 {
-	const TupleConstr *constraints = RelationGetDescr(copy->relation)->constr;
-
-	if (constraints != NULL && constraints->has_generated_stored)
-		ExecComputeStoredGenerated(copy->target, copy->estate, slot, CMD_INSERT);
-	if (constraints != NULL)
-		ExecConstraints(copy->target, slot, copy->estate);
 	sw_load_line(copy->loader, slot, copy->input->cur_lineno);
 	copy->has_unsent_rows = true;
 	if (copy->is_read_meanwhile)
 		catch_up(copy);
 	if (copy->events != NULL)
 		sw_events_add(copy->events, CMD_INSERT, NULL, slot);
+	if (copy->events != NULL && copy->routed != NULL)
+		sw_routed_add_events(copy->routed, NULL, slot);
 }
 
 static uint64
@@ -222,7 +238,7 @@ parse_and_load(Copy *copy)
 			pgstat_progress_update_param(PROGRESS_COPY_TUPLES_EXCLUDED, ++excluded);
 			continue;
 		}
-		if (fires_before && !ExecBRInsertTriggers(estate, copy->target, slot))
+		if (!check_row(copy, slot, fires_before))
 			continue;
 		load_row(copy, slot);
 		if (copy->binary != NULL)
@@ -302,10 +318,13 @@ transfer(Copy *copy)
 static void
 choose_path(Copy *copy)
 {
-	const char *refusal = has_before_row_triggers(copy) || sw_events_need_rows(copy->events)
-							  ? "a trigger or constraint that needs its rows"
-							  : sw_copy_forwarding_refusal(copy->input);
-	bool ordered = has_conflicts(copy->relation);
+	bool leaves_fire =
+		copy->routed != NULL && sw_trigger_any_applies(copy->relation, CMD_INSERT, NULL);
+	const char *refusal =
+		leaves_fire || has_before_row_triggers(copy) || sw_events_need_rows(copy->events)
+			? "a trigger or constraint that needs its rows"
+			: sw_copy_forwarding_refusal(copy->input);
+	bool ordered = copy->routed != NULL || has_conflicts(copy->relation);
 
 	if (refusal != NULL)
 	{
@@ -347,6 +366,9 @@ sw_copy_from(ParseState *parse, Relation relation, const CopyStmt *statement, Li
 		check_freeze(relation);
 	AfterTriggerBeginQuery();
 	copy->events = sw_events_begin(estate, copy->target, list_make1_int(CMD_INSERT), NULL);
+	if (sw_hierarchy_is_partitioned(RelationGetRelid(relation)))
+		copy->routed =
+			sw_routed_begin(estate, copy->target, list_make1_int(CMD_INSERT), NULL, &copy->events);
 	choose_path(copy);
 
 	uint64 rows = transfer(copy);

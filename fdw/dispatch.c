@@ -286,7 +286,7 @@ sw_dispatch_start(SwDispatch *dispatch)
 	(void) make_params(dispatch, &command);
 	if (dispatch->task_count > 1 &&
 		(dispatch->query.command == CMD_UPDATE || dispatch->query.command == CMD_DELETE))
-		sw_turn_take(dispatch->owner->state, dispatch->spread->relid, dispatch->shards);
+		sw_turn_take(dispatch->owner->state, dispatch->spread->family, dispatch->shards);
 	dispatch->requests = palloc0(dispatch->task_count * sizeof(SwRequest *));
 	for (int i = 0; i < dispatch->task_count; i++)
 	{

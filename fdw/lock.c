@@ -7,12 +7,11 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/sysattr.h"
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "partitioning/partdesc.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
@@ -21,6 +20,7 @@
 #include "decoder.h"
 #include "lock.h"
 #include "moves.h"
+#include "router.h"
 
 static const char *const strengths[] = {[LockTupleExclusive] = "UPDATE",
 										[LockTupleNoKeyExclusive] = "NO KEY UPDATE",
@@ -61,7 +61,7 @@ fetch_row(int node_id, const char *sql, ItemPointerData tid, SwDecoder *decoder,
 bool
 sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot)
 {
-	const SwShard *shard = &sw_catalog_table(RelationGetRelid(lock->relation))->shards[lock->shard];
+	const SwShard *shard = lock->shard;
 	char *name = sw_catalog_quoted_name(shard->node_id, &shard->remote);
 	char *find_latest = psprintf("SELECT pg_catalog.currtid2(%s, $1)", quote_literal_cstr(name));
 	ItemPointerData tid = lock->tid;
@@ -90,12 +90,13 @@ sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot)
 	return true;
 }
 
-/* What a row mark needs, beside the partition that stands in for its table. */
+/* What a row mark needs, beside what stands in for its table. */
 typedef struct MarkState
 {
 	Relation table;
 	MemoryContext memory; /* of the row that was locked last */
 	uint64 moves_before;
+	SwRouter *router; /* for a root */
 
 	List *expected; /* SwRowLocks for the rows that come next, if those are known */
 	int next;		/* the position in it of the next row */
@@ -105,20 +106,21 @@ typedef struct MarkState
 static SwRowLock
 describe_lock(const ExecRowMark *mark, Datum row_id)
 {
+	const MarkState *state = mark->ermExtra;
 	const SwTable *table = sw_catalog_table(mark->relid);
 	HeapTupleHeader id = DatumGetHeapTupleHeader(row_id);
-	SwRowLock lock = {.relation = ((MarkState *) mark->ermExtra)->table,
-					  .mode = modes_of_marks[mark->markType],
-					  .wait = mark->waitPolicy};
+	SwRowLock lock = {
+		.relation = state->table, .mode = modes_of_marks[mark->markType], .wait = mark->waitPolicy};
 	bool isnull;
 
 	lock.tid = *(ItemPointer) DatumGetPointer(GetAttributeByNum(id, 1, &isnull));
-	if (table->key != InvalidAttrNumber)
-	{
-		Datum key = GetAttributeByNum(id, 2, &isnull);
+	if (table->is_root)
+		table = sw_catalog_table(sw_router_find_value(
+			state->router, GetAttributeByNum(id, HeapTupleHeaderGetNatts(id), &isnull), false));
 
-		lock.shard = sw_catalog_shard_of_key(table, key, isnull);
-	}
+	Datum key = table->key != InvalidAttrNumber ? GetAttributeByNum(id, 2, &isnull) : 0;
+
+	lock.shard = &table->shards[sw_catalog_shard_of_key(table, key, isnull)];
 	return lock;
 }
 
@@ -152,7 +154,7 @@ static int
 lock_run(const MarkState *state)
 {
 	const SwRowLock *first = list_nth(state->expected, state->next);
-	const SwShard *shard = &sw_catalog_table(RelationGetRelid(state->table))->shards[first->shard];
+	const SwShard *shard = first->shard;
 	SwArray tids;
 	ListCell *cell;
 
@@ -217,7 +219,7 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 
 	/* SKIP LOCKED could as well have met the row while it was being moved. */
 	if (!found && lock.wait != LockWaitSkip)
-		sw_moves_check(mark->relid, state->moves_before);
+		sw_moves_check(sw_catalog_table(mark->relid)->family, state->moves_before);
 	*updated = found && !ItemPointerEquals(&slot->tts_tid, &lock.tid);
 	MemoryContextSwitchTo(caller);
 }
@@ -228,14 +230,22 @@ sw_lock_set_callbacks(FdwRoutine *routine)
 	routine->RefetchForeignRow = lock_marked_row;
 }
 
-static void
-close_partition(Datum partition)
+/* LockRows calls a wrapper only for a foreign table, so it is shown one with the table's columns.
+ */
+static Relation
+make_stand_in(Relation table)
 {
-	table_close((Relation) DatumGetPointer(partition), NoLock);
+	Relation stand_in = palloc0(sizeof(RelationData));
+
+	stand_in->rd_id = RelationGetRelid(table);
+	stand_in->rd_att = CreateTupleDescCopy(RelationGetDescr(table));
+	stand_in->rd_rel = memcpy(palloc(sizeof(FormData_pg_class)), table->rd_rel, CLASS_TUPLE_SIZE);
+	stand_in->rd_rel->relkind = RELKIND_FOREIGN_TABLE;
+	stand_in->rd_fdwroutine = makeNode(FdwRoutine);
+	sw_lock_set_callbacks(stand_in->rd_fdwroutine);
+	return stand_in;
 }
 
-/* LockRows calls a wrapper only for a foreign table, so one of the partitions takes the table's
- * place. */
 void
 sw_lock_prepare_scan(ScanState *scan)
 {
@@ -248,12 +258,11 @@ sw_lock_prepare_scan(ScanState *scan)
 	MarkState *state = palloc0(sizeof(MarkState));
 
 	state->table = mark->relation;
-	state->moves_before = sw_moves_mark(mark->relid);
+	state->moves_before = sw_moves_mark(sw_catalog_table(mark->relid)->family);
+	if (sw_catalog_table(mark->relid)->is_root)
+		state->router = sw_router_create(mark->relid, RowShareLock);
 	state->memory =
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright lock", ALLOCSET_DEFAULT_SIZES);
 	mark->ermExtra = state;
-	mark->relation =
-		table_open(RelationGetPartitionDesc(state->table, true)->oids[0], AccessShareLock);
-	RegisterExprContextCallback(CreateExprContext(estate), close_partition,
-								PointerGetDatum(mark->relation));
+	mark->relation = make_stand_in(state->table);
 }

@@ -20,6 +20,7 @@
 #include "utils/rel.h"
 
 #include "codec.h"
+#include "root.h"
 #include "statistics.h"
 
 /* A random sample may fall short of its expected size, so ask for more. */
@@ -310,7 +311,14 @@ sample_table(Relation shard, int level, HeapTuple *rows, int wanted, double *liv
 void
 sw_sample_prepare(const SwTable *table, AcquireSampleRowsFunc *sample, BlockNumber *pages)
 {
+	List *ancestors = table->family != table->relid ? get_partition_ancestors(table->relid) : NIL;
+	ListCell *cell;
+
+	/* The sample may be for any of them. */
 	sw_statistics_expect(table->relid);
+	foreach(cell, ancestors)
+		sw_statistics_expect(lfirst_oid(cell));
 	*sample = sample_table;
-	*pages = 1;
+	*pages = 1 + (BlockNumber) (Max(sw_root_class_of(table->relid)->reltuples, 0) /
+								GUESSED_ROWS_PER_PAGE);
 }

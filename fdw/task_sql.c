@@ -19,9 +19,17 @@ typedef struct Filling
 	StringInfoData sql;
 } Filling;
 
+/* A root's shards are all one table, which the worker would then read once for each. */
 static bool
-has_few_shards_a_worker(const SwTable *table)
+plans_apart(const SwDispatch *dispatch, const SwTemplate *template)
 {
+	const SwTable *table = dispatch->spread;
+
+	for (int i = 0; i < list_length(template->relids); i++)
+	{
+		if (dispatch->tables[i]->is_root)
+			return false;
+	}
 	return table->shard_count <= MAX_SHARDS_PLANNED_APART * list_length(table->node_ids);
 }
 
@@ -78,7 +86,7 @@ char *
 sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template, const SwTask *task)
 {
 	Filling filling = {dispatch, template, task};
-	bool apart = task->shard == SW_SEVERAL_SHARDS && has_few_shards_a_worker(dispatch->spread);
+	bool apart = task->shard == SW_SEVERAL_SHARDS && plans_apart(dispatch, template);
 
 	if (task->shard == SW_SEVERAL_SHARDS)
 		sw_remote_plan_by_shard(apart);

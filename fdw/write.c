@@ -180,6 +180,12 @@ begin_write(CustomScanState *node, EState *estate, int eflags)
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright batch", ALLOCSET_DEFAULT_SIZES);
 	init_slots(write);
 	find_commands(write);
+	if (write->table->is_root)
+	{
+		write->routed = sw_routed_begin(estate, write->target, write->commands, write->assigned,
+										&write->events);
+		write->table = sw_routed_table(write->routed);
+	}
 	init_checks(write);
 	if (write->plan.core->returningLists != NIL)
 		init_returning(write);

@@ -96,7 +96,7 @@ begin_change(SwWrite *write)
 
 	write->tid_column = ExecFindJunkAttributeInTlist(outputs, "ctid");
 	write->old_row_column = ExecFindJunkAttributeInTlist(outputs, SW_OLD_ROW_COLUMN);
-	write->moves_before = sw_moves_mark(write->table->relid);
+	write->moves_before = sw_moves_mark(write->table->family);
 	init_actions(write);
 	init_recheck(write);
 	if (write->plan.core->rowMarks != NIL || is_merge(write) || write->plan.shares_table)
@@ -250,7 +250,7 @@ lock_latest(SwWrite *write, const SwPendingRow *row, TupleTableSlot *latest)
 {
 	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
 	SwRowLock lock = {.relation = write->relation,
-					  .shard = row->shard,
+					  .shard = &write->table->shards[row->shard],
 					  .tid = row->tid,
 					  .mode = sw_write_lock_mode(write, row->action->command),
 					  .wait = LockWaitBlock};
@@ -262,7 +262,7 @@ lock_latest(SwWrite *write, const SwPendingRow *row, TupleTableSlot *latest)
 									   ? CMD_UPDATE
 									   : write->plan.core->operation);
 	if (!found)
-		sw_moves_check(write->table->relid, write->moves_before);
+		sw_moves_check(write->table->family, write->moves_before);
 	latest->tts_tableOid = RelationGetRelid(write->relation);
 	MemoryContextSwitchTo(caller);
 	return found;

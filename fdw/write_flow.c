@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 
 #include "copy.h"
+#include "hierarchy.h"
 #include "write.h"
 #include "write_state.h"
 
@@ -247,7 +248,7 @@ sw_write_before_access(Oid relid, EState *estate)
 	{
 		SwWrite *write = dlist_container(SwWrite, running, each.cur);
 
-		if (write->table->relid != relid)
+		if (!sw_hierarchy_overlap(write->table, relid))
 			continue;
 		if (estate == NULL || estate->es_snapshot->curcid > write->node.ss.ps.state->es_output_cid)
 		{

@@ -116,9 +116,12 @@ make_sql(SwWrite *write, const SwParcel *parcel, int row_count, const char *conf
 {
 	StringInfoData sql;
 
+	/* The clause may name a root's constraint, which its leaves have under other names. */
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "INSERT INTO %s AS " SW_TABLE_ALIAS "0",
-					 sw_write_remote_name(write, parcel));
+					 conflict_sql != NULL && write->table->is_root
+						 ? sw_catalog_quoted_name(parcel->node_id, &write->table->remote)
+						 : sw_write_remote_name(write, parcel));
 	append_source(write, &sql, row_count,
 				  conflict_sql != NULL ? list_length(write->conflict_values) : 0);
 	if (conflict_sql != NULL)

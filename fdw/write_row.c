@@ -17,13 +17,12 @@
 int
 sw_write_shard_of(const SwWrite *write, TupleTableSlot *row)
 {
-	if (write->table->key == InvalidAttrNumber)
-		return 0;
-
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(write->node.ss.ps.state));
-	bool isnull;
-	Datum key = slot_getattr(row, write->table->key, &isnull);
-	int shard = sw_catalog_shard_of_key(write->table, key, isnull);
+	AttrNumber column = write->table->key;
+	bool isnull = true;
+	Datum key = column != InvalidAttrNumber ? slot_getattr(row, column, &isnull) : 0;
+	int shard = write->routed != NULL ? sw_routed_shard_of(write->routed, row, key, isnull)
+									  : sw_catalog_shard_of_key(write->table, key, isnull);
 
 	MemoryContextSwitchTo(caller);
 	return shard;
@@ -109,6 +108,18 @@ fire_before_row(SwWrite *write, CmdType command)
 	return true;
 }
 
+static bool
+check_in_leaf(SwWrite *write, CmdType command)
+{
+	if (!sw_routed_check(write->routed, command != CMD_INSERT ? write->old_row : NULL,
+						 command != CMD_DELETE ? write->new_row : NULL,
+						 write->plan.core->operation != CMD_INSERT))
+		return false;
+	if (command == CMD_UPDATE && write->events != NULL)
+		note_changed_columns(write);
+	return true;
+}
+
 bool
 sw_write_check(SwWrite *write, CmdType command)
 {
@@ -116,6 +127,8 @@ sw_write_check(SwWrite *write, CmdType command)
 	const TupleConstr *constraints = RelationGetDescr(write->relation)->constr;
 	TupleTableSlot *row = write->new_row;
 
+	if (write->routed != NULL)
+		return check_in_leaf(write, command);
 	if (write->events != NULL && !fire_before_row(write, command))
 		return false;
 	if (command == CMD_DELETE)
@@ -146,7 +159,7 @@ sw_write_keep(SwWrite *write, SwPendingRow *row, CmdType command)
 	MemoryContextSwitchTo(caller);
 	row->new_shard = sw_write_shard_of(write, write->new_row);
 	if (command == CMD_UPDATE && row->new_shard != row->shard)
-		sw_moves_begin(write->table->relid);
+		sw_moves_begin(write->table->family);
 }
 
 /* For a row that is written, or certain to be. An insert has no old row, a delete no new one. */
@@ -161,6 +174,8 @@ sw_write_complete(SwWrite *write, CmdType command, TupleTableSlot *old_row, Tupl
 		estate->es_processed++;
 	if (write->events != NULL)
 		sw_events_add(write->events, command, old_row, new_row);
+	if (write->events != NULL && write->routed != NULL)
+		sw_routed_add_events(write->routed, old_row, new_row);
 	if (new_row != NULL && write->target->ri_WithCheckOptions != NIL)
 		ExecWithCheckOptions(WCO_VIEW_CHECK, write->target, new_row, estate);
 	if (write->returned == NULL)

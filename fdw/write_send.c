@@ -119,9 +119,10 @@ take_turn(SwWrite *write, List *rows)
 	ListCell *cell;
 
 	foreach(cell, rows)
-		shards |= sw_shard_bit(((const SwPendingRow *) lfirst(cell))->shard);
+		shards |=
+			sw_shard_bit(write->table->shards[((const SwPendingRow *) lfirst(cell))->shard].index);
 	if (rows != NIL && pg_popcount64(shards) > 1 && write->plan.core->operation != CMD_INSERT)
-		sw_turn_take(write->node.ss.ps.state, write->table->relid, shards);
+		sw_turn_take(write->node.ss.ps.state, write->table->family, shards);
 }
 
 static void

@@ -11,7 +11,7 @@ typedef struct VersionId
 {
 	ItemPointerData tid;
 	uint16 padding;
-	int shard;
+	int64 shard_id;
 } VersionId;
 
 typedef struct Version
@@ -31,7 +31,7 @@ earlier_write_of_table(const SwWrite *write)
 		SwWrite *other = lfirst(cell);
 
 		if (IsA(other, CustomScanState) && other->node.methods == write->node.methods &&
-			other->table->relid == write->table->relid)
+			other->table->family == write->table->family)
 			return other;
 	}
 	return NULL;
@@ -63,7 +63,7 @@ sw_versions_wants_new(const SwWrite *write)
 SwVersionKind
 sw_versions_find(const SwWrite *write, int shard, ItemPointerData tid)
 {
-	VersionId id = {.tid = tid, .shard = shard};
+	VersionId id = {.tid = tid, .shard_id = write->table->shards[shard].id};
 	const Version *version =
 		write->versions != NULL ? hash_search(write->versions->known, &id, HASH_FIND, NULL) : NULL;
 
@@ -73,7 +73,7 @@ sw_versions_find(const SwWrite *write, int shard, ItemPointerData tid)
 void
 sw_versions_set(SwWrite *write, int shard, ItemPointerData tid, SwVersionKind kind)
 {
-	VersionId id = {.tid = tid, .shard = shard};
+	VersionId id = {.tid = tid, .shard_id = write->table->shards[shard].id};
 
 	if (write->versions != NULL)
 		((Version *) hash_search(write->versions->known, &id, HASH_ENTER, NULL))->kind = kind;

@@ -60,6 +60,7 @@ typedef struct SwTable
 	int layout_id;
 	SwTableKind kind;
 	int colocation_id;
+	Oid family;	  /* the top of the user's partitioning, or else the table itself */
 	bool is_root; /* the user has partitioned it, and its shards all have the name "remote" */
 
 	/*

@@ -77,6 +77,7 @@ typedef struct SwWatch
 	bool stripped;
 	TupleDesc old_columns;
 	List *commands;	 /* of the ALTER TABLE that names it or its root */
+	List *duties;	 /* private to follow.c */
 	List *retypings; /* private to values.c */
 } SwWatch;
 
@@ -96,6 +97,7 @@ extern void sw_change_watch_object(Oid class_id, Oid object_id);
 /* follow.c */
 extern SwWatch *sw_follow_begin(Oid relid);
 extern void sw_follow_finish(const List *watches);
+extern void sw_follow_outdate_snapshots(Oid relid); /* older ones then get 40001 for the table */
 
 /* values.c */
 extern void sw_values_note(const List *watches, const AlterTableStmt *statement, const char *text);

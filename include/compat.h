@@ -89,6 +89,16 @@
 #define sw_compat_expand_virtual_columns(node, relation) (node)
 #endif
 
+/* Since 16 the executor makes this map when it needs it. */
+#if PG_VERSION_NUM >= 160000
+#define sw_compat_map_root_to_partition(target) ((void) 0)
+#else
+#define sw_compat_map_root_to_partition(target)                                                    \
+	((target)->ri_RootToPartitionMap =                                                             \
+		 convert_tuples_by_name(RelationGetDescr((target)->ri_RootResultRelInfo->ri_RelationDesc), \
+								RelationGetDescr((target)->ri_RelationDesc)))
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define CONSTRAINT_NOTNULL 'n'
 #endif

@@ -26,6 +26,17 @@ extern bool sw_events_need_rows(const SwEvents *events);
 /* For a row that is written, or certain to be. An insert has no old row, a delete no new one. */
 extern void sw_events_add(SwEvents *events, CmdType command, TupleTableSlot *old_row,
 						  TupleTableSlot *new_row);
+
+/*
+ * The row triggers of a leaf that a write to a root has met. They join the root's events, which are
+ * made if need be, and end with them. NULL if none can fire.
+ */
+extern SwEvents *sw_events_begin_leaf(SwEvents **root, EState *estate, ResultRelInfo *target,
+									  const List *commands, const Bitmapset *assigned);
+
+/* For a row that goes to another leaf: a delete, but an update to the keys that reference it. */
+extern void sw_events_add_departure(SwEvents *events, TupleTableSlot *old_row,
+									TupleTableSlot *new_row);
 extern void sw_events_end(SwEvents *events);
 
 /* relay.c: both advance the command counter. Installing keeps the relays that are up to date. */

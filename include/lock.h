@@ -6,10 +6,12 @@
 
 #include "foreign/fdwapi.h"
 
+#include "catalog.h"
+
 typedef struct SwRowLock
 {
 	Relation relation;
-	int shard;
+	const SwShard *shard;
 	ItemPointerData tid;
 	LockTupleMode mode;
 	LockWaitPolicy wait;

@@ -19,6 +19,12 @@ extern void sw_partitions_finish(const List *conversions);
 /* The same after ALTER TABLE has rewritten all leaves. Give the root's layout from before. */
 extern void sw_partitions_rejoin(const SwTable *root);
 
+/* Those who use a root do not lock all of its partitions. This also drops their plans. */
+extern void sw_partitions_lock_ancestors(Oid relid, LOCKMODE lock);
+
+/* The partition has new shards with rows, which older snapshots of its ancestors would miss. */
+extern void sw_partitions_note_new_rows(Oid relid);
+
 /* CREATE TABLE, and ALTER TABLE with ATTACH or DETACH PARTITION. Each runs the statement. */
 extern void sw_partitions_create(SwUtility *utility);
 extern void sw_partitions_alter(SwUtility *utility);

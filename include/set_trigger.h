@@ -49,6 +49,10 @@ extern const SwSetTrigger *sw_trigger_set_methods(const Trigger *trigger);
  */
 extern bool sw_trigger_applies(Relation relation, const Trigger *trigger, CmdType command,
 							   const Bitmapset *assigned);
+extern bool sw_trigger_any_own_applies(Relation relation, CmdType command,
+									   const Bitmapset *assigned);
+
+/* For a root these count the row triggers of all its leaves too. */
 extern bool sw_trigger_any_applies(Relation relation, CmdType command, const Bitmapset *assigned);
 extern bool sw_trigger_any_applies_before_row(Relation relation, CmdType command,
 											  const Bitmapset *assigned);

@@ -15,6 +15,7 @@
 #include "events.h"
 #include "load.h"
 #include "modify.h"
+#include "routed.h"
 #include "stream.h"
 
 /* A WHEN clause of MERGE, DO UPDATE, or all that an UPDATE or DELETE does. */
@@ -108,6 +109,7 @@ struct SwWrite
 	ResultRelInfo *target;
 	Relation relation;
 	const SwTable *table;
+	SwRouted *routed; /* for a root, whose "table" then grows by the shards of its leaves */
 
 	List *commands; /* that it can carry out, in the order of their BEFORE STATEMENT triggers */
 	Bitmapset *assigned;

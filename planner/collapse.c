@@ -49,16 +49,19 @@ sw_collapse_row_id(List *targetlist, const PlanRowMark *mark)
 	elog(ERROR, "could not find junk column %s", name);
 }
 
-/* A ctid names a row only together with its shard, which the key gives. */
+/* A ctid names a row only together with its shard, which the key gives, or a root's whole row. */
 static Expr *
-make_row_id(const SwTable *table, Index varno, Expr *ctid)
+make_row_id(RangeTblEntry *range, Index varno, Expr *ctid)
 {
+	const SwTable *table = sw_catalog_table(range->relid);
 	RowExpr *id = makeNode(RowExpr);
 
 	id->args = list_make1(ctid);
 	if (table->key != InvalidAttrNumber)
 		id->args = lappend(id->args, makeVar((int) varno, table->key, table->key_type,
 											 table->key_typmod, table->key_collation, 0));
+	if (table->is_root)
+		id->args = lappend(id->args, makeWholeRowVar(range, (int) varno, 0, false));
 	id->row_typeid = RECORDOID;
 	id->row_format = COERCE_IMPLICIT_CAST;
 	id->location = -1;
@@ -84,7 +87,7 @@ adapt_row_mark(PlannerInfo *root, PlanRowMark *mark, RangeTblEntry *range)
 
 	if (mark->markType != ROW_MARK_REFERENCE)
 	{
-		entry->expr = make_row_id(sw_catalog_table(range->relid), mark->rti, entry->expr);
+		entry->expr = make_row_id(range, mark->rti, entry->expr);
 		return;
 	}
 	mark->markType = ROW_MARK_COPY;

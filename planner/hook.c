@@ -21,6 +21,7 @@
 #include "lookahead_plan.h"
 #include "modify.h"
 #include "planner.h"
+#include "root.h"
 
 typedef struct Survey
 {
@@ -97,6 +98,7 @@ survey_query(Node *node, Survey *survey)
 
 	Query *query = (Query *) node;
 
+	sw_root_prepare(query);
 	foreach(cell, query->rtable)
 	{
 		RangeTblEntry *range = lfirst(cell);

@@ -112,6 +112,11 @@ worker_can_resolve(const Query *query, Relation relation, bool sends_in_parts)
 
 	if (conflict->action == ONCONFLICT_NOTHING)
 		return true;
+
+	/* Through a root, it cannot tell whether it inserted a row or updated one. */
+	if (sw_catalog_table(RelationGetRelid(relation))->is_root &&
+		sw_trigger_any_applies(relation, CMD_INSERT, NULL))
+		return false;
 	return !sends_in_parts && query->withCheckOptions == NIL && !query->hasSubLinks &&
 		   !bms_is_member(sw_catalog_table(RelationGetRelid(relation))->key, assigned) &&
 		   !sw_trigger_any_applies(relation, CMD_UPDATE, assigned) &&

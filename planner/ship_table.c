@@ -20,6 +20,8 @@
 #include "utils/typcache.h"
 
 #include "catalog.h"
+#include "hierarchy.h"
+#include "root.h"
 #include "ship.h"
 
 typedef bool (*TypeTest)(Form_pg_type type);
@@ -241,17 +243,14 @@ runs_for_anyone(Node *expression)
 	return sw_ship_stored_refusal(expression) == NULL && sw_ship_refusal(expression) == NULL;
 }
 
-bool
-sw_ship_worker_enforces_all(Relation relation)
+static bool
+enforces_own(Relation relation)
 {
 	TupleDesc columns = RelationGetDescr(relation);
 
 	if (columns->constr == NULL)
 		return true;
 
-	/* A worker cannot tell which values of a failing row the user may be shown. */
-	if (!sw_catalog_may_read_all(RelationGetRelid(relation)))
-		return false;
 	for (int i = 0; i < columns->constr->num_check; i++)
 	{
 		if (!runs_for_anyone(stringToNode(columns->constr->check[i].ccbin)))
@@ -266,6 +265,39 @@ sw_ship_worker_enforces_all(Relation relation)
 			return false;
 	}
 	return true;
+}
+
+/* A leaf has all of its root's checks, and mostly no others. */
+static bool
+enforces_in_leaves(Relation root)
+{
+	List *leaves = sw_hierarchy_leaves(RelationGetRelid(root), NoLock);
+	bool enforces = true;
+	ListCell *cell;
+
+	foreach(cell, leaves)
+	{
+		if (!enforces || sw_root_class_of(lfirst_oid(cell))->relchecks <= root->rd_rel->relchecks)
+			continue;
+
+		Relation leaf = table_open(lfirst_oid(cell), AccessShareLock);
+
+		enforces = enforces_own(leaf);
+		table_close(leaf, NoLock);
+	}
+	return enforces;
+}
+
+bool
+sw_ship_worker_enforces_all(Relation relation)
+{
+	Oid relid = RelationGetRelid(relation);
+
+	/* A worker cannot tell which values of a failing row the user may be shown. */
+	if (RelationGetDescr(relation)->constr != NULL && !sw_catalog_may_read_all(relid))
+		return false;
+	return enforces_own(relation) &&
+		   (!sw_hierarchy_is_partitioned(relid) || enforces_in_leaves(relation));
 }
 
 bool

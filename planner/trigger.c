@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "optimizer/optimizer.h"
@@ -12,6 +13,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "hierarchy.h"
+#include "root.h"
 #include "set_trigger.h"
 
 static List *registered = NIL;
@@ -146,6 +149,10 @@ sw_trigger_applies(Relation relation, const Trigger *trigger, CmdType command,
 		(command == CMD_UPDATE && !passes_column_list(relation, trigger, assigned)))
 		return false;
 
+	/* A root's row triggers are only the models of those of its leaves. */
+	if (TRIGGER_FOR_ROW(trigger->tgtype) && sw_hierarchy_is_partitioned(RelationGetRelid(relation)))
+		return false;
+
 	const SwSetTrigger *set = sw_trigger_set_methods(trigger);
 
 	if (set != NULL)
@@ -158,7 +165,7 @@ sw_trigger_applies(Relation relation, const Trigger *trigger, CmdType command,
 }
 
 static bool
-any_applies(Relation relation, CmdType command, const Bitmapset *assigned, int type_bits)
+any_own_applies(Relation relation, CmdType command, const Bitmapset *assigned, int type_bits)
 {
 	const TriggerDesc *triggers = relation->trigdesc;
 
@@ -169,6 +176,48 @@ any_applies(Relation relation, CmdType command, const Bitmapset *assigned, int t
 			return true;
 	}
 	return false;
+}
+
+/* An update that moves a row fires the triggers of the other two commands as well. */
+static bool
+any_applies_in_leaves(Oid root, CmdType command, const Bitmapset *assigned, int type_bits)
+{
+	List *leaves = sw_hierarchy_leaves(root, NoLock);
+	bool moves = command == CMD_UPDATE && sw_root_may_move_rows(root, assigned);
+	bool found = false;
+	ListCell *cell;
+
+	type_bits |= TRIGGER_TYPE_ROW;
+	foreach(cell, leaves)
+	{
+		if (found || !sw_root_class_of(lfirst_oid(cell))->relhastriggers)
+			continue;
+
+		Relation leaf = table_open(lfirst_oid(cell), AccessShareLock);
+
+		found = any_own_applies(leaf, command, sw_root_pass_down(root, lfirst_oid(cell), assigned),
+								type_bits) ||
+				(moves && (any_own_applies(leaf, CMD_DELETE, NULL, type_bits) ||
+						   any_own_applies(leaf, CMD_INSERT, NULL, type_bits)));
+		table_close(leaf, NoLock);
+	}
+	return found;
+}
+
+static bool
+any_applies(Relation relation, CmdType command, const Bitmapset *assigned, int type_bits)
+{
+	Oid relid = RelationGetRelid(relation);
+
+	return any_own_applies(relation, command, assigned, type_bits) ||
+		   (sw_hierarchy_is_partitioned(relid) &&
+			any_applies_in_leaves(relid, command, assigned, type_bits));
+}
+
+bool
+sw_trigger_any_own_applies(Relation relation, CmdType command, const Bitmapset *assigned)
+{
+	return any_own_applies(relation, command, assigned, 0);
 }
 
 bool

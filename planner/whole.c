@@ -25,6 +25,7 @@
 #include "pin.h"
 #include "planner.h"
 #include "prune.h"
+#include "root.h"
 #include "set_trigger.h"
 #include "ship.h"
 
@@ -125,7 +126,9 @@ worker_can_write(const Query *query, const RangeTblEntry *target)
 	Bitmapset *assigned = sw_trigger_assigned_by(query->targetList);
 	bool can = !sw_trigger_any_applies(relation, query->commandType, assigned) &&
 			   (query->commandType == CMD_DELETE ||
-				(!bms_is_member(table->key, assigned) && sw_ship_worker_enforces_all(relation)));
+				(!bms_is_member(table->key, assigned) &&
+				 !(table->is_root && sw_root_may_move_rows(table->relid, assigned)) &&
+				 sw_ship_worker_enforces_all(relation)));
 
 	table_close(relation, NoLock);
 	return can;

@@ -13,3 +13,7 @@ CREATE FUNCTION pg_catalog.create_distributed_function(
 CREATE FUNCTION shardwright.access_method(table_name regclass) RETURNS name
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'sw_access_method';
 
+-- The partition that a row of a partitioned table belongs in. The planner uses it for tableoid.
+CREATE FUNCTION shardwright.partition_of(record) RETURNS oid
+    LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'sw_partition_of';
+

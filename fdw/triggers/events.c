@@ -56,6 +56,7 @@ struct SwEvents
 	List *commands;
 	ResultRelInfo *without_triggers; /* for filling transition tables */
 	Stage *stage;
+	List *leaves; /* the SwEvents of those that a write to a root has met */
 };
 
 static Stage *
@@ -168,16 +169,30 @@ find_listeners(const SwEvents *events, CmdType command, const Bitmapset *assigne
 	return listeners;
 }
 
-static void
-add_command(SwEvents *events, CmdType type, const Bitmapset *assigned)
+/* NULL if the write can fire no trigger. */
+static SwEvents *
+make_events(EState *estate, ResultRelInfo *target, const List *commands, const Bitmapset *assigned)
 {
-	Command *command = palloc(sizeof(Command));
+	bool fires = false;
+	ListCell *cell;
 
-	command->type = type;
-	command->listeners = find_listeners(events, type, assigned);
-	command->transitions = MakeTransitionCaptureState(
-		events->target->ri_TrigDesc, RelationGetRelid(events->target->ri_RelationDesc), type);
-	events->commands = lappend(events->commands, command);
+	foreach(cell, commands)
+		fires |= sw_trigger_any_own_applies(target->ri_RelationDesc, lfirst_int(cell), assigned);
+	if (!fires || target->ri_TrigDesc == NULL)
+		return NULL;
+
+	SwEvents *events = palloc(sizeof(SwEvents));
+
+	*events = (SwEvents){.estate = estate, .target = target};
+	foreach(cell, commands)
+	{
+		Command *command = palloc0(sizeof(Command));
+
+		command->type = lfirst_int(cell);
+		command->listeners = find_listeners(events, command->type, assigned);
+		events->commands = lappend(events->commands, command);
+	}
+	return events;
 }
 
 static void
@@ -195,25 +210,39 @@ SwEvents *
 sw_events_begin(EState *estate, ResultRelInfo *target, const List *commands,
 				const Bitmapset *assigned)
 {
-	bool fires = false;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	SwEvents *events = make_events(estate, target, commands, assigned);
 	ListCell *cell;
 
-	foreach(cell, commands)
-		fires |= sw_trigger_any_applies(target->ri_RelationDesc, lfirst_int(cell), assigned);
-	if (!fires || target->ri_TrigDesc == NULL)
-		return NULL;
+	if (events != NULL)
+	{
+		events->without_triggers = makeNode(ResultRelInfo);
+		events->without_triggers->ri_RelationDesc = target->ri_RelationDesc;
+		foreach(cell, events->commands)
+		{
+			Command *command = lfirst(cell);
 
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	SwEvents *events = palloc(sizeof(SwEvents));
-
-	*events = (SwEvents){.estate = estate, .target = target};
-	events->without_triggers = makeNode(ResultRelInfo);
-	events->without_triggers->ri_RelationDesc = target->ri_RelationDesc;
-	foreach(cell, commands)
-		add_command(events, lfirst_int(cell), assigned);
-	foreach(cell, commands)
-		fire_before_statement(events, lfirst_int(cell));
+			command->transitions = MakeTransitionCaptureState(
+				target->ri_TrigDesc, RelationGetRelid(target->ri_RelationDesc), command->type);
+		}
+		foreach(cell, commands)
+			fire_before_statement(events, lfirst_int(cell));
+	}
 	MemoryContextSwitchTo(caller);
+	return events;
+}
+
+SwEvents *
+sw_events_begin_leaf(SwEvents **root, EState *estate, ResultRelInfo *target, const List *commands,
+					 const Bitmapset *assigned)
+{
+	SwEvents *events = make_events(estate, target, commands, assigned);
+
+	if (events == NULL)
+		return NULL;
+	if (*root == NULL)
+		*root = palloc0(sizeof(SwEvents));
+	(*root)->leaves = lappend((*root)->leaves, events);
 	return events;
 }
 
@@ -227,6 +256,11 @@ sw_events_need_rows(const SwEvents *events)
 		const Command *command = lfirst(cell);
 
 		if (command->listeners != NIL || command->transitions != NULL)
+			return true;
+	}
+	foreach(cell, events != NULL ? events->leaves : NIL)
+	{
+		if (sw_events_need_rows(lfirst(cell)))
 			return true;
 	}
 	return false;
@@ -311,17 +345,15 @@ find_command(const SwEvents *events, CmdType type)
 	elog(ERROR, "a write did not announce command %d", type);
 }
 
-void
-sw_events_add(SwEvents *events, CmdType type, TupleTableSlot *old_row, TupleTableSlot *new_row)
+static void
+tell_listeners(SwEvents *events, CmdType type, const List *listeners, TupleTableSlot *old_row,
+			   TupleTableSlot *new_row)
 {
-	const Command *command = find_command(events, type);
 	HeapTuple old_tuple = NULL;
 	HeapTuple new_tuple = NULL;
 	ListCell *cell;
 
-	if (command->transitions != NULL)
-		add_transition(events, command, old_row, new_row);
-	foreach(cell, command->listeners)
+	foreach(cell, listeners)
 	{
 		Listener *listener = lfirst(cell);
 		bool fires = concerns(events, listener, old_row, new_row);
@@ -340,6 +372,50 @@ sw_events_add(SwEvents *events, CmdType type, TupleTableSlot *old_row, TupleTabl
 		if (listener->set == NULL ? fires : listener->rows->count == 1 && !listener->fires_last)
 			queue_event(events, listener);
 	}
+}
+
+void
+sw_events_add(SwEvents *events, CmdType type, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	/* Those of a root without triggers only gather its leaves'. */
+	if (events->commands == NIL)
+		return;
+
+	const Command *command = find_command(events, type);
+
+	if (command->transitions != NULL)
+		add_transition(events, command, old_row, new_row);
+	tell_listeners(events, type, command->listeners, old_row, new_row);
+}
+
+/* Those that act on the rows which reference a root's row, or all the others. */
+static List *
+listeners_for(const SwEvents *events, CmdType type, bool references_to_root)
+{
+	List *chosen = NIL;
+	ListCell *cell;
+
+	foreach(cell, find_command(events, type)->listeners)
+	{
+		const Trigger *trigger = ((const Listener *) lfirst(cell))->trigger;
+
+		if ((trigger->tgisclone && RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK) ==
+			references_to_root)
+			chosen = lappend(chosen, lfirst(cell));
+	}
+	return chosen;
+}
+
+void
+sw_events_add_departure(SwEvents *events, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(events->estate));
+	List *deleting = listeners_for(events, CMD_DELETE, false);
+	List *updating = listeners_for(events, CMD_UPDATE, true);
+
+	MemoryContextSwitchTo(caller);
+	tell_listeners(events, CMD_DELETE, deleting, old_row, NULL);
+	tell_listeners(events, CMD_UPDATE, updating, old_row, new_row);
 }
 
 static void
@@ -370,6 +446,17 @@ queue_after_statement(const SwEvents *events, const Command *command)
 		ExecASDeleteTriggers(events->estate, events->target, command->transitions);
 }
 
+static void
+end_row_events(SwEvents *events)
+{
+	ListCell *cell;
+
+	foreach(cell, events->commands)
+		end_listening(events, lfirst(cell));
+	if (events->stage != NULL)
+		FreeExecutorState(events->stage->estate);
+}
+
 void
 sw_events_end(SwEvents *events)
 {
@@ -377,10 +464,9 @@ sw_events_end(SwEvents *events)
 
 	if (events == NULL)
 		return;
-	foreach(cell, events->commands)
-		end_listening(events, lfirst(cell));
+	foreach(cell, events->leaves)
+		end_row_events(lfirst(cell));
+	end_row_events(events);
 	for (int i = list_length(events->commands) - 1; i >= 0; i--)
 		queue_after_statement(events, list_nth(events->commands, i));
-	if (events->stage != NULL)
-		FreeExecutorState(events->stage->estate);
 }
