@@ -99,6 +99,12 @@
 								RelationGetDescr((target)->ri_RelationDesc)))
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define SW_COMPAT_OWN_VIRTUAL_ID MyProc->vxid.procNumber, MyProc->vxid.lxid
+#else
+#define SW_COMPAT_OWN_VIRTUAL_ID MyProc->backendId, MyProc->lxid
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define CONSTRAINT_NOTNULL 'n'
 #endif
