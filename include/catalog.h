@@ -88,6 +88,7 @@ extern bool sw_catalog_installed(void);
 extern Oid sw_catalog_relid(const char *name);
 extern Oid sw_catalog_owner(void);
 extern const char *sw_catalog_cluster_id(void);
+extern bool sw_catalog_is_upgrading(void); /* the sharded tables wait for pg_upgrade */
 
 /* Changes whenever a sharded table, a node or what workers hold may have changed. */
 extern uint64 sw_catalog_generation(void);
