@@ -29,6 +29,7 @@
 
 #include "commands.h"
 #include "keys.h"
+#include "replicate.h"
 
 #define VALIDATION_QUERY_START "SELECT fk."
 
@@ -262,6 +263,8 @@ run_inner(PlannedStmt *planned, const char *text, bool read_only_tree,
 		  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
 		  DestReceiver *destination, QueryCompletion *completion)
 {
+	if (sw_replicate_switches_triggers(planned->utilityStmt))
+		sw_keys_spare_unique((AlterTableStmt *) planned->utilityStmt);
 	next_inner(planned, text, read_only_tree, context, params, environment, destination,
 			   completion);
 	if (current != NULL && current->hidden != NIL)

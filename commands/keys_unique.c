@@ -12,9 +12,9 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
-#include "catalog/indexing.h"
-#include "catalog/pg_collation.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
@@ -24,7 +24,6 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -195,7 +194,6 @@ create_values(const SwTable *table, Oid index_id, bool moved)
 		sw_keys_require_all_rows(table->relid, psprintf("build unique index \"%s\"", name));
 	as_catalog_owner(create_table, index_id);
 	depend_only_on(RelationRelationId, sw_unique_values_id(index_id), index_id);
-	create_trigger(table->relid, index_id);
 	sw_unique_fill(index_id);
 	ereport(
 		NOTICE,
@@ -207,28 +205,41 @@ create_values(const SwTable *table, Oid index_id, bool moved)
 		 errhint("Add that column to the index if values need to be unique only within it.")));
 }
 
-/* DISABLE TRIGGER does not stop an index on one server. */
-static void
-enable_triggers(Oid relid)
+/* The indexes that have their trigger. With "drop", they have it no longer. */
+static List *
+visit_triggers(Oid relid, bool drop)
 {
 	List *triggers = sw_keys_find_rows(TriggerRelationId, TriggerRelidNameIndexId,
 									   Anum_pg_trigger_tgrelid, relid);
 	Oid function = sw_catalog_own_function("keep_unique");
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	List *index_ids = NIL;
 	ListCell *cell;
 
 	foreach(cell, triggers)
 	{
-		HeapTuple row = lfirst(cell);
-		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(row);
+		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
+		ObjectAddress object = {TriggerRelationId, trigger->oid, 0};
 
-		if (trigger->tgfoid != function || trigger->tgenabled == TRIGGER_FIRES_ALWAYS)
+		if (trigger->tgfoid != function)
 			continue;
-		trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
-		CatalogTupleUpdate(catalog, &row->t_self, row);
-		CacheInvalidateRelcacheByRelid(relid);
+		index_ids = lappend_oid(index_ids, trigger->tgconstrindid);
+		if (drop)
+			performDeletion(&object, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	}
-	table_close(catalog, RowExclusiveLock);
+	return index_ids;
+}
+
+void
+sw_keys_spare_unique(const AlterTableStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	List *family = sw_catalog_distributed_table(relid) != NULL
+					   ? find_all_inheritors(relid, NoLock, NULL)
+					   : NIL;
+	ListCell *cell;
+
+	foreach(cell, family)
+		(void) visit_triggers(lfirst_oid(cell), true);
 	CommandCounterIncrement();
 }
 
@@ -271,8 +282,11 @@ sw_keys_sync_unique(Oid relid, bool moved)
 		else if (!exists && list_member_oid(global, lfirst_oid(cell)))
 			create_values(table, lfirst_oid(cell), moved);
 	}
-	if (global != NIL)
-		enable_triggers(relid);
+
+	List *unkept = global != NIL ? list_difference_oid(global, visit_triggers(relid, false)) : NIL;
+
+	foreach(cell, unkept)
+		create_trigger(relid, lfirst_oid(cell));
 	if (table != NULL)
 		sw_relay_install(relid);
 }

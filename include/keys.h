@@ -31,6 +31,9 @@ extern void sw_keys_validate_foreign(Oid constraint_id);
 /* keys_unique.c */
 extern void sw_keys_sync_unique(Oid relid, bool moved);
 
+/* DISABLE TRIGGER does not stop an index. So its trigger goes, until the table is next synced. */
+extern void sw_keys_spare_unique(const AlterTableStmt *statement);
+
 /* keys_truncate.c: names the tables that CASCADE will reach, if one is distributed. */
 extern void sw_keys_spread_truncate(TruncateStmt *statement);
 

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "foreign_key.h"
+#include "global_index.h"
 #include "prune.h"
 #include "replicate.h"
 #include "write.h"
@@ -37,7 +38,8 @@ parent_is_beside(const SwForeignKey *key, const SwTable *child, const SwTable *p
 		return false;
 	if (parent->kind == SW_TABLE_REFERENCE)
 		return !sw_replicate_is_pending(parent->relid);
-	return parent->colocation_id == child->colocation_id && joins_shard_keys(key, child, parent);
+	return parent->colocation_id == child->colocation_id && joins_shard_keys(key, child, parent) &&
+		   !sw_index_id_is_global(key->index_id);
 }
 
 SwKeyGuard *

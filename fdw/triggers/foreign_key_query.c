@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "foreign_key.h"
+#include "global_index.h"
 
 #define MOST_KEPT_PLANS 4096
 
@@ -264,6 +265,9 @@ sw_foreign_key_lock_parents_here(const SwForeignKey *key, SwKeyEnd values, const
 	SwKeyMatch match = sw_foreign_key_match(key, values, SW_END_PARENT);
 	int step = fit_arrays(keys) && sw_catalog_distributed_table(parent) == NULL ? keys->count : 1;
 
+	/* A shard does not count the columns of a global index as a key. */
+	const char *strength = sw_index_id_is_global(key->index_id) ? "SHARE" : "KEY SHARE";
+
 	for (int first = 0; first < keys->count; first += step)
 	{
 		SwKeySet part = sw_key_set_slice(keys, first, step);
@@ -271,8 +275,8 @@ sw_foreign_key_lock_parents_here(const SwForeignKey *key, SwKeyEnd values, const
 
 		SPI_connect();
 
-		char *sql = psprintf("SELECT 1 FROM %s WHERE %s FOR KEY SHARE OF x", sw_key_table(parent),
-							 sw_key_match(&match, &part));
+		char *sql = psprintf("SELECT 1 FROM %s WHERE %s FOR %s OF x", sw_key_table(parent),
+							 sw_key_match(&match, &part), strength);
 
 		if (step > 1)
 			sql = psprintf("SELECT k.n FROM %s WHERE NOT EXISTS (%s)", sw_key_source(&part, true),

@@ -108,7 +108,7 @@ sw_foreign_key_lock_parents_remotely(const SwForeignKey *key, SwKeyEnd values, c
 		return true;
 	}
 
-	int *shards = sw_key_shards(parent, &match, keys);
+	int *shards = sw_index_id_is_global(key->index_id) ? NULL : sw_key_shards(parent, &match, keys);
 
 	sw_write_before_access(parent->relid, NULL);
 	if (shards == NULL)

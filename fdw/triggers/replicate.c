@@ -218,8 +218,8 @@ refuse_drop(const List *qualified_name)
 	}
 }
 
-static bool
-switches_triggers(const Node *node)
+bool
+sw_replicate_switches_triggers(const Node *node)
 {
 	ListCell *cell;
 
@@ -270,7 +270,7 @@ guard_triggers(PlannedStmt *planned, const char *query_string, bool read_only_tr
 
 	if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
 		refuse_drop(linitial(((DropStmt *) statement)->objects));
-	if (switches_triggers(statement))
+	if (sw_replicate_switches_triggers(statement))
 	{
 		switched = copyObject(((AlterTableStmt *) statement)->relation);
 		planned = spare_our_triggers(planned, switched);

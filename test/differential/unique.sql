@@ -75,6 +75,11 @@ GRANT INSERT ON person TO unique_writer;
 SET ROLE unique_writer;
 INSERT INTO person (tenant, number) VALUES (3, 201);
 RESET ROLE;
+ALTER TABLE person OWNER TO unique_writer;
+SET ROLE unique_writer;
+ALTER TABLE person DISABLE TRIGGER ALL;
+INSERT INTO person (tenant, number) VALUES (3, 201);
+RESET ROLE;
 DROP TABLE person;
 DROP ROLE unique_writer;
 

@@ -72,33 +72,36 @@ assert_sql '2|1' 'SELECT k, id FROM child'
 sql "CREATE PROCEDURE attempt(command text) LANGUAGE plpgsql AS 'BEGIN EXECUTE command;
 	EXCEPTION WHEN foreign_key_violation OR unique_violation OR serialization_failure OR
 		deadlock_detected OR feature_not_supported THEN END'"
-{
-	echo '\set a random(1, 6)'
-	echo '\set b random(1, 6)'
-	echo '\set id random(1, 40)'
-	echo '\set what random(1, 15)'
-	echo 'BEGIN ISOLATION LEVEL :level; SELECT 1;'
-	echo '\if :what <= 5'
-	echo "CALL attempt('INSERT INTO child VALUES (:a, :id, :b, :a, :b, :a)');"
-	echo '\elif :what = 6'
-	echo "CALL attempt('INSERT INTO child VALUES (:a, :id) ON CONFLICT (id) DO UPDATE SET k = :a');"
-	echo '\elif :what = 7'
-	echo "CALL attempt('UPDATE child SET id = :id, apart = :b WHERE k = :a AND id % 6 + 1 = :b');"
-	echo '\elif :what = 8'
-	echo "CALL attempt('INSERT INTO local_child VALUES (:a)');"
-	what=9
-	for parent in $parents; do
-		echo "\\elif :what = $((what++))"
-		echo "CALL attempt('DELETE FROM $parent WHERE id = :a');"
-	done
-	echo '\else'
-	for parent in $parents; do
-		echo "CALL attempt('INSERT INTO $parent SELECT g, :b FROM generate_series(1, 6) g ON CONFLICT DO NOTHING');"
-	done
-	echo '\endif'
-	echo 'COMMIT;'
-	echo 'SELECT 1 / (count(*) = 0)::int FROM faults;'
-} >"$scratch/client.sql"
+what=9
+deletions=$(for parent in $parents; do
+	printf '%s\n' "\\elif :what = $((what++))" "CALL attempt('DELETE FROM $parent WHERE id = :a');"
+done)
+rows='SELECT g, :b FROM generate_series(1, 6) g'
+refills=$(for parent in $parents; do
+	echo "CALL attempt('INSERT INTO $parent $rows ON CONFLICT DO NOTHING');"
+done)
+cat >"$scratch/client.sql" <<END
+\set a random(1, 6)
+\set b random(1, 6)
+\set id random(1, 40)
+\set what random(1, 15)
+BEGIN ISOLATION LEVEL :level;
+SELECT 1;
+\if :what <= 5
+	CALL attempt('INSERT INTO child VALUES (:a, :id, :b, :a, :b, :a)');
+\elif :what = 6
+	CALL attempt('INSERT INTO child VALUES (:a, :id) ON CONFLICT (id) DO UPDATE SET k = :a');
+\elif :what = 7
+	CALL attempt('UPDATE child SET id = :id, apart = :b WHERE k = :a AND id % 6 + 1 = :b');
+\elif :what = 8
+	CALL attempt('INSERT INTO local_child VALUES (:a)');
+$deletions
+\else
+$refills
+\endif
+COMMIT;
+SELECT 1 / (count(*) = 0)::int FROM faults;
+END
 sql "CREATE VIEW faults AS
 	SELECT id FROM child WHERE k NOT IN (SELECT id FROM beside) OR apart NOT IN (SELECT id FROM apart)
 		AND apart IS NOT NULL OR hidden NOT IN (SELECT id FROM hidden) AND hidden IS NOT NULL

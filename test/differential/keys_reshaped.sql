@@ -1,0 +1,47 @@
+-- Keys stay enforced, and no more than that, through every change to their tables.
+\i test/lib/place.sql
+SET citus.shard_count = 3; -- @dist
+CREATE TABLE team (id int PRIMARY KEY, region int NOT NULL);
+CREATE TABLE member (id int PRIMARY KEY, team int REFERENCES team ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE badge (member int REFERENCES member);
+INSERT INTO team SELECT g, g % 2 FROM generate_series(1, 20) g;
+INSERT INTO member SELECT g, g FROM generate_series(1, 20) g;
+INSERT INTO badge VALUES (20);
+
+CREATE FUNCTION outcome(command text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE command;
+    RAISE 'left %', (SELECT count(*) FROM member);
+EXCEPTION WHEN OTHERS THEN
+    RETURN SQLERRM;
+END
+$$;
+CREATE VIEW outcomes AS SELECT outcome(command) FROM unnest(ARRAY[
+    'INSERT INTO team VALUES (1, 0)', 'INSERT INTO member VALUES (1, 2)', 'INSERT INTO member VALUES (30, 30)',
+    'INSERT INTO badge VALUES (30)', 'DELETE FROM team WHERE id = 20', 'DELETE FROM team WHERE id < 3']) command;
+
+SELECT create_distributed_table('member', 'team'); -- @dist
+TABLE outcomes;
+SELECT create_distributed_table('team', 'region'); -- @dist
+TABLE outcomes;
+SELECT alter_distributed_table('team', distribution_column => 'id'); -- @dist
+TABLE outcomes;
+SELECT alter_distributed_table('member', shard_count => 5, cascade_to_colocated => false); -- @dist
+TABLE outcomes;
+ALTER TABLE member ALTER id TYPE bigint;
+ALTER TABLE team ALTER id TYPE numeric;
+TABLE outcomes;
+ALTER TABLE member ALTER id TYPE int USING id + 1;
+REINDEX TABLE member;
+CREATE UNIQUE INDEX CONCURRENTLY twice ON member ((id * 2));
+DROP INDEX CONCURRENTLY twice;
+TABLE outcomes;
+SELECT undistribute_table('member'); -- @dist
+TABLE outcomes;
+SELECT create_reference_table('member'); -- @dist
+TABLE outcomes;
+SELECT undistribute_table('team'); -- @dist
+SELECT undistribute_table('member'); -- @dist
+TABLE outcomes;
+SELECT count(*) FROM pg_trigger WHERE tgrelid IN ('team'::regclass, 'member'::regclass, 'badge'::regclass);
+SELECT count(*) FROM pg_class WHERE relname ~ '^unique[0-9]';
