@@ -14,10 +14,10 @@
 #error "shardwright_columnar needs a 64-bit platform with 128-bit integers"
 #endif
 
-/* Compiles a function twice; the loader picks the version that the processor can run. */
+/* Compiles a function several times; the loader picks the version that the processor can run. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) &&                            \
 	!defined(__SANITIZE_ADDRESS__)
-#define SWC_VECTORIZED __attribute__((target_clones("avx2", "default")))
+#define SWC_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define SWC_VECTORIZED
 #endif

@@ -38,7 +38,7 @@ const int64 swc_power_of_ten[SWC_MAX_POWER + 1] = {1,
 												   1000000000000000000};
 
 static inline uint16
-load_word(const char *bytes, int index)
+load_digit(const char *bytes, int index)
 {
 	uint16 word;
 
@@ -57,7 +57,7 @@ swc_decimal_parse(const char *bytes, size_t size, int64 *value, int *scale)
 
 	if (digits < 0 || digits > MAX_PARSED_DIGITS)
 		return false;
-	header = load_word(bytes, 0);
+	header = load_digit(bytes, 0);
 	*scale = (header >> SCALE_SHIFT) & SCALE_MASK;
 	if ((header & FORM_MASK) != FORM_SHORT || *scale > SWC_MAX_POWER)
 		return false;
@@ -68,7 +68,7 @@ swc_decimal_parse(const char *bytes, size_t size, int64 *value, int *scale)
 
 	for (int i = 1; i <= digits; i++)
 	{
-		int digit = load_word(bytes, i);
+		int digit = load_digit(bytes, i);
 		int base = BASE;
 
 		/* The last digit may reach past the scale, with zeros. */

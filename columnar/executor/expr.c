@@ -117,9 +117,7 @@ column_kernel(SwcEvaluator *evaluator, SwcExpr *expr, const uint8 *mask)
 {
 	SwcVector *vector = evaluator->column(evaluator->source, linitial_int(expr->columns));
 
-	if (expr->by_value ? !vector->is_bounded
-					   : expr->type == NUMERICOID && vector->scale == SWC_NO_SCALE)
-		swc_vector_refine(vector, evaluator->count, expr->type, expr->by_value);
+	swc_vector_refine(vector, evaluator->count, expr->type, expr->by_value);
 	return vector;
 }
 
@@ -177,14 +175,15 @@ static bool
 find_input_codes(SwcEvaluator *evaluator, SwcExpr *expr, const uint8 *mask, SwcCodes *codes)
 {
 	AttrNumber attnum = linitial_int(expr->columns);
+	bool by_value = TupleDescAttr(evaluator->slot->tts_tupleDescriptor, attnum - 1)->attbyval;
+	SwcVector *column = evaluator->column(evaluator->source, attnum);
 
 	if (expr->find_codes != NULL && expr->find_codes(evaluator, expr, mask, codes))
 		return true;
-	return list_length(expr->columns) == 1 &&
-		   swc_vector_codes(
-			   evaluator->column(evaluator->source, attnum),
-			   TupleDescAttr(evaluator->slot->tts_tupleDescriptor, attnum - 1)->attbyval,
-			   evaluator->count, codes);
+	if (list_length(expr->columns) > 1)
+		return false;
+	swc_vector_refine(column, evaluator->count, InvalidOid, by_value);
+	return swc_vector_codes(column, by_value, evaluator->count, codes);
 }
 
 static void

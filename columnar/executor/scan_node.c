@@ -30,6 +30,7 @@ typedef struct ScanNode
 {
 	CustomScanState base;
 	SwcReader *reader;
+	bool is_exhausted;
 	pg_atomic_uint64 *shared_position;
 	SwcEvaluator evaluator;
 	int condition_count;
@@ -82,6 +83,15 @@ columns_read_by(Node *node, Index varno, int natts)
 	return columns;
 }
 
+/* A row that is rechecked comes in the table's slot, but all was compiled for a virtual one. */
+static void
+prepare_for_recheck(ScanState *state)
+{
+	state->ps.scanopsfixed = false;
+	ExecAssignScanProjectionInfo(state);
+	state->ps.qual = ExecInitQual(state->ps.plan->qual, &state->ps);
+}
+
 static void
 begin_scan(CustomScanState *state, EState *estate, int flags)
 {
@@ -90,6 +100,8 @@ begin_scan(CustomScanState *state, EState *estate, int flags)
 	TupleDesc desc = RelationGetDescr(state->ss.ss_currentRelation);
 	ListCell *cell;
 
+	if (estate->es_epq_active != NULL)
+		prepare_for_recheck(&state->ss);
 	swc_evaluator_init(&node->evaluator, &state->ss.ps, desc);
 	node->evaluator.column = table_column;
 	node->evaluator.source = node;
@@ -186,12 +198,22 @@ prepare_rows(ScanNode *node)
 			(FilledColumn){lfirst_int(cell) - 1, swc_reader_column(node->reader, lfirst_int(cell))};
 }
 
+static void
+close_reader(ScanNode *node)
+{
+	if (node->reader != NULL)
+		swc_reader_free(node->reader);
+	node->reader = NULL;
+}
+
 static bool
 next_batch(ScanNode *node)
 {
+	node->next = node->selected = 0;
+	if (node->is_exhausted)
+		return false;
 	if (node->reader == NULL)
 		open_reader(node);
-	node->next = node->selected = 0;
 	while (node->selected == 0 && swc_reader_next(node->reader))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(node->reader->context);
@@ -201,7 +223,10 @@ next_batch(ScanNode *node)
 			prepare_rows(node);
 		MemoryContextSwitchTo(caller);
 	}
-	return node->selected > 0;
+	/* Now, so that the scan of the next partition can have the memory. */
+	if ((node->is_exhausted = node->selected == 0))
+		close_reader(node);
+	return !node->is_exhausted;
 }
 
 static bool
@@ -252,11 +277,9 @@ next_row(ScanState *state)
 	}
 }
 
-/* Our expressions were compiled for a virtual slot, and would not ask this one to decode. */
 static bool
 recheck_row(ScanState *state, TupleTableSlot *slot)
 {
-	slot_getallattrs(slot);
 	return passes((ScanNode *) state, slot, false);
 }
 
@@ -302,12 +325,8 @@ execute_scan(CustomScanState *state)
 static void
 end_scan(CustomScanState *state)
 {
-	ScanNode *node = (ScanNode *) state;
-
 	ExecClearTuple(state->ss.ss_ScanTupleSlot);
-	if (node->reader != NULL)
-		swc_reader_free(node->reader);
-	node->reader = NULL;
+	close_reader((ScanNode *) state);
 }
 
 static void
@@ -316,6 +335,7 @@ restart_scan(CustomScanState *state)
 	ScanNode *node = (ScanNode *) state;
 
 	end_scan(state);
+	node->is_exhausted = false;
 	node->next = node->selected = 0;
 	node->evaluator.generation++;
 	ExecScanReScan(&state->ss);

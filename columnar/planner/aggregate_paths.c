@@ -22,6 +22,8 @@
 /* The memory that a group takes for each of its keys and aggregates. */
 #define BYTES_PER_COLUMN 32
 
+#define ROWS_PER_BUCKET 100
+
 typedef struct Grouping
 {
 	PlannerInfo *root;
@@ -185,12 +187,19 @@ make_partial_target(Grouping *grouping, PathTarget *input)
 	return true;
 }
 
+/* The planner takes an expression to have as many values as its columns, which buckets do not. */
 static double
 count_groups(const Grouping *grouping, double rows)
 {
-	return grouping->keys == NIL
-			   ? 1
-			   : estimate_num_groups(grouping->root, grouping->keys, rows, NULL, NULL);
+	double groups = estimate_num_groups(grouping->root, grouping->keys, rows, NULL, NULL);
+	ListCell *cell;
+
+	foreach(cell, grouping->keys)
+	{
+		if (!IsA(lfirst(cell), Var) && !IsA(lfirst(cell), RelabelType))
+			return clamp_row_est(Min(groups, rows / ROWS_PER_BUCKET));
+	}
+	return groups;
 }
 
 static Path *

@@ -13,6 +13,13 @@
 
 #define LOOSE_BATCH_ROWS 1024
 
+/*
+ * The batches of a larger table take their memory from one block that is kept. Otherwise malloc()
+ * would hand it back to the kernel each time, and page faults would cost more than the scan.
+ */
+#define SMALL_TABLE_PAGES 16
+#define KEPT_BLOCK_SIZE ((size_t) 16 * 1024 * 1024)
+
 /* What the directory says of a batch. */
 typedef struct Listing
 {
@@ -34,14 +41,19 @@ SwcReader *
 swc_reader_create(Relation rel, TupleDesc desc, Snapshot snapshot)
 {
 	SwcReader *reader = palloc0(sizeof(SwcReader));
+	BlockNumber pages = RelationGetNumberOfBlocks(rel);
 
 	reader->rel = rel;
 	reader->desc = desc;
 	reader->snapshot = snapshot;
 	reader->decimals = palloc(sizeof(SwcDecimalBuffer) * desc->natts);
-	reader->context =
-		AllocSetContextCreate(CurrentMemoryContext, "columnar batch", ALLOCSET_DEFAULT_SIZES);
-	if (!RelationUsesLocalBuffers(rel) && RelationGetNumberOfBlocks(rel) > NBuffers / 4 * 3)
+	if (pages <= SMALL_TABLE_PAGES)
+		reader->context =
+			AllocSetContextCreate(CurrentMemoryContext, "columnar batch", ALLOCSET_DEFAULT_SIZES);
+	else
+		reader->context = GenerationContextCreate(CurrentMemoryContext, "columnar batch", 0,
+												  KEPT_BLOCK_SIZE, KEPT_BLOCK_SIZE);
+	if (!RelationUsesLocalBuffers(rel) && pages > NBuffers / 4 * 3)
 		reader->strategy = GetAccessStrategy(BAS_BULKREAD);
 	swc_reader_rewind(reader);
 	return reader;

@@ -103,13 +103,10 @@ fill_vector(const SwcChunkHeader *header, const SwcChunk *chunk, Form_pg_attribu
 	switch ((SwcEncoding) header->encoding)
 	{
 		case SWC_ALL_NULL:
-			vector->is_bounded = true;
 			return true;
 		case SWC_INTEGERS:
-			swc_vector_find_bounds(vector, chunk->count);
 			return attribute->attbyval;
 		case SWC_DECIMALS:
-			swc_vector_find_bounds(vector, chunk->count);
 			vector->scale = header->scale;
 			return attribute->attlen == -1 && header->scale <= SWC_MAX_POWER;
 		case SWC_STRINGS:
@@ -126,14 +123,10 @@ absent_column(TupleDesc desc, AttrNumber attnum, int rows)
 	Form_pg_attribute attribute = TupleDescAttr(desc, attnum - 1);
 	bool isnull = true;
 	Datum value = attribute->attisdropped ? (Datum) 0 : getmissingattr(desc, attnum, &isnull);
-	SwcVector *vector;
 
 	if (!isnull)
 		value = swc_copy_datum(value, attribute->attbyval, attribute->attlen);
-	vector = swc_vector_repeat(value, isnull, rows);
-	if (!isnull)
-		swc_vector_refine(vector, rows, attribute->atttypid, attribute->attbyval);
-	return vector;
+	return swc_vector_repeat(value, isnull, rows);
 }
 
 SwcVector *

@@ -64,7 +64,8 @@ scale_numerics(SwcVector *vector, int count)
 void
 swc_vector_refine(SwcVector *vector, int count, Oid base_type, bool by_value)
 {
-	vector->is_bounded = false;
-	if (by_value || (base_type == NUMERICOID && scale_numerics(vector, count)))
+	if (base_type == NUMERICOID && vector->scale == SWC_NO_SCALE && scale_numerics(vector, count))
+		vector->is_bounded = false;
+	if (!vector->is_bounded && (by_value || vector->scale != SWC_NO_SCALE))
 		swc_vector_find_bounds(vector, count);
 }

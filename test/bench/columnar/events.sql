@@ -25,7 +25,8 @@ CREATE TABLE clicks (
 	details jsonb
 );
 
-CREATE VIEW generated_clicks AS
+CREATE VIEW generated_clicks (id, at, site, visitor, session, kind, url, referrer, title, search, country,
+	city, browser, system, is_mobile, width, height, status, bytes, seconds, revenue, address, details) AS
 SELECT id, timestamptz '2024-01-01 00:00+00' + (id + a % 100) * interval '1.3 s', 1 + a % 40 * (b % 25),
 	visitor, md5((visitor + id / 5000)::text)::uuid,
 	(ARRAY['view', 'view', 'view', 'click', 'scroll', 'search', 'cart', 'purchase'])[1 + a % 8],
