@@ -43,7 +43,7 @@ SELECT g, CASE WHEN g = 0 THEN -1 WHEN g % 2 = 0 THEN (SELECT count(*) FROM purc
     nullif(g, 4) > 0 AND (SELECT count(*) > 9 FROM purchase WHERE id < 60 / g)
 FROM generate_series(0, 20) g;
 SELECT g FROM generate_series(0, 40) g
-WHERE g = 0 OR (SELECT count(*) FROM purchase WHERE id < g / g * g) % 5 = 0
+WHERE g = 0 OR (SELECT count(*) FROM purchase WHERE id BETWEEN g / g AND g - 1) % 5 = 0
     OR 3 > (SELECT count(*) FROM purchase WHERE id < 99 / ((g - 1) % 5));
 SELECT g FROM generate_series(1, 4) g WHERE noisy(g) OR (SELECT count(*) FROM purchase WHERE id < g) = 1;
 SELECT g FROM generate_series(1, 4) g WHERE (SELECT noisy(g)) OR (SELECT count(*) FROM purchase WHERE id < g) = 1;
