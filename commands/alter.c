@@ -11,6 +11,8 @@
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -88,6 +90,62 @@ concerns_coordinator_only(const AlterTableStmt *statement)
 	return true;
 }
 
+static bool
+is_plain_column(const ColumnDef *column)
+{
+	ListCell *cell;
+
+	foreach(cell, column->constraints)
+	{
+		ConstrType kind = lfirst_node(Constraint, cell)->contype;
+
+		if (kind != CONSTR_NULL && kind != CONSTR_NOTNULL && kind != CONSTR_DEFAULT)
+			return false;
+	}
+	return true;
+}
+
+/* Does PostgreSQL treat the statement alike whether or not the table has storage? */
+static bool
+suits_parent(const SwTable *table, const AlterTableStmt *statement)
+{
+	List *users = sw_objects_dependencies(TypeRelationId, get_rel_type_id(table->relid), true);
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype != AT_ColumnDefault &&
+			(command->subtype != AT_AddColumn ||
+			 !is_plain_column(castNode(ColumnDef, command->def))))
+			return false;
+	}
+	foreach(cell, users)
+	{
+		if (((Form_pg_depend) lfirst(cell))->classid == RelationRelationId)
+			return false;
+	}
+	return table->kind == SW_TABLE_DISTRIBUTED;
+}
+
+static void
+hide_trees(const List *watches)
+{
+	ListCell *cell;
+
+	foreach(cell, watches)
+	{
+		SwWatch *watch = lfirst(cell);
+		const SwTable *table = watch->before->table;
+
+		LockRelationOid(table->relid, AccessExclusiveLock);
+		watch->hidden = !table->is_root;
+		if (watch->hidden)
+			sw_tree_hide(table->relid);
+	}
+}
+
 static void
 watch_alteration(const SwTable *table, const AlterTableStmt *statement, const char *text)
 {
@@ -99,8 +157,11 @@ watch_alteration(const SwTable *table, const AlterTableStmt *statement, const ch
 		return;
 	}
 
-	List *watches = sw_change_watch(table->relid, true);
+	bool strip = !suits_parent(table, statement);
+	List *watches = sw_change_watch(table->relid, strip);
 
+	if (!strip)
+		hide_trees(watches);
 	if (watches != NIL)
 		sw_values_note(watches, statement, text);
 }

@@ -29,6 +29,7 @@ typedef struct Alteration
 	List *values;		  /* of SwNewValue */
 	SwShape *after;		  /* unless its rows are written anew */
 	bool rewrites;
+	bool stripped;
 } Alteration;
 
 /* What keeps workers from writing to the table alone: its live triggers, and local checks. */
@@ -108,6 +109,8 @@ decide(List *scripts, Alteration *alteration)
 {
 	Oid relid = alteration->table->relid;
 
+	if (alteration->watch->hidden)
+		sw_tree_show(relid, alteration->watch->old_columns->natts);
 	check_key(alteration);
 	sw_eligible_check_table(relid, alteration->table->kind);
 	alteration->values = sw_values_of(alteration->watch);
@@ -178,7 +181,7 @@ reload_replicas(List *scripts, const Alteration *alteration)
 }
 
 static void
-rewrite(List *scripts, const Alteration *alteration, bool with_root)
+rewrite(List *scripts, Alteration *alteration, bool with_root)
 {
 	const SwWatch *watch = alteration->watch;
 	Oid relid = alteration->table->relid;
@@ -190,6 +193,9 @@ rewrite(List *scripts, const Alteration *alteration, bool with_root)
 	}
 
 	sw_partitions_lock_ancestors(relid, AccessExclusiveLock);
+	if (!alteration->stripped)
+		sw_tree_strip(relid);
+	alteration->stripped = true;
 	sw_scripts_run(scripts);
 	sw_convert_rewrite(watch->before, watch->old_columns, alteration->values);
 	if (with_root)
@@ -208,7 +214,7 @@ change_rows(List *scripts, const List *alterations)
 
 	foreach(cell, alterations)
 	{
-		const Alteration *alteration = lfirst(cell);
+		Alteration *alteration = lfirst(cell);
 
 		if (!alteration->rewrites)
 		{
@@ -250,7 +256,7 @@ rebuild_tree(const Alteration *alteration)
 {
 	const SwWatch *watch = alteration->watch;
 	Oid relid = alteration->table->relid;
-	bool stripped = watch->stripped;
+	bool stripped = alteration->stripped;
 
 	if (!stripped && alteration->table->kind == SW_TABLE_DISTRIBUTED &&
 		!alteration->table->is_root &&
@@ -296,6 +302,7 @@ sw_follow_finish(const List *watches)
 
 		alteration->watch = lfirst(cell);
 		alteration->table = alteration->watch->before->table;
+		alteration->stripped = alteration->watch->stripped;
 		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(alteration->table->relid)))
 			alterations = lappend(alterations, alteration);
 		else

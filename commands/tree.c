@@ -375,6 +375,58 @@ sw_tree_strip(Oid relid)
 	sw_storage_create_toast_table(relid);
 }
 
+/* PostgreSQL does not look for the children of a table that is said to have none. */
+void
+sw_tree_hide(Oid relid)
+{
+	SetRelationHasSubclass(relid, false);
+	CommandCounterIncrement();
+}
+
+static void
+inherit_column(Relation attributes, CatalogIndexState indexes, HeapTuple of_parent, Oid partition)
+{
+	HeapTuple row = heap_copytuple(of_parent);
+	Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(row);
+
+	column->attrelid = partition;
+	column->attislocal = column->attnotnull = column->atthasdef = false;
+	column->attinhcount = 1;
+	CatalogTupleInsertWithInfo(attributes, row, indexes);
+}
+
+void
+sw_tree_show(Oid relid, int old_column_count)
+{
+	SetRelationHasSubclass(relid, true);
+	CommandCounterIncrement();
+
+	int16 count = ((Form_pg_class) GETSTRUCT(sw_shape_copy_row(RELOID, relid)))->relnatts;
+	List *partitions =
+		count > old_column_count ? find_inheritance_children(relid, AccessExclusiveLock) : NIL;
+	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
+	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+	CatalogIndexState attribute_indexes = CatalogOpenIndexes(attributes);
+	CatalogIndexState class_indexes = CatalogOpenIndexes(classes);
+	ListCell *cell;
+
+	foreach(cell, partitions)
+	{
+		HeapTuple row = sw_shape_copy_row(RELOID, lfirst_oid(cell));
+
+		for (int attnum = old_column_count + 1; attnum <= count; attnum++)
+			inherit_column(attributes, attribute_indexes,
+						   SearchSysCacheCopyAttNum(relid, (int16) attnum), lfirst_oid(cell));
+		((Form_pg_class) GETSTRUCT(row))->relnatts = count;
+		CatalogTupleUpdateWithInfo(classes, &row->t_self, row, class_indexes);
+	}
+	CatalogCloseIndexes(class_indexes);
+	CatalogCloseIndexes(attribute_indexes);
+	table_close(classes, RowExclusiveLock);
+	table_close(attributes, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
 Oid
 sw_tree_parent(Oid relid)
 {

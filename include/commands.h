@@ -65,6 +65,11 @@ extern void sw_tree_init(void);
 extern SwEstimate sw_tree_estimate(Oid relid);
 extern void sw_tree_build(Oid relid, SwEstimate estimate); /* discards the heap's rows */
 extern void sw_tree_strip(Oid relid);
+
+/* Cheaper than those two, around a statement that only adds plain columns or sets defaults. */
+extern void sw_tree_hide(Oid relid);
+extern void sw_tree_show(Oid relid, int old_column_count);
+
 extern List *sw_tree_indexes(Oid relid);
 extern Oid sw_tree_parent(Oid relid); /* InvalidOid unless it is one of our partitions */
 extern bool sw_tree_is_changing(void);
@@ -75,6 +80,7 @@ typedef struct SwWatch
 	const SwShape *before;
 	SwEstimate estimate;
 	bool stripped;
+	bool hidden;
 	TupleDesc old_columns;
 	List *commands;	 /* of the ALTER TABLE that names it or its root */
 	List *duties;	 /* private to follow.c */

@@ -170,3 +170,28 @@ SELECT tableoid::regclass::text, count(*), sum(amount) FROM happening GROUP BY 1
 DROP SCHEMA old CASCADE;
 DROP TABLE happening, tenant, late;
 SELECT 1 / (count(*) = 0)::int FROM shardwright.layout; -- @dist
+
+-- Keys to and from a root, and a primary key that lacks the distribution column
+CREATE TABLE shop (shop int PRIMARY KEY);
+CREATE TABLE sale (id int, day int, shop int REFERENCES shop, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+CREATE TABLE sale_0 PARTITION OF sale FOR VALUES FROM (0) TO (10);
+CREATE TABLE refund (id int, day int);
+SELECT create_distributed_table(t, 'shop') FROM unnest('{shop,sale}'::regclass[]) t; -- @dist
+CREATE TABLE sale_1 PARTITION OF sale FOR VALUES FROM (10) TO (20);
+ALTER TABLE refund ADD FOREIGN KEY (id, day) REFERENCES sale ON UPDATE CASCADE;
+INSERT INTO shop VALUES (1), (2), (3);
+INSERT INTO sale VALUES (1, 1, 1), (2, 11, 2), (3, 12, 3);
+INSERT INTO sale VALUES (4, 11, 4);
+INSERT INTO sale VALUES (2, 11, 1);
+INSERT INTO refund VALUES (1, 1), (2, 11);
+INSERT INTO refund VALUES (1, 11);
+DELETE FROM shop WHERE shop = 3;
+DELETE FROM sale WHERE id = 2;
+UPDATE sale SET day = 15 WHERE id = 1;
+SELECT * FROM refund ORDER BY id;
+SELECT id, day, shop FROM sale GROUP BY id, day ORDER BY id;
+ALTER TABLE sale DETACH PARTITION sale_1;
+ALTER TABLE sale DETACH PARTITION sale_0;
+INSERT INTO sale_0 VALUES (5, 5, 9);
+TRUNCATE shop CASCADE;
+SELECT count(*) FROM sale;
