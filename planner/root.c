@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -78,7 +79,7 @@ sw_root_prepare(Query *query)
 			bms_is_member(TableOidAttributeNumber - FirstLowInvalidHeapAttributeNumber,
 						  used->selectedCols))
 			(void) query_tree_mutator(query, replace_tableoid,
-									  &(Replacement){varno, 0, get_rel_type_id(range->relid)},
+									  (&(Replacement){varno, 0, get_rel_type_id(range->relid)}),
 									  QTW_DONT_COPY_QUERY);
 	}
 }
