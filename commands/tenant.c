@@ -97,7 +97,8 @@ convert(const List *relids, Oid schema_id, const char *command)
 	foreach(cell, relids)
 	{
 		target.relid = lfirst_oid(cell);
-		if (get_rel_relispartition(target.relid))
+		if (get_rel_relispartition(target.relid) ||
+			(target.local && sw_catalog_table(target.relid) == NULL))
 			continue;
 		if (!target.local && target.placement.node_ids == NIL)
 			target.placement = placement_of(schema_id);
