@@ -76,7 +76,12 @@ BEGIN
     );
     CREATE INDEX sale_by_price ON sale (price DESC, left(name, 2)) INCLUDE (id) WHERE price > 5;
     CREATE INDEX sale_by_mood ON sale USING gin (moods);
-    CREATE TABLE visit (id bigint, at date, name text COLLATE "C");
+    CREATE TABLE visit (id bigint, at date, name text COLLATE "C") PARTITION BY RANGE (at);
+    CREATE TABLE visit_old PARTITION OF visit FOR VALUES FROM (MINVALUE) TO ('2021-01-01');
+    CREATE TABLE visit_new (name text COLLATE "C", at date, id bigint) PARTITION BY LIST (name);
+    CREATE TABLE visit_rest PARTITION OF visit_new DEFAULT;
+    ALTER TABLE visit ATTACH PARTITION visit_new DEFAULT;
+    CREATE INDEX visit_by_id ON visit (id);
     CREATE TABLE note (sale_id bigint REFERENCES sale ON DELETE SET NULL DEFERRABLE, what text);
     CREATE FUNCTION take_note() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN INSERT INTO note VALUES (NEW.id, TG_OP); RETURN NULL; END $$;
@@ -136,7 +141,8 @@ DECLARE
     shards int := pick(step, 'count', '1', '2', '3', '5');
     cascade boolean := pick(step, 'cascade', 't', 'f');
     peer text := (SELECT min(table_name::text) FROM citus_tables
-                  WHERE distribution_column = key AND table_name <> t);
+                  WHERE distribution_column = key AND table_name <> t
+                  AND table_name::text NOT LIKE '%visit\_%');
     action text := pick(step, 'action', 'home', 'reference', 'schema', 'key', 'count', 'peer',
                         'alone', 'all');
 BEGIN
