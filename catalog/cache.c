@@ -27,7 +27,8 @@
 static bool presence_known = false;
 static Oid schema_id = InvalidOid; /* invalid when the extension is not installed */
 static Oid node_table_id = InvalidOid;
-static char cluster_id[CLUSTER_ID_SIZE];
+static char cluster_id[CLUSTER_ID_SIZE]; /* empty until the cluster's row is read */
+static bool upgrading;
 
 static uint64 generation = 1;
 static uint64 invalidations = 0;
@@ -141,11 +142,13 @@ sw_catalog_owner(void)
 	return owner;
 }
 
-const char *
-sw_catalog_cluster_id(void)
+/* An invalidation during the scan may be of a newer row. */
+static void
+read_cluster(void)
 {
-	if (cluster_id[0] == '\0')
+	while (cluster_id[0] == '\0')
 	{
+		uint64 before = invalidations;
 		SwCatalogScan scan;
 
 		sw_catalog_scan_begin(&scan, "cluster", NULL, InvalidOid, 0);
@@ -155,10 +158,27 @@ sw_catalog_cluster_id(void)
 
 		char *id = TextDatumGetCString(sw_catalog_scan_value(&scan, "cluster_id"));
 
+		upgrading = DatumGetBool(sw_catalog_scan_value(&scan, "upgrading"));
 		sw_catalog_scan_end(&scan);
-		strlcpy(cluster_id, id, sizeof(cluster_id));
+		if (before == invalidations)
+			strlcpy(cluster_id, id, sizeof(cluster_id));
 	}
+}
+
+const char *
+sw_catalog_cluster_id(void)
+{
+	read_cluster();
 	return pstrdup(cluster_id);
+}
+
+bool
+sw_catalog_is_upgrading(void)
+{
+	if (!sw_catalog_installed())
+		return false;
+	read_cluster();
+	return upgrading;
 }
 
 uint64

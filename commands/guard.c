@@ -18,48 +18,6 @@
 static ExecutorStart_hook_type next_start_hook = NULL;
 static emit_log_hook_type next_log_hook = NULL;
 
-/* By the settings that it always makes; users change its application name. */
-static bool
-is_pg_dump(void)
-{
-	return XactReadOnly && IsolationUsesXactSnapshot() && namespace_search_path[0] == '\0' &&
-		   strcmp(GetConfigOption("synchronize_seqscans", false, false), "off") == 0;
-}
-
-/* pg_dump skips the rows of partitioned tables. It locks each table that it dumps any part of. */
-void
-sw_guard_dump(const LockStmt *statement)
-{
-	ListCell *cell;
-
-	if (!is_pg_dump())
-		return;
-	foreach(cell, statement->relations)
-	{
-		Oid relid = RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, false);
-
-		if (sw_catalog_distributed_table(relid) != NULL)
-			ereport(ERROR,
-					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("pg_dump cannot dump distributed table \"%s\"", get_rel_name(relid)),
-					 errdetail("The dump would lack the table's rows."),
-					 errhint("Exclude the table and schema %s, and save the rows with COPY TO.",
-							 SW_PARTITION_SCHEMA)));
-	}
-}
-
-/* It would carry over neither the workers, which must have our version, nor the replicas' triggers.
- */
-void
-sw_guard_upgrade(const Node *statement)
-{
-	if (IsA(statement, CreateFdwStmt) &&
-		strcmp(((const CreateFdwStmt *) statement)->fdwname, SW_WRAPPER_NAME) == 0)
-		sw_refuse("pg_upgrade cannot upgrade a database that has extension \"" SW_EXTENSION_NAME
-				  "\"",
-				  "Move that database with pg_dump and COPY, or drop the extension from it.");
-}
-
 static void
 report_conversion(Oid relid)
 {

@@ -11,6 +11,7 @@
 #include "storage/lmgr.h"
 #include "utils/timestamp.h"
 
+#include "backup.h"
 #include "commands.h"
 
 #define PATIENT_ROUNDS 20
@@ -28,6 +29,7 @@ void
 sw_lock_nodes(LOCKMODE mode)
 {
 	LockDatabaseObject(RelationRelationId, InvalidOid, LOCK_NODES, mode);
+	sw_upgrade_check_idle();
 }
 
 void

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "backup.h"
 #include "commands.h"
 #include "copy.h"
 #include "partitions.h"
@@ -84,10 +85,6 @@ dispatch(SwUtility *utility)
 	{
 		case T_CopyStmt:
 			run_copy(utility, (CopyStmt *) statement);
-			break;
-		case T_LockStmt:
-			sw_utility_run(utility);
-			sw_guard_dump((LockStmt *) statement);
 			break;
 		case T_TruncateStmt:
 			sw_maintenance_truncate(utility);
@@ -180,8 +177,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 						 params,  environment, destination,	   completion};
 	Node *statement = planned->utilityStmt;
 
-	if (IsBinaryUpgrade)
-		sw_guard_upgrade(statement);
+	sw_upgrade_check_utility(statement);
 
 	/* These may run in a failed transaction, or must not take a snapshot. */
 	if (IsA(statement, TransactionStmt) || IsA(statement, VariableSetStmt) ||
@@ -191,7 +187,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 		return;
 	}
 	sw_refuse_statement_beforehand(statement);
-	if (!sw_server_utility(&utility))
+	if (!sw_server_utility(&utility) && !sw_dump_utility(&utility))
 		dispatch(&utility);
 }
 
@@ -202,6 +198,8 @@ sw_commands_init(void)
 	sw_tree_init();
 	sw_change_init();
 	sw_guard_init();
+	sw_dump_init();
+	sw_upgrade_init();
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 }

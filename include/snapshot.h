@@ -95,10 +95,16 @@ extern const char *sw_anchor_worker_sql(void);
 
 /* isolation.c */
 extern void sw_isolation_begin_statement(Snapshot snapshot);
-extern void sw_isolation_note_import(void);
+extern void sw_isolation_note_import(bool covers_workers);
+extern bool sw_isolation_has_view(void); /* takes it, if the transaction is to have one */
 extern void sw_isolation_use_coordinator(void);
 extern void sw_isolation_use_worker(SwPool *pool);
 extern void sw_isolation_reset(void);
+
+/* export.c */
+extern void sw_export_init(void);
+extern void sw_export_import(const char *name);
+extern const char *sw_export_import_command(int node_id); /* to follow BEGIN, or NULL */
 
 /* volley.c */
 extern void sw_volley_add(SwSnapshot *snapshot, SwRequest *request, SwIntent intent,

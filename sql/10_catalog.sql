@@ -12,7 +12,8 @@ GRANT USAGE ON SCHEMA shardwright_shards TO PUBLIC;
 
 -- One row. Workers and prepared transactions carry the id, so clusters cannot be confused.
 CREATE TABLE shardwright.cluster (
-    cluster_id text NOT NULL
+    cluster_id text NOT NULL,
+    upgrading boolean NOT NULL DEFAULT false -- the parents are stripped, for pg_upgrade
 );
 INSERT INTO shardwright.cluster VALUES (replace(gen_random_uuid()::text, '-', ''));
 
@@ -32,7 +33,8 @@ CREATE TABLE shardwright.colocation (
     shard_count int NOT NULL,
     key_type regtype,
     key_collation text,
-    is_default boolean NOT NULL
+    is_default boolean NOT NULL,
+    restored_as text -- its name in the dump that it came from
 );
 
 -- How a table's rows are laid out. A table has a second layout while it is being reshaped.

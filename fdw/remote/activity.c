@@ -63,15 +63,22 @@ note_serializable_tables(const List *names)
 	}
 }
 
+static const char *
+imported_snapshot(const Node *statement)
+{
+	const VariableSetStmt *set = (const VariableSetStmt *) statement;
+
+	if (!IsA(statement, VariableSetStmt) || set->kind != VAR_SET_MULTI ||
+		strcmp(set->name, "TRANSACTION SNAPSHOT") != 0)
+		return NULL;
+	return strVal(&linitial_node(A_Const, set->args)->val);
+}
+
 /* These use the transaction's snapshot without the executor. */
 static void
 note_isolated_utility(const Node *statement)
 {
-	if (IsA(statement, VariableSetStmt) &&
-		((const VariableSetStmt *) statement)->kind == VAR_SET_MULTI &&
-		strcmp(((const VariableSetStmt *) statement)->name, "TRANSACTION SNAPSHOT") == 0)
-		sw_isolation_note_import();
-	else if (!IsA(statement, TransactionStmt) && IsTransactionState())
+	if (imported_snapshot(statement) == NULL && !IsA(statement, TransactionStmt) && IsTransactionState())
 		sw_isolation_begin_statement(NULL);
 	if (IsolationIsSerializable() && IsA(statement, CopyStmt))
 		note_serializable_tables(list_make1(((const CopyStmt *) statement)->relation));
@@ -84,6 +91,8 @@ on_utility(PlannedStmt *statement, const char *text, bool read_only, ProcessUtil
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
 		   QueryCompletion *completion)
 {
+	const char *imports = imported_snapshot(statement->utilityStmt);
+
 	statements_started++;
 	if (IsA(statement->utilityStmt, NotifyStmt))
 		notified = true;
@@ -92,11 +101,14 @@ on_utility(PlannedStmt *statement, const char *text, bool read_only, ProcessUtil
 		note_isolated_utility(statement->utilityStmt);
 	(next_utility != NULL ? next_utility : standard_ProcessUtility)(
 		statement, text, read_only, context, params, environment, destination, completion);
+	if (imports != NULL)
+		sw_export_import(imports);
 }
 
 void
 sw_activity_init(void)
 {
+	sw_export_init();
 	next_start = ExecutorStart_hook;
 	ExecutorStart_hook = on_executor_start;
 	next_utility = ProcessUtility_hook;

@@ -28,9 +28,10 @@ sw_isolation_reset(void)
 }
 
 void
-sw_isolation_note_import(void)
+sw_isolation_note_import(bool covers_workers)
 {
-	imported = true;
+	view_taken = covers_workers;
+	imported = !covers_workers;
 }
 
 /* The statement's snapshot is a copy of the transaction's, or NULL. */
@@ -58,6 +59,14 @@ sw_isolation_begin_statement(Snapshot snapshot)
 			sw_view_overwrite_local(GetActiveSnapshot(), local);
 	}
 	view_taken = true;
+}
+
+bool
+sw_isolation_has_view(void)
+{
+	if (sw_catalog_installed())
+		sw_isolation_begin_statement(NULL);
+	return view_taken && sw_catalog_installed();
 }
 
 static void
@@ -92,7 +101,7 @@ sw_isolation_use_worker(SwPool *pool)
 	if (imported)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot use workers in a transaction whose snapshot was imported"),
-						errdetail("An exported snapshot covers the coordinator only."),
+						errdetail("Only a snapshot that is exported and imported at REPEATABLE READ covers them."),
 						errhint("Run the statement in the transaction that exported it.")));
 	if (pool->view_missed)
 		sw_view_missed(pool);

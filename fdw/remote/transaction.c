@@ -100,12 +100,16 @@ send_numbered(SwConnection *connection, const char *command, uint64 number)
 static void
 send_begin(SwConnection *connection)
 {
+	const char *import = sw_export_import_command(connection->pool->node_id);
+
 	if (connection->pinned || XactIsoLevel == XACT_REPEATABLE_READ)
 		sw_pipeline_control(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ");
 	else if (IsolationIsSerializable())
 		sw_pipeline_control(connection, "BEGIN ISOLATION LEVEL SERIALIZABLE");
 	else
 		sw_pipeline_control(connection, "BEGIN");
+	if (import != NULL)
+		sw_pipeline_control(connection, import);
 	connection->in_transaction = true;
 	connection->intent = SW_INTENT_READ;
 	if (!connection->pinned)

@@ -78,9 +78,9 @@ COMMIT;
 END
 )"
 
-# An exported snapshot says nothing of the workers.
+# A snapshot that is exported at READ COMMITTED says nothing of the workers.
 cat >"$scratch/import.sql" <<'END'
-BEGIN ISOLATION LEVEL REPEATABLE READ;
+BEGIN;
 SELECT pg_export_snapshot() AS id \gset
 \setenv ID :id
 \! psql -XAt -v VERBOSITY=sqlstate -c "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '$ID'; SELECT count(*) FROM t" 2>&1

@@ -1,32 +1,76 @@
 #!/usr/bin/env bash
-# pg_dump never writes a backup that lacks a distributed table's rows, nor a worker's password.
+# pg_dump writes what it would of plain tables, with a label for each layout, and that restores anywhere.
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster
-sql_on coordinator <<END
-CREATE TABLE spread AS SELECT 1 AS k;
-CREATE TABLE copied AS SELECT 'a row of the master' AS k;
-SELECT create_distributed_table('spread', 'k', shard_count => 2), create_reference_table('copied');
+export PGAPPNAME=other PGOPTIONS='-c client_min_messages=warning'
+cluster createdb twin --bare
+sed '/-- @dist$/d' "$root/test/lib/application.sql" | PGDATABASE=twin sql
+sql <"$root/test/lib/application.sql" >/dev/null
+sql <<END
 SELECT format('ALTER USER MAPPING FOR PUBLIC SERVER %I OPTIONS (password %L)', srvname,
 	'$SW_WORKER_PASSWORD') FROM pg_foreign_server \gexec
 END
 
-dump_fails() {
-	local output
-	if output=$(PGAPPNAME=other "$@" 2>&1); then
-		fail "no error from: $*"
-	fi
-	assert_contains 'cannot dump distributed table "spread"' "$output"
+# as_plain DATABASE [OPTION]...: the dump, less what only a coordinator has, and in any order of rows.
+as_plain() {
+	pg_dump -d "$@" | sed -E '/^(--|$|\\(un)?restrict)|shardwright|^WITH \(toast/d; s/ ON ONLY / ON /; s/;$//' | sort
 }
 
-dump_fails pg_dump
-dump_fails pg_dump --table spread
-dump_fails pg_dump --schema public --data-only --inserts
-dump_fails pg_dump --serializable-deferrable
-dump_fails pg_dump --format directory --jobs 2 --file "$scratch/dump"
-dump_fails pg_dumpall
+layouts() {
+	PGDATABASE=$1 sql <<-'END'
+		SELECT table_name, citus_table_type, distribution_column, shard_count,
+			array_agg(table_name::text) OVER (PARTITION BY colocation_id ORDER BY table_name::text)
+		FROM citus_tables ORDER BY table_name::text
+	END
+}
 
-rest=$(pg_dump --exclude-table spread --exclude-schema shardwright_shards)
-assert_contains 'a row of the master' "$rest"
-[[ $rest != *"$SW_WORKER_PASSWORD"* && $rest != *'CREATE SERVER'* ]] || fail 'a worker was dumped'
+# assert_restored DATABASE
+assert_restored() {
+	diff <(as_plain twin) <(as_plain "$1")
+	assert_equal "$(layouts sw)" "$(layouts "$1")"
+	PGDATABASE=$1 assert_error 23505 "INSERT INTO accounts SELECT * FROM accounts"
+}
+
+for options in '' --inserts --schema-only '--data-only --disable-triggers' '-t orders -t events*' '-n tenant'; do
+	read -ra words <<<"$options"
+	diff <(as_plain twin "${words[@]}" 2>/dev/null) <(as_plain sw "${words[@]}" 2>/dev/null)
+done
+script=$(pg_dumpall)
+assert_contains 'the last order' "$script"
+[[ $script != *"$SW_WORKER_PASSWORD"* && $script != *'CREATE SERVER'* ]] || fail 'a worker was dumped'
+
+cluster createdb from_script
+pg_dump | PGDATABASE=from_script sql >/dev/null
+assert_restored from_script
+assert_contains 'toast.autovacuum_enabled' "$(pg_dump -d from_script --schema-only)"
+
+# Without workers, the restored tables are sharded on the coordinator's own server.
+cluster createdb alone --bare
+pg_dump --format directory --jobs 2 --file "$scratch/dump"
+pg_restore --exit-on-error --jobs 2 -d alone "$scratch/dump"
+assert_restored alone
+PGDATABASE=alone sql "DELETE FROM orders"
+diff <(as_plain twin) <(as_plain sw)
+
+# All jobs of a dump share one view of the workers, though it has moved on by the time they read.
+open_session exporter
+send exporter "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()"
+snapshot=$(answer exporter)
+sql "DELETE FROM orders; UPDATE accounts SET name = 'later'"
+pg_dump --format directory --jobs 2 --snapshot "$snapshot" --file "$scratch/earlier"
+close_session exporter
+cluster dropdb from_script
+cluster createdb from_script
+pg_restore --exit-on-error --single-transaction -d from_script "$scratch/earlier"
+assert_restored from_script
+
+# A copy of the database keeps off the original's workers.
+PGDATABASE=postgres sql "CREATE DATABASE clone TEMPLATE sw"
+PGDATABASE=clone assert_error 55000 "DELETE FROM accounts"
+assert_sql 50 "SELECT count(*) FROM accounts"
+
+assert_error 22023 "SECURITY LABEL FOR shardwright ON TABLE notes IS '{\"kind\":\"schema\"}'"
+sql "CREATE ROLE stranger"
+assert_error 42501 "SET ROLE stranger; SECURITY LABEL FOR shardwright ON TABLE notes IS '{\"kind\":\"reference\"}'"

@@ -1,0 +1,192 @@
+/*
+ * Shows pg_dump each sharded table as an ordinary table with a security label, and acts on such a
+ * label when a dump is restored.
+ *
+ * pg_dump skips the rows of a partitioned table, so its queries on the system catalogs are changed
+ * to go through the functions of sql/80_backup.sql. The labels are never stored.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_seclabel.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "backup.h"
+#include "convert.h"
+
+#define LABEL_PROVIDER SW_EXTENSION_NAME
+
+PG_FUNCTION_INFO_V1(sw_is_vouched);
+PG_FUNCTION_INFO_V1(sw_name_group);
+
+static planner_hook_type next_planner = NULL;
+
+/* By the settings that it always makes; users change its application name. */
+static bool
+is_pg_dump(void)
+{
+	return XactReadOnly && IsolationUsesXactSnapshot() && namespace_search_path[0] == '\0' &&
+		   strcmp(GetConfigOption("synchronize_seqscans", false, false), "off") == 0;
+}
+
+static const char *
+function_for_column(AttrNumber column)
+{
+	switch (column)
+	{
+		case Anum_pg_class_relkind:
+			return "dumped_kind";
+		case Anum_pg_class_relam:
+			return "dumped_access_method";
+		case Anum_pg_class_reloptions:
+			return "dumped_options";
+		default:
+			return NULL;
+	}
+}
+
+static Var *
+sibling_column(const Var *var, AttrNumber column, Oid type)
+{
+	Var *sibling = copyObject(unconstify(Var *, var));
+
+	sibling->varattno = sibling->varattnosyn = column;
+	sibling->vartype = type;
+	sibling->varcollid = InvalidOid;
+	return sibling;
+}
+
+static Node *
+disguise_class_column(Var *var)
+{
+	const char *function = function_for_column(var->varattno);
+
+	if (function == NULL)
+		return (Node *) var;
+
+	List *args = list_make3(sibling_column(var, Anum_pg_class_oid, OIDOID),
+							sibling_column(var, Anum_pg_class_relkind, CHAROID), var);
+
+	return (Node *) makeFuncExpr(sw_catalog_own_function(function), var->vartype, args,
+								 var->varcollid, var->varcollid, COERCE_EXPLICIT_CALL);
+}
+
+static void
+disguise_labels(RangeTblEntry *range)
+{
+	RangeTblFunction *source = makeNode(RangeTblFunction);
+	FuncExpr *call = makeFuncExpr(sw_catalog_own_function("dumped_labels"), RECORDOID, NIL,
+								  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+
+	call->funcretset = true;
+	source->funcexpr = (Node *) call;
+	source->funccolcount = Natts_pg_seclabel;
+	*range = (RangeTblEntry){.type = T_RangeTblEntry,
+							 .rtekind = RTE_FUNCTION,
+							 .functions = list_make1(source),
+							 .eref = range->eref,
+							 .inFromCl = true};
+}
+
+/* "levels" has the innermost query first. */
+static Node *
+disguise(Node *node, List *levels)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+	{
+		Var *var = copyObject((Var *) node);
+		const Query *query = list_nth(levels, (int) var->varlevelsup);
+
+		return rt_fetch(var->varno, query->rtable)->relid == RelationRelationId
+				   ? disguise_class_column(var)
+				   : (Node *) var;
+	}
+	if (!IsA(node, Query))
+		return expression_tree_mutator(node, disguise, levels);
+
+	Query *query = query_tree_mutator((Query *) node, disguise, lcons(node, list_copy(levels)),
+									  QTW_IGNORE_JOINALIASES);
+
+	foreach(cell, query->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->relid == SecLabelRelationId)
+			disguise_labels(lfirst(cell));
+	}
+	return (Node *) query;
+}
+
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo params)
+{
+	if (unlikely(is_pg_dump()) && query->commandType == CMD_SELECT && sw_catalog_installed())
+		query = (Query *) disguise((Node *) query, NIL);
+	return (next_planner != NULL ? next_planner : standard_planner)(query, text, cursor_options,
+																	params);
+}
+
+void
+sw_dump_init(void)
+{
+	next_planner = planner_hook;
+	planner_hook = plan_statement;
+}
+
+bool
+sw_dump_utility(SwUtility *utility)
+{
+	const SecLabelStmt *statement = (SecLabelStmt *) utility->planned->utilityStmt;
+
+	if (!IsA(statement, SecLabelStmt) || statement->provider == NULL ||
+		strcmp(statement->provider, LABEL_PROVIDER) != 0)
+		return false;
+	if (statement->label == NULL ||
+		(statement->objtype != OBJECT_TABLE && statement->objtype != OBJECT_SCHEMA &&
+		 statement->objtype != OBJECT_FUNCTION))
+		sw_refuse("this security label is not one that pg_dump writes",
+				  "Use create_distributed_table(), undistribute_table() and their kin.");
+
+	Relation relation;
+	ObjectAddress object =
+		get_object_address(statement->objtype, statement->object, &relation, AccessShareLock, false);
+
+	if (relation != NULL)
+		relation_close(relation, NoLock);
+	(void) OidFunctionCall3(sw_catalog_own_function("apply_label"),
+							ObjectIdGetDatum(object.classId), ObjectIdGetDatum(object.objectId),
+							CStringGetTextDatum(statement->label));
+	return true;
+}
+
+Datum
+sw_is_vouched(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(sw_catalog_is_vouched(PG_GETARG_OID(0)));
+}
+
+/* The group is the new one of a table that the caller has just restored. */
+Datum
+sw_name_group(PG_FUNCTION_ARGS)
+{
+	const SwTable *table = sw_convert_lock(PG_GETARG_OID(0), "SECURITY LABEL");
+
+	if (table != NULL)
+		sw_store_run("UPDATE shardwright.colocation SET restored_as = $2 WHERE colocation_id = $1 "
+					 "AND (SELECT count(*) FROM shardwright.layout WHERE colocation_id = $1) = 1",
+					 "is", table->colocation_id, text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	PG_RETURN_VOID();
+}
