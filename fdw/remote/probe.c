@@ -138,3 +138,16 @@ sw_probe_query(SwProbe *probe, const char *sql)
 		sw_error_raise_and_free(sw_error_of_result(probe->result, probe->address->label));
 	return sw_probe_rows(probe->result);
 }
+
+char *
+sw_probe_summary(const SwProbe *probe)
+{
+	PGresult *result = probe->result;
+
+	if (PQresultStatus(result) != PGRES_TUPLES_OK)
+		return pstrdup(PQcmdStatus(result));
+	if (PQntuples(result) > 1 || PQnfields(result) != 1)
+		ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
+						errmsg("the query must return one column and at most one row")));
+	return pstrdup(PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
+}

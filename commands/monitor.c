@@ -1,0 +1,74 @@
+/*
+ * What the monitoring views and verify() need from C: asking workers, and listing connections.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#include "background.h"
+#include "commands.h"
+#include "remote.h"
+
+PG_FUNCTION_INFO_V1(sw_run_on_worker);
+PG_FUNCTION_INFO_V1(sw_ask_worker);
+PG_FUNCTION_INFO_V1(sw_worker_sessions);
+
+/* On a connection of its own, so the command commits by itself. */
+Datum
+sw_run_on_worker(PG_FUNCTION_ARGS)
+{
+	sw_membership_require_administrator();
+
+	SwProbe *probe = sw_probe_open_node(PG_GETARG_INT32(0), PG_GETARG_INT32(2));
+
+	(void) sw_probe_query(probe, text_to_cstring(PG_GETARG_TEXT_PP(1)));
+
+	text *answer = cstring_to_text(sw_probe_summary(probe));
+
+	sw_probe_close(probe);
+	PG_RETURN_TEXT_P(answer);
+}
+
+/* As part of the transaction. Returns the first column of each row. */
+Datum
+sw_ask_worker(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	SwCommand command = {.sql = text_to_cstring(PG_GETARG_TEXT_PP(1)), .flags = SW_COMMAND_TEXT};
+
+	sw_membership_require_administrator();
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+
+	SwRequest *request = sw_remote_start(PG_GETARG_INT32(0), NULL, SW_INTENT_READ, &command);
+
+	for (const SwRow *row; (row = sw_request_next(request)) != NULL;)
+	{
+		bool isnull = row->count == 0 || row->values[0] == NULL;
+		Datum value = isnull ? (Datum) 0 : CStringGetTextDatum(row->values[0]);
+
+		tuplestore_putvalues(result->setResult, result->setDesc, &value, &isnull);
+	}
+	(void) sw_request_finish(request);
+	return (Datum) 0;
+}
+
+Datum
+sw_worker_sessions(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	List *sessions = sw_directory_sessions();
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, sessions)
+	{
+		const SwSession *session = lfirst(cell);
+		Datum values[] = {Int32GetDatum(session->pid), Int32GetDatum(session->node_id),
+						  Int32GetDatum(session->worker_pid)};
+		bool nulls[lengthof(values)] = {false};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
