@@ -64,7 +64,7 @@ sw_worker_sessions(PG_FUNCTION_ARGS)
 	foreach(cell, sessions)
 	{
 		const SwSession *session = lfirst(cell);
-		Datum values[] = {Int32GetDatum(session->pid), Int32GetDatum(session->node_id),
+		Datum values[] = {Int32GetDatum(session->backend_pid), Int32GetDatum(session->node_id),
 						  Int32GetDatum(session->worker_pid)};
 		bool nulls[lengthof(values)] = {false};
 

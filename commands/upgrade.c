@@ -13,6 +13,7 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "backup.h"
@@ -125,6 +126,22 @@ lock_tables(SwTableKind kind)
 	return relids;
 }
 
+/* The hidden tables of unique indexes would lose their dependencies, so they are built anew. */
+static void
+drop_hidden_tables(void)
+{
+	List *relids = sw_store_tables(SW_TABLE_DISTRIBUTED);
+	ListCell *cell;
+
+	SPI_connect();
+	foreach(cell, relids)
+	{
+		if (get_rel_namespace(lfirst_oid(cell)) == get_namespace_oid(SW_PARTITION_SCHEMA, false))
+			SPI_execute(psprintf("DROP TABLE %s", quote_qualified_identifier(SW_PARTITION_SCHEMA, get_rel_name(lfirst_oid(cell)))), false, 0);
+	}
+	SPI_finish();
+}
+
 Datum
 sw_prepare_upgrade(PG_FUNCTION_ARGS)
 {
@@ -136,6 +153,7 @@ sw_prepare_upgrade(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	sw_lock_nodes(ExclusiveLock);
 	(void) lock_tables(SW_TABLE_REFERENCE);
+	drop_hidden_tables();
 
 	List *relids = lock_tables(SW_TABLE_DISTRIBUTED);
 

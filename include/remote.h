@@ -169,6 +169,7 @@ typedef struct SwProbe SwProbe;
 extern SwProbe *sw_probe_open(const List *options, int timeout_ms);
 extern SwProbe *sw_probe_open_node(int node_id, int timeout_ms);
 extern List *sw_probe_query(SwProbe *probe, const char *sql);
+extern char *sw_probe_summary(const SwProbe *probe); /* the last query's one value, or its tag */
 extern void sw_probe_close(SwProbe *probe);
 
 #endif

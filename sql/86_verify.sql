@@ -79,6 +79,32 @@ BEGIN
     END IF;
 END $$;
 
+-- One statement reads the table and the hidden table of an index's values, so both from one view.
+CREATE FUNCTION shardwright.find_stale_entries(relid regclass) RETURNS SETOF text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    i record;
+BEGIN
+    FOR i IN
+        SELECT indexrelid::regclass AS name, hidden, string_agg('value' || n, ', ' ORDER BY n) AS stored,
+               string_agg(concat('(', pg_get_indexdef(indexrelid, n, false), ')',
+                                 ' COLLATE ' || nullif(indcollation[n - 1], 0)::regcollation), ', ' ORDER BY n) AS taken,
+               coalesce(min(pg_get_expr(indpred, indrelid)), 'true') AS predicate,
+               bool_and(indnullsnotdistinct) AS keeps_nulls
+        FROM pg_index, to_regclass('shardwright_shards.unique' || indexrelid) hidden, generate_series(1, indnkeyatts) n
+        WHERE indrelid = relid AND hidden IS NOT NULL GROUP BY 1, 2
+    LOOP
+        RETURN QUERY EXECUTE format($sql$
+            SELECT format('index %%s has %%s entries too many and lacks %%s', $1,
+                          count(*) FILTER (WHERE surplus > 0), count(*) FILTER (WHERE surplus < 0))
+            FROM (SELECT sum(weight) AS surplus
+                  FROM (SELECT %1$s, 1 AS weight FROM %2$s UNION ALL SELECT %3$s, -1 FROM %4$s WHERE %5$s) both_sides
+                  WHERE $2 OR num_nulls(%1$s) = 0 GROUP BY %1$s HAVING sum(weight) <> 0) differences
+            HAVING count(*) > 0$sql$, i.stored, i.hidden, i.taken, relid, i.predicate)
+        USING i.name, i.keeps_nulls;
+    END LOOP;
+END $$;
+
 -- A shard that is being made or dropped is on its worker at only one of the two readings.
 CREATE FUNCTION shardwright.find_stray_shards(node int) RETURNS SETOF text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -96,6 +122,7 @@ CREATE FUNCTION shardwright.verify(stuck_after interval DEFAULT '1 minute')
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     p shardwright.placement;
+    readable boolean;
 BEGIN
     RETURN QUERY
     SELECT 'stuck prepared transaction', NULL::regclass, w.host, w.port, gid
@@ -110,9 +137,13 @@ BEGIN
     FOR table_name IN SELECT DISTINCT relid FROM shardwright.placement ORDER BY 1 LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = table_name);
         EXECUTE format('LOCK ONLY %s IN ACCESS SHARE MODE', table_name);
+        readable := true;
         FOR p IN SELECT * FROM shardwright.placement WHERE relid = table_name ORDER BY shard_id, node_id LOOP
             RETURN QUERY SELECT v.problem, p.relid, p.host, p.port, v.detail FROM shardwright.verify_placement(p) v;
+            readable := readable AND NOT FOUND;
         END LOOP;
+        RETURN QUERY SELECT 'stale unique entries', table_name, NULL, NULL::int, stale
+                     FROM shardwright.find_stale_entries(table_name) stale WHERE readable;
     END LOOP;
 END $$;
 

@@ -30,7 +30,10 @@ layouts() {
 assert_restored() {
 	diff <(as_plain twin) <(as_plain "$1")
 	assert_equal "$(layouts sw)" "$(layouts "$1")"
-	PGDATABASE=$1 assert_error 23505 "INSERT INTO accounts SELECT * FROM accounts"
+	PGDATABASE=$1 assert_error 23505 "INSERT INTO accounts (name, plan) VALUES ('ACCOUNT 7', 1)"
+	PGDATABASE=$1 assert_error 23503 "INSERT INTO notes VALUES ('orphan', 99)"
+	PGDATABASE=$1 assert_error 23503 "DELETE FROM plans"
+	PGDATABASE=$1 assert_sql '' 'SELECT * FROM shardwright.verify()'
 }
 
 for options in '' --inserts --schema-only '--data-only --disable-triggers' '-t orders -t events*' '-n tenant'; do

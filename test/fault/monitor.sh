@@ -17,9 +17,9 @@ for query in "run_command_on_workers('SELECT 1')" "shardwright.run_on_worker(1, 
 	assert_error 42501 "SET ROLE stranger; SELECT * FROM $query"
 done
 
-assert_sql "$(sql "SELECT true, count(*), sum(shard_size) FROM citus_shards WHERE citus_table_type <> 'reference'
-	AND table_name <> 'events'::regclass")" \
-	"SET ROLE pg_monitor; SELECT bool_and(healthy AND row_count > 0), sum(shard_count), sum(size) FROM shardwright.node_health"
+assert_sql "t|$(sql "SELECT count(*) FROM pg_foreign_table")|2" "SET ROLE pg_monitor;
+	SELECT bool_and(healthy AND size > 0), sum(shard_count), round(sum(skew)) FROM shardwright.node_health"
+wait_for_sql t "SELECT sum(row_count) > 500 FROM shardwright.node_health"
 
 open_session holder
 open_session waiter
@@ -43,11 +43,13 @@ sql_on worker1 "ALTER TABLE $first RENAME TO swapped; ALTER TABLE $second SET SC
 	CREATE SCHEMA shardwright_9999; CREATE TABLE shardwright_9999.left_over ();
 	UPDATE $(shard_of plans worker1 0) SET name = 'changed' WHERE id = 1"
 sql_on worker2 "DROP TABLE $(shard_of u worker2 0); ALTER TABLE $(parent_on worker2 orders) ADD COLUMN extra int"
+sql_on worker2 "UPDATE $(parent_on worker2 accounts) SET name = name || '!'"
 sql_on worker2 "BEGIN; PREPARE TRANSACTION 'forgotten'"
 assert_sql "diverged replica|plans|1
 misplaced rows|t|2
 missing shard|u|1
 schema drift|orders|2
+stale unique entries|accounts|1
 stray shard||1
 stuck prepared transaction||1" "SELECT problem, table_name, count(*) FROM shardwright.verify('0 s') GROUP BY 1, 2 ORDER BY 1"
 

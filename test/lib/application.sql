@@ -26,6 +26,11 @@ SELECT create_distributed_table('single', NULL); -- @dist
 SELECT citus_schema_distribute('tenant'); -- @dist
 
 CREATE INDEX ON accounts (folded(name));
+CREATE UNIQUE INDEX ON orders (id);
+CREATE UNIQUE INDEX ON accounts (lower(name) COLLATE "C") WHERE plan > 0;
+ALTER TABLE accounts ADD FOREIGN KEY (plan) REFERENCES plans;
+ALTER TABLE orders ADD FOREIGN KEY (account) REFERENCES accounts ON DELETE CASCADE;
+ALTER TABLE notes ADD COLUMN account bigint REFERENCES accounts DEFERRABLE;
 CREATE INDEX ON events (day);
 COMMENT ON TABLE orders IS 'by account';
 GRANT SELECT (name) ON accounts TO PUBLIC;
