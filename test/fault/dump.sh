@@ -61,7 +61,7 @@ diff <(as_plain twin) <(as_plain sw)
 open_session exporter
 send exporter "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()"
 snapshot=$(answer exporter)
-sql "DELETE FROM orders; UPDATE accounts SET name = 'later'"
+sql "DELETE FROM orders; UPDATE accounts SET name = name || ' later'"
 pg_dump --format directory --jobs 2 --snapshot "$snapshot" --file "$scratch/earlier"
 close_session exporter
 cluster dropdb from_script
