@@ -161,8 +161,8 @@ sw_dump_utility(SwUtility *utility)
 				  "Use create_distributed_table(), undistribute_table() and their kin.");
 
 	Relation relation;
-	ObjectAddress object =
-		get_object_address(statement->objtype, statement->object, &relation, AccessShareLock, false);
+	ObjectAddress object = get_object_address(statement->objtype, statement->object, &relation,
+											  AccessShareLock, false);
 
 	if (relation != NULL)
 		relation_close(relation, NoLock);

@@ -1,9 +1,9 @@
 /*
  * Carrying a cluster through pg_upgrade.
  *
- * pg_upgrade copies our catalog, but could not make a parent with its keys, or any internal trigger.
- * So each parent is first stripped to an empty table, and the trees and triggers are made again in
- * the new version. In between, the sharded tables would mislead, and nothing may use them.
+ * pg_upgrade copies our catalog, but could not make a parent with its keys, or any internal
+ * trigger. So each parent is first stripped to an empty table, and the trees and triggers are made
+ * again in the new version. In between, the sharded tables would mislead, and nothing may use them.
  */
 #include "postgres.h"
 
@@ -84,7 +84,8 @@ sw_upgrade_check_utility(const Node *statement)
 	if (!IsBinaryUpgrade)
 	{
 		if (!IsA(statement, TransactionStmt) && !IsA(statement, VariableSetStmt) &&
-			!IsA(statement, VariableShowStmt) && !IsA(statement, CheckPointStmt) && !IsA(statement, DiscardStmt))
+			!IsA(statement, VariableShowStmt) && !IsA(statement, CheckPointStmt) &&
+			!IsA(statement, DiscardStmt))
 			sw_upgrade_check_idle();
 		return;
 	}
@@ -97,7 +98,8 @@ sw_upgrade_check_utility(const Node *statement)
 							   ? ((const CreateForeignTableStmt *) statement)->base.relation
 							   : NULL;
 
-	if (name != NULL && name->schemaname != NULL && strcmp(name->schemaname, SW_PARTITION_SCHEMA) == 0)
+	if (name != NULL && name->schemaname != NULL &&
+		strcmp(name->schemaname, SW_PARTITION_SCHEMA) == 0)
 		report_unprepared();
 }
 
@@ -137,7 +139,10 @@ drop_hidden_tables(void)
 	foreach(cell, relids)
 	{
 		if (get_rel_namespace(lfirst_oid(cell)) == get_namespace_oid(SW_PARTITION_SCHEMA, false))
-			SPI_execute(psprintf("DROP TABLE %s", quote_qualified_identifier(SW_PARTITION_SCHEMA, get_rel_name(lfirst_oid(cell)))), false, 0);
+			SPI_execute(psprintf("DROP TABLE %s",
+								 quote_qualified_identifier(SW_PARTITION_SCHEMA,
+															get_rel_name(lfirst_oid(cell)))),
+						false, 0);
 	}
 	SPI_finish();
 }

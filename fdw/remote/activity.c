@@ -78,7 +78,8 @@ imported_snapshot(const Node *statement)
 static void
 note_isolated_utility(const Node *statement)
 {
-	if (imported_snapshot(statement) == NULL && !IsA(statement, TransactionStmt) && IsTransactionState())
+	if (imported_snapshot(statement) == NULL && !IsA(statement, TransactionStmt) &&
+		IsTransactionState())
 		sw_isolation_begin_statement(NULL);
 	if (IsolationIsSerializable() && IsA(statement, CopyStmt))
 		note_serializable_tables(list_make1(((const CopyStmt *) statement)->relation));

@@ -73,8 +73,8 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_i
 {
 	if (next_access != NULL)
 		next_access(access, class_id, object_id, sub_id, arg);
-	if (access == OAT_FUNCTION_EXECUTE && object_id == F_PG_EXPORT_SNAPSHOT && own_path[0] == '\0' &&
-		!IsSubTransaction() && sw_isolation_has_view())
+	if (access == OAT_FUNCTION_EXECUTE && object_id == F_PG_EXPORT_SNAPSHOT &&
+		own_path[0] == '\0' && !IsSubTransaction() && sw_isolation_has_view())
 		export_workers();
 }
 

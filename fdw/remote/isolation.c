@@ -99,10 +99,13 @@ sw_isolation_use_worker(SwPool *pool)
 	else
 		sw_isolation_begin_statement(NULL);
 	if (imported)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot use workers in a transaction whose snapshot was imported"),
-						errdetail("Only a snapshot that is exported and imported at REPEATABLE READ covers them."),
-						errhint("Run the statement in the transaction that exported it.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot use workers in a transaction whose snapshot was imported"),
+			 errdetail(
+				 "Only a snapshot that is exported and imported at REPEATABLE READ covers them."),
+			 errhint("Run the statement in the transaction that exported it.")));
 	if (pool->view_missed)
 		sw_view_missed(pool);
 }

@@ -28,8 +28,8 @@ open_checked(const SwNode *node)
 
 	if (facts[0][0] != 't')
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("the login of worker %s:%d may not create restore points", node->host,
-							   node->port),
+						errmsg("the login of worker %s:%d may not create restore points",
+							   node->host, node->port),
 						errhint("Grant it EXECUTE on function pg_create_restore_point there.")));
 	if (facts[1][0] != 't')
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

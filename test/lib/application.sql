@@ -22,6 +22,7 @@ SELECT create_reference_table('plans'); -- @dist
 SELECT create_distributed_table('accounts', 'id', shard_count => 4, colocate_with => 'none'); -- @dist
 SELECT create_distributed_table('orders', 'account', colocate_with => 'accounts'); -- @dist
 SELECT create_distributed_table('"Odd ""name"""', 'the key', shard_count => 3); -- @dist
+SELECT create_distributed_table('events', 'account', shard_count => 4); -- @dist
 SELECT create_distributed_table('single', NULL); -- @dist
 SELECT citus_schema_distribute('tenant'); -- @dist
 
