@@ -198,8 +198,6 @@ extern void sw_nodes_add_local(void);
 
 /* guard.c */
 extern void sw_guard_init(void);
-extern void sw_guard_dump(const LockStmt *statement);
-extern void sw_guard_upgrade(const Node *statement);
 extern void sw_guard_copy(const CopyStmt *statement);
 
 #endif

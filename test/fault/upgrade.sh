@@ -7,6 +7,11 @@ nodes=(coordinator worker1 worker2)
 old=$scratch/old new=$scratch/new work=$scratch/work
 export PGOPTIONS='-c client_min_messages=warning'
 
+# The servers that pg_upgrade starts need the sanitizer's runtime too.
+runtime=()
+[[ ${SW_VARIANT:-} != sanitize ]] || runtime=(ASAN_OPTIONS=detect_leaks=0
+	"LD_PRELOAD=$("${CC:-cc}" -print-file-name=libasan.so) $old/coordinator.first.so")
+
 contents() {
 	pg_dump --inserts | sed -E '/^(--|\\(un)?restrict)/d' | grep -E '^(INSERT|SECURITY|SELECT pg_catalog.setval)' | sort
 }
@@ -45,7 +50,7 @@ upgrade() {
 	as_owner initdb -D "$1" -U postgres --pwfile="$old/password" --auth=scram-sha-256 --encoding=UTF8 \
 		--locale=C.UTF-8 --no-sync "${checksums[@]}" >/dev/null
 	as_owner cp "$new/$1/postgresql.conf" "$1"
-	as_owner pg_upgrade -b "$old_programs" -B "$new_programs" -d "$old/$1" -D "$1" -U postgres \
+	as_owner env "${runtime[@]}" pg_upgrade -b "$old_programs" -B "$new_programs" -d "$old/$1" -D "$1" -U postgres \
 		-p "$PGPORT" -P "$PGPORT" --no-sync "${@:2}"
 }
 
