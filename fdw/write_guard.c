@@ -5,7 +5,6 @@
 
 #include "commands/trigger.h"
 
-#include "deparse.h"
 #include "foreign_key.h"
 #include "write_state.h"
 
@@ -68,8 +67,7 @@ sw_guards_append(const SwWrite *write, const SwParcel *parcel, bool returns, Str
 	{
 		appendStringInfoString(sql,
 							   returns || foreach_current_index(cell) > 0 ? ", " : " RETURNING ");
-		sw_foreign_key_append_guard(sql, lfirst(cell), SW_TABLE_ALIAS "0", parcel->node_id,
-									parcel->shard);
+		sw_foreign_key_append_guard(sql, lfirst(cell), parcel->node_id, parcel->shard);
 	}
 }
 

@@ -85,16 +85,15 @@ extern void sw_foreign_key_crosscheck(const SwForeignKey *key, char action, cons
 /* A key that a worker can check for each row as it inserts it. */
 typedef struct SwKeyGuard
 {
-	SwForeignKey key;
 	const SwTable *parent;
-	SwKeyMatch match;
-	SwKeySet *keys; /* for their types */
+	char *before; /* the SQL on either side of the parent's name */
+	char *after;
 } SwKeyGuard;
 
 /* foreign_key_guard.c. The first is NULL unless a guard can do this trigger's work now. */
 extern SwKeyGuard *sw_foreign_key_guard(const Trigger *trigger);
-extern void sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, const char *alias,
-										int node_id, int shard /* negative for several */);
+extern void sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, int node_id,
+										int shard /* negative for several */);
 extern void sw_foreign_key_translate_error(ErrorData *error, void *arg);
 
 /* foreign_key_twin.c: the triggers on an end that is an ordinary table. */

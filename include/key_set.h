@@ -67,6 +67,7 @@ typedef struct SwKeyMatch
 	AttrNumber columns[INDEX_MAX_KEYS + 1];
 	Oid operators[INDEX_MAX_KEYS + 1];
 	Oid collations[INDEX_MAX_KEYS + 1]; /* InvalidOid for the column's own */
+	char *values[INDEX_MAX_KEYS + 1];	/* see sw_key_match_column */
 } SwKeyMatch;
 
 /* key_sql.c. Where the first key is null all must be, and the column is tested for that. */
@@ -77,8 +78,10 @@ extern char *sw_key_match_remotely(const SwKeyMatch *match, const SwKeySet *keys
 /* Could a worker make the comparison? Without casts, values also hash as their matches do. */
 extern bool sw_key_match_ships(const SwKeyMatch *match, const SwKeySet *keys, bool with_casts);
 
-/* A column's value for a worker's "k": of the base type, and with no collation of its own. */
-extern char *sw_key_plain_value(char *value, Oid relid, AttrNumber attnum, Oid base_type);
+/* Has a worker take a value from another table's column, given as SQL, instead of from "k". */
+extern void sw_key_match_column(SwKeyMatch *match, int column, char *sql, Oid relid,
+								AttrNumber attnum);
+extern Oid sw_key_collation(Oid relid, AttrNumber attnum);
 
 /* "k" as an item of FROM. With "numbered", k.n counts them from 1. */
 extern char *sw_key_source(const SwKeySet *keys, bool numbered);

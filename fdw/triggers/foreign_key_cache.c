@@ -92,12 +92,7 @@ sw_foreign_key_new_set(const SwForeignKey *key, SwKeyEnd end, bool doubled)
 static Oid
 collation_of(const SwForeignKey *key, SwKeyEnd end, int column)
 {
-	Oid type;
-	int32 typmod;
-	Oid collation;
-
-	get_atttypetypmodcoll(key->relids[end], key->columns[end][column], &type, &typmod, &collation);
-	return collation;
+	return sw_key_collation(key->relids[end], key->columns[end][column]);
 }
 
 /* Where the parent takes strings of different bytes for equal, so must a search for children. */

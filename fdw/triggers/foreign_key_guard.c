@@ -10,12 +10,20 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
+#include "deparse.h"
 #include "foreign_key.h"
 #include "global_index.h"
 #include "prune.h"
 #include "replicate.h"
 #include "write.h"
+
+typedef struct KnownGuard
+{
+	Oid constraint_id;
+	SwKeyGuard guard;
+} KnownGuard;
 
 static bool
 joins_shard_keys(const SwForeignKey *key, const SwTable *child, const SwTable *parent)
@@ -36,69 +44,117 @@ parent_is_beside(const SwForeignKey *key, const SwTable *child, const SwTable *p
 {
 	if (parent == NULL || parent == child || child->is_root)
 		return false;
-	if (parent->kind == SW_TABLE_REFERENCE)
-		return !sw_replicate_is_pending(parent->relid);
-	return parent->colocation_id == child->colocation_id && joins_shard_keys(key, child, parent) &&
-		   !sw_index_id_is_global(key->index_id);
+	return parent->kind == SW_TABLE_REFERENCE ||
+		   (parent->colocation_id == child->colocation_id && joins_shard_keys(key, child, parent) &&
+			!sw_index_id_is_global(key->index_id));
+}
+
+/* Leaves the SQL NULL if no worker can check the key. */
+static SwKeyGuard
+describe(Oid constraint_id)
+{
+	SwForeignKey key = *sw_foreign_key_of(constraint_id);
+	Oid child = key.relids[SW_END_CHILD];
+	SwKeyMatch match = sw_foreign_key_match(&key, SW_END_CHILD, SW_END_PARENT);
+	SwKeySet *keys = sw_foreign_key_new_set(&key, SW_END_CHILD, false);
+	StringInfoData before;
+	StringInfoData values;
+
+	if ((key.match_full && key.count > 1) || !sw_key_match_ships(&match, keys, true) ||
+		!parent_is_beside(&key, sw_catalog_table(child),
+						  sw_catalog_table(key.relids[SW_END_PARENT])))
+		return (SwKeyGuard){0};
+	initStringInfo(&before);
+	initStringInfo(&values);
+	for (int i = 0; i < key.count; i++)
+	{
+		AttrNumber attnum = key.columns[SW_END_CHILD][i];
+		char *value =
+			psprintf(SW_TABLE_ALIAS "0.%s", quote_identifier(get_attname(child, attnum, false)));
+
+		keys->nulls[i] = false;
+		sw_key_match_column(&match, i, value, child, attnum);
+		appendStringInfo(&before, "%s IS NOT DISTINCT FROM NULL OR ", value);
+		appendStringInfo(&values, ", %s", value);
+	}
+
+	return (SwKeyGuard){
+		.before = psprintf("CASE WHEN %sEXISTS (SELECT FROM ", before.data),
+		.after = psprintf(" x WHERE %s FOR KEY SHARE) THEN true "
+						  "ELSE shardwright.reject_key('%u', pg_catalog.concat_ws(', '%s)) END",
+						  sw_key_match_remotely(&match, keys), key.id, values.data)};
+}
+
+static const SwKeyGuard *
+known_guard(Oid constraint_id)
+{
+	static MemoryContext memory = NULL;
+	static HTAB *guards = NULL;
+	static uint64 generation = 0;
+
+	if (generation != sw_catalog_generation())
+	{
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(KnownGuard)};
+
+		if (memory == NULL)
+			memory = AllocSetContextCreate(CacheMemoryContext, "shardwright guards",
+										   ALLOCSET_SMALL_SIZES);
+		MemoryContextReset(memory);
+		control.hcxt = memory;
+		guards = hash_create("guards", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		generation = sw_catalog_generation();
+	}
+
+	KnownGuard *known = hash_search(guards, &constraint_id, HASH_FIND, NULL);
+
+	if (known != NULL)
+		return &known->guard;
+
+	SwKeyGuard guard = describe(constraint_id);
+
+	if (guard.before != NULL)
+	{
+		guard.before = MemoryContextStrdup(memory, guard.before);
+		guard.after = MemoryContextStrdup(memory, guard.after);
+	}
+	known = hash_search(guards, &constraint_id, HASH_ENTER, NULL);
+	known->guard = guard;
+	return &known->guard;
 }
 
 SwKeyGuard *
 sw_foreign_key_guard(const Trigger *trigger)
 {
+	Oid parent = trigger->tgconstrrelid;
+
 	if (RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_FK ||
 		(trigger->tgdeferrable && !sw_remote_statement_is_transaction()))
 		return NULL;
-	LockRelationOid(trigger->tgconstrrelid, RowShareLock);
+	LockRelationOid(parent, RowShareLock);
+
+	const SwKeyGuard *known = known_guard(trigger->tgconstraint);
+
+	if (known->before == NULL || sw_replicate_is_pending(parent))
+		return NULL;
 
 	SwKeyGuard *guard = palloc(sizeof(SwKeyGuard));
-	const SwForeignKey *key = &guard->key;
 
-	guard->key = *sw_foreign_key_of(trigger->tgconstraint);
-	guard->parent = sw_catalog_table(key->relids[SW_END_PARENT]);
-	if ((key->match_full && key->count > 1) ||
-		!parent_is_beside(key, sw_catalog_table(key->relids[SW_END_CHILD]), guard->parent))
-		return NULL;
-	guard->match = sw_foreign_key_match(key, SW_END_CHILD, SW_END_PARENT);
-	guard->keys = sw_foreign_key_new_set(key, SW_END_CHILD, false);
-	memset(guard->keys->nulls, false, key->count);
-	if (!sw_key_match_ships(&guard->match, guard->keys, true))
-		return NULL;
-	sw_write_before_access(guard->parent->relid, NULL);
+	*guard = (SwKeyGuard){sw_catalog_table(parent), pstrdup(known->before), pstrdup(known->after)};
+	sw_write_before_access(parent, NULL);
 	return guard;
 }
 
 void
-sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, const char *alias, int node_id,
-							int shard)
+sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, int node_id, int shard)
 {
-	const SwForeignKey *key = &guard->key;
 	const SwTable *parent = guard->parent;
 	bool one_shard = shard >= 0 && parent->kind == SW_TABLE_DISTRIBUTED;
-	StringInfoData values;
-	StringInfoData source;
 
-	initStringInfo(&values);
-	initStringInfo(&source);
-	for (int i = 0; i < key->count; i++)
-	{
-		Oid child = key->relids[SW_END_CHILD];
-		AttrNumber attnum = key->columns[SW_END_CHILD][i];
-		char *value = psprintf("%s%s.%s", i > 0 ? ", " : "", alias,
-							   quote_identifier(get_attname(child, attnum, false)));
-
-		appendStringInfoString(&values, value);
-		appendStringInfo(&source, "%s AS k%d",
-						 sw_key_plain_value(value, child, attnum, guard->keys->types[i]), i + 1);
-	}
-	appendStringInfo(
-		sql,
-		"CASE WHEN pg_catalog.num_nulls(%s) = 0 AND NOT EXISTS (SELECT FROM %s x, (SELECT %s) k "
-		"WHERE %s FOR KEY SHARE OF x) THEN shardwright.reject_key('%u', "
-		"pg_catalog.concat_ws(', ', %s)) END",
-		values.data,
-		sw_catalog_quoted_name(node_id,
-							   one_shard ? &parent->shards[shard].remote : &parent->remote),
-		source.data, sw_key_match_remotely(&guard->match, guard->keys), key->id, values.data);
+	appendStringInfoString(sql, guard->before);
+	appendStringInfoString(sql,
+						   sw_catalog_quoted_name(node_id, one_shard ? &parent->shards[shard].remote
+																	 : &parent->remote));
+	appendStringInfoString(sql, guard->after);
 }
 
 /* The worker's function gives the values as the message, and the constraint's OID as the hint. */

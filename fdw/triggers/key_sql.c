@@ -14,10 +14,12 @@
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
 #include "arrays.h"
 #include "key_set.h"
+#include "ship.h"
 
 static char *
 column_of(const SwKeyMatch *match, int column)
@@ -112,18 +114,32 @@ cast_remotely(char *operand, Oid from, Oid to)
 	return from == to ? operand : psprintf("%s::%s", operand, sw_array_type_name(to));
 }
 
-char *
-sw_key_plain_value(char *value, Oid relid, AttrNumber attnum, Oid base_type)
+Oid
+sw_key_collation(Oid relid, AttrNumber attnum)
 {
 	Oid type;
 	int32 typmod;
 	Oid collation;
 
 	get_atttypetypmodcoll(relid, attnum, &type, &typmod, &collation);
-	value = cast_remotely(value, type, base_type);
-	return collation == get_typcollation(base_type)
-			   ? value
-			   : psprintf("%s COLLATE pg_catalog.\"default\"", value);
+	return collation;
+}
+
+void
+sw_key_match_column(SwKeyMatch *match, int column, char *sql, Oid relid, AttrNumber attnum)
+{
+	Oid type = get_atttype(relid, attnum);
+	Oid own = sw_key_collation(relid, attnum);
+	Oid wanted = sw_key_collation(match->relid, match->columns[column]);
+	SwPrintState print;
+
+	match->values[column] = cast_remotely(sql, type, getBaseType(type));
+	if (own == wanted || !OidIsValid(own) || !OidIsValid(wanted))
+		return;
+	sw_ship_print_begin(&print);
+	match->values[column] =
+		psprintf("(%s COLLATE %s)", match->values[column], generate_collation_name(wanted));
+	sw_ship_print_end(&print);
 }
 
 static char *
@@ -153,10 +169,12 @@ compare_remotely(StringInfo sql, const SwKeyMatch *match, const SwKeySet *keys, 
 {
 	Oid operator_id = match->operators[column];
 	Oid type = column_type(match, column);
-	const char *operands[2] = {cast_remotely(column_of(match, column), type,
-											 input_type(operator_id, match->column_first, type)),
-							   cast_remotely(psprintf("k.k%d", column + 1), keys->types[column],
-											 operand_type(match, keys, column))};
+	char *value =
+		match->values[column] != NULL ? match->values[column] : psprintf("k.k%d", column + 1);
+	const char *operands[2] = {
+		cast_remotely(column_of(match, column), type,
+					  input_type(operator_id, match->column_first, type)),
+		cast_remotely(value, keys->types[column], operand_type(match, keys, column))};
 	int left = match->column_first ? 0 : 1;
 
 	appendStringInfo(sql, "%s %s %s", operands[left], remote_operator(operator_id),

@@ -158,3 +158,25 @@ SELECT * FROM shift ORDER BY id;
 ALTER TABLE day DETACH PARTITION late;
 ALTER TABLE day DETACH PARTITION early;
 INSERT INTO early VALUES (3, 3);
+
+-- Collations, domains and extensions' types, where the parent lies beside the child.
+CREATE EXTENSION citext;
+CREATE TABLE word (spelling citext, sound text COLLATE "C", mood mood, PRIMARY KEY (spelling, sound, mood));
+CREATE TABLE tongue (name varchar(5) PRIMARY KEY);
+CREATE TABLE saying (
+    spelling citext, sound code COLLATE "POSIX", mood mood, tongue code REFERENCES tongue,
+    FOREIGN KEY (spelling, sound, mood) REFERENCES word ON DELETE CASCADE);
+CALL place('word', 'spelling');
+CALL place('tongue', 'reference');
+CALL place('saying', 'spelling');
+INSERT INTO word VALUES ('Ah', 'a', 'sad'), ('Oh', 'o', 'glad'), ('Eh', 'e', 'glad');
+INSERT INTO tongue VALUES ('en');
+INSERT INTO saying VALUES ('AH', 'a', 'sad', 'en') RETURNING *;
+INSERT INTO saying VALUES ('oh', 'o', 'glad', NULL), ('eH', 'e', 'glad', 'en'), ('x', NULL, 'sad', 'en');
+INSERT INTO saying VALUES ('AH', 'A', 'sad', 'en');
+INSERT INTO saying VALUES ('AH', 'a', 'sad', 'fr') ON CONFLICT DO NOTHING;
+ALTER TABLE saying RENAME sound TO noise;
+INSERT INTO saying SELECT * FROM saying;
+INSERT INTO saying VALUES ('AH', 'a', 'glad');
+DELETE FROM word WHERE spelling < 'o';
+SELECT * FROM saying ORDER BY 1;

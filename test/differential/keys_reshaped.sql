@@ -45,3 +45,29 @@ SELECT undistribute_table('member'); -- @dist
 TABLE outcomes;
 SELECT count(*) FROM pg_trigger WHERE tgrelid IN ('team'::regclass, 'member'::regclass, 'badge'::regclass);
 SELECT count(*) FROM pg_class WHERE relname ~ '^unique[0-9]';
+
+-- A distributed table that the user has partitioned, at either end.
+CREATE TABLE visit (
+    team int REFERENCES team ON DELETE CASCADE, day int, id int, PRIMARY KEY (day, id)) PARTITION BY RANGE (day);
+CREATE TABLE early PARTITION OF visit FOR VALUES FROM (0) TO (10);
+CALL place('team', 'region');
+CALL place('visit', 'team');
+CREATE TABLE late PARTITION OF visit FOR VALUES FROM (10) TO (20);
+CREATE TABLE remark (day int, id int, FOREIGN KEY (day, id) REFERENCES visit ON DELETE SET NULL);
+INSERT INTO visit VALUES (1, 1, 1), (2, 11, 1), (3, 11, 2);
+INSERT INTO visit VALUES (30, 1, 2);
+INSERT INTO visit VALUES (4, 11, 1);
+INSERT INTO late VALUES (30, 12, 1);
+INSERT INTO visit VALUES (4, 11, 1), (4, 2, 1) ON CONFLICT DO NOTHING;
+INSERT INTO visit VALUES (5, 11, 1) ON CONFLICT (day, id) DO UPDATE SET team = excluded.team;
+INSERT INTO remark VALUES (1, 1), (11, 2);
+INSERT INTO remark VALUES (1, 2);
+DELETE FROM team WHERE id = 3;
+UPDATE visit SET day = 12 WHERE team = 4;
+INSERT INTO visit VALUES (6, 2, 1);
+INSERT INTO visit VALUES (6, 12, 1);
+SELECT * FROM visit ORDER BY 1;
+SELECT * FROM remark ORDER BY 1;
+TRUNCATE team CASCADE;
+INSERT INTO team VALUES (1, 1);
+INSERT INTO visit VALUES (1, 1, 1);
