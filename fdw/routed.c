@@ -184,6 +184,12 @@ sw_routed_shard_of(SwRouted *routed, TupleTableSlot *row, Datum key, bool isnull
 	return leaf->first_shard + sw_catalog_shard_of_key(leaf->table, key, isnull);
 }
 
+Oid
+sw_routed_leaf_of(SwRouted *routed, TupleTableSlot *row)
+{
+	return leaf_of(routed, row)->relid;
+}
+
 /* The root's row keeps its memory, into which the leaf's may still point. */
 static void
 pass_back(const Leaf *leaf, TupleTableSlot *row)

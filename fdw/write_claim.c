@@ -7,58 +7,132 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/table.h"
+#include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "router.h"
 #include "unique.h"
 #include "write_state.h"
 
 typedef struct Claims
 {
 	const SwUnique *unique;
+	AttrNumber *map; /* for an index of a root's leaf, with a slot for the leaf's form of a row */
+	TupleTableSlot *leaf_row;
+
 	SwKeySet *values; /* of this run, each with its hash */
 	SwKeySet *hashes;
 	List *rows; /* by position in the set */
 	bool *won;
 } Claims;
 
+/* The rows for one table that holds rows: the write's own, or a leaf of it. */
+typedef struct Target
+{
+	Oid relid;
+	List *rows;
+	List *arbiters; /* a Claims for each that is global */
+	bool worker_has_arbiter;
+} Target;
+
 static void
-refuse_deferrable(const SwWrite *write, Relation index)
+refuse_deferrable(Relation relation, Relation index)
 {
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("ON CONFLICT does not support deferrable unique constraints/exclusion "
 						   "constraints as arbiters"),
-					errtableconstraint(write->relation, RelationGetRelationName(index))));
+					errtableconstraint(relation, RelationGetRelationName(index))));
 }
 
-/* A Claims for each global arbiter. */
-static List *
-find_arbiters(const SwWrite *write, bool *worker_has_arbiter)
+static bool
+is_arbiter(const SwWrite *write, Relation index)
 {
 	List *named = write->plan.core->arbiterIndexes;
-	List *index_ids = named != NIL ? named : RelationGetIndexList(write->relation);
-	List *arbiters = NIL;
+	Oid index_id = RelationGetRelid(index);
+	List *line = index->rd_rel->relispartition ? get_partition_ancestors(index_id) : NIL;
+
+	if (named == NIL)
+		return index->rd_index->indisvalid &&
+			   (index->rd_index->indisunique || index->rd_index->indisexclusion);
+	return list_length(list_difference_oid(named, lappend_oid(line, index_id))) <
+		   list_length(named);
+}
+
+static Claims *
+make_claims(const SwWrite *write, Relation relation, Oid index_id)
+{
+	Claims *claims = palloc0(sizeof(Claims));
+
+	claims->unique = sw_unique_describe(index_id);
+	if (write->table->is_root)
+	{
+		claims->map = sw_router_map_columns(relation, write->table->relid);
+		claims->leaf_row = MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(relation)),
+													&TTSOpsVirtual);
+	}
+	return claims;
+}
+
+static Target *
+make_target(const SwWrite *write, Oid relid)
+{
+	Relation relation = table_open(relid, NoLock);
+	List *index_ids = RelationGetIndexList(relation);
+	Target *target = palloc0(sizeof(Target));
 	ListCell *cell;
 
+	target->relid = relid;
 	foreach(cell, index_ids)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		bool arbitrates = is_arbiter(write, index);
 
-		if (!sw_index_is_global(index, write->table))
-			*worker_has_arbiter |= index->rd_index->indisunique || index->rd_index->indisexclusion;
+		if (!arbitrates || !sw_index_is_global(index, sw_catalog_table(relid)))
+			target->worker_has_arbiter |= arbitrates;
 		else if (!index->rd_index->indimmediate)
-			refuse_deferrable(write, index);
-		else if (index->rd_index->indisvalid)
-		{
-			arbiters = lappend(arbiters, palloc0(sizeof(Claims)));
-			((Claims *) llast(arbiters))->unique = sw_unique_describe(lfirst_oid(cell));
-		}
+			refuse_deferrable(relation, index);
+		else
+			target->arbiters =
+				lappend(target->arbiters, make_claims(write, relation, lfirst_oid(cell)));
 		index_close(index, NoLock);
 	}
-	return arbiters;
+	table_close(relation, NoLock);
+	return target;
+}
+
+/* Rows of different leaves never conflict. Each target keeps its rows in their order. */
+static List *
+find_targets(SwWrite *write, const List *rows)
+{
+	List *targets = NIL;
+	ListCell *cell;
+	ListCell *known;
+
+	foreach(cell, rows)
+	{
+		Oid relid = write->table->is_root
+						? sw_routed_leaf_of(write->routed, sw_write_read_back(write, lfirst(cell)))
+						: write->table->relid;
+		Target *target = NULL;
+
+		foreach(known, targets)
+		{
+			if (((Target *) lfirst(known))->relid == relid)
+				target = lfirst(known);
+		}
+		if (target == NULL)
+		{
+			target = make_target(write, relid);
+			targets = lappend(targets, target);
+		}
+		target->rows = lappend(target->rows, lfirst(cell));
+	}
+	return targets;
 }
 
 static void
@@ -81,8 +155,11 @@ static bool
 read_value(SwWrite *write, const Claims *claims, const SwPendingRow *row, Datum *values,
 		   bool *nulls)
 {
-	if (!sw_unique_read(claims->unique, write->node.ss.ps.state, sw_write_read_back(write, row),
-						values, nulls))
+	TupleTableSlot *slot = sw_write_read_back(write, row);
+
+	if (claims->map != NULL)
+		slot = sw_router_convert(claims->map, slot, claims->leaf_row);
+	if (!sw_unique_read(claims->unique, write->node.ss.ps.state, slot, values, nulls))
 		return false;
 	sw_unique_add_hash(claims->unique, values, nulls);
 	return true;
@@ -223,34 +300,43 @@ send_next_run(SwWrite *write, const List *arbiters, const List *rows, int positi
 	return position;
 }
 
-void
-sw_claim_and_insert(SwWrite *write, List *rows)
+static void
+send_in_runs(SwWrite *write, const Target *target)
 {
-	bool worker_has_arbiter = false;
-	List *arbiters = rows != NIL && write->plan.conflict_sql != NULL && write->events != NULL
-						 ? find_arbiters(write, &worker_has_arbiter)
-						 : NIL;
-	ListCell *cell;
-
-	if (arbiters == NIL)
-	{
-		sw_insert_send(write, rows, write->plan.conflict_sql);
-		return;
-	}
-
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright claims", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
+	ListCell *cell;
 
-	foreach(cell, arbiters)
+	foreach(cell, target->arbiters)
 		sw_unique_flush(((const Claims *) lfirst(cell))->unique->index_id);
-	for (int position = 0; position < list_length(rows);)
+	for (int position = 0; position < list_length(target->rows);)
 	{
 		CHECK_FOR_INTERRUPTS();
-		position = send_next_run(write, arbiters, rows, position,
-								 worker_has_arbiter ? write->plan.conflict_sql : NULL);
+		position = send_next_run(write, target->arbiters, target->rows, position,
+								 target->worker_has_arbiter ? write->plan.conflict_sql : NULL);
 		MemoryContextReset(memory);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
+}
+
+void
+sw_claim_and_insert(SwWrite *write, List *rows)
+{
+	bool may_claim = write->plan.conflict_sql != NULL && write->events != NULL;
+	List *targets = may_claim ? find_targets(write, rows) : NIL;
+	List *unclaimed = may_claim ? NIL : rows;
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		const Target *target = lfirst(cell);
+
+		if (target->arbiters != NIL)
+			send_in_runs(write, target);
+		else
+			unclaimed = list_concat(unclaimed, target->rows);
+	}
+	sw_insert_send(write, unclaimed, write->plan.conflict_sql);
 }

@@ -15,8 +15,8 @@ may_carry_checks(const SwWrite *write)
 	const Plan *source = outerPlan(write->node.ss.ps.plan);
 	bool is_listed = (IsA(source, Result) && source->lefttree == NULL) || IsA(source, ValuesScan);
 
-	return is_listed && write->methods == &sw_insert_methods && !write->plan.runs_queries &&
-		   write->plan.core->onConflictAction != ONCONFLICT_UPDATE &&
+	return is_listed && !write->table->is_root && write->methods == &sw_insert_methods &&
+		   !write->plan.runs_queries && write->plan.core->onConflictAction != ONCONFLICT_UPDATE &&
 		   !write->node.ss.ps.state->es_plannedstmt->hasModifyingCTE;
 }
 

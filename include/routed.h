@@ -25,6 +25,7 @@ extern void sw_routed_expect_conflicts(SwRouted *routed, const List *arbiters);
 /* The root, with the shards of the leaves that have been met after its own. */
 extern const SwTable *sw_routed_table(const SwRouted *routed);
 extern int sw_routed_shard_of(SwRouted *routed, TupleTableSlot *row, Datum key, bool isnull);
+extern Oid sw_routed_leaf_of(SwRouted *routed, TupleTableSlot *row);
 
 /*
  * Runs BEFORE ROW triggers, generation and checks, and leaves the outcome in the new row, which is
