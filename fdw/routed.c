@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/table.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -14,7 +13,6 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "global_index.h"
 #include "routed.h"
 #include "router.h"
 
@@ -42,7 +40,6 @@ struct SwRouted
 	HTAB *leaves;
 	SwTable table;
 	int shard_capacity;
-	bool any_index_arbitrates;
 };
 
 static int
@@ -91,35 +88,6 @@ sw_routed_table(const SwRouted *routed)
 	return &routed->table;
 }
 
-/* Such an index keeps its values for each leaf apart, and a write looks in one place. */
-static void
-refuse_global_arbiters(const SwTable *table, const List *index_ids)
-{
-	ListCell *cell;
-
-	foreach(cell, index_ids)
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		if (sw_index_is_global(index, table))
-			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-							errmsg("ON CONFLICT on a partitioned table cannot use index \"%s\", "
-								   "which lacks the distribution column",
-								   RelationGetRelationName(index)),
-							errhint("Insert into the partition itself, or use MERGE.")));
-		index_close(index, NoLock);
-	}
-}
-
-void
-sw_routed_expect_conflicts(SwRouted *routed, const List *arbiters)
-{
-	routed->any_index_arbitrates = arbiters == NIL;
-	refuse_global_arbiters(&routed->table,
-						   arbiters != NIL ? arbiters
-										   : RelationGetIndexList(routed->root->ri_RelationDesc));
-}
-
 static TupleTableSlot *
 make_slot(const SwRouted *routed, Relation relation)
 {
@@ -143,8 +111,6 @@ open_leaf(SwRouted *routed, Oid relid)
 	estate->es_trig_target_relations = lappend(estate->es_trig_target_relations, leaf.target);
 	sw_compat_map_root_to_partition(leaf.target);
 
-	if (routed->any_index_arbitrates)
-		refuse_global_arbiters(leaf.table, RelationGetIndexList(relation));
 	leaf.first_shard = add_shards(routed, leaf.table);
 	leaf.map = sw_router_map_columns(relation, routed->table.relid);
 	leaf.checked = make_slot(routed, relation);

@@ -185,8 +185,6 @@ begin_write(CustomScanState *node, EState *estate, int eflags)
 		write->routed = sw_routed_begin(estate, write->target, write->commands, write->assigned,
 										&write->events);
 		write->table = sw_routed_table(write->routed);
-		if (write->plan.core->onConflictAction != ONCONFLICT_NONE)
-			sw_routed_expect_conflicts(write->routed, write->plan.core->arbiterIndexes);
 	}
 	init_checks(write);
 	if (write->plan.core->returningLists != NIL)

@@ -19,9 +19,6 @@ typedef struct SwRouted SwRouted;
 extern SwRouted *sw_routed_begin(EState *estate, ResultRelInfo *root, const List *commands,
 								 const Bitmapset *assigned, SwEvents **events);
 
-/* For ON CONFLICT, with the root's arbiter indexes, or NIL for all. */
-extern void sw_routed_expect_conflicts(SwRouted *routed, const List *arbiters);
-
 /* The root, with the shards of the leaves that have been met after its own. */
 extern const SwTable *sw_routed_table(const SwRouted *routed);
 extern int sw_routed_shard_of(SwRouted *routed, TupleTableSlot *row, Datum key, bool isnull);
