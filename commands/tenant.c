@@ -122,7 +122,7 @@ check_partition(Oid relid, int colocation_id)
 	if (group_of(relid) != colocation_id)
 		sw_refuse(psprintf("partition \"%s\" cannot be in a distributed schema without its parent",
 						   get_rel_name(relid)),
-				  "Keep a partitioned table and its partitions in one schema.");
+				  "Put the partitioned table in that schema first.");
 }
 
 /* Makes a table that this transaction has created or moved what its schema calls for. */
@@ -196,6 +196,31 @@ run_move(const SwUtility *utility, const AlterObjectSchemaStmt *statement)
 		   "ALTER TABLE");
 }
 
+/* A partition is what its root is, so one that leaves may be in the wrong schema for that. */
+static void
+run_detach(const SwUtility *utility, const RangeVar *partition)
+{
+	Oid relid = RangeVarGetRelid(partition, NoLock, true);
+	bool was_partition = get_rel_relispartition(relid);
+
+	run(utility);
+	CommandCounterIncrement();
+	if (was_partition && !get_rel_relispartition(relid))
+		settle(relid, "ALTER TABLE");
+}
+
+static const RangeVar *
+detached_by(const Node *statement)
+{
+	if (!IsA(statement, AlterTableStmt))
+		return NULL;
+
+	const AlterTableCmd *command = linitial(((const AlterTableStmt *) statement)->cmds);
+
+	return command->subtype == AT_DetachPartition ? castNode(PartitionCmd, command->def)->name
+												  : NULL;
+}
+
 static void
 run_schema_rename(const SwUtility *utility, const RenameStmt *statement)
 {
@@ -234,6 +259,8 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	else if (IsA(statement, RenameStmt) &&
 			 ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA && sw_catalog_installed())
 		run_schema_rename(&utility, (RenameStmt *) statement);
+	else if (detached_by(statement) != NULL && sw_catalog_installed())
+		run_detach(&utility, detached_by(statement));
 	else
 		run(&utility);
 }

@@ -80,6 +80,22 @@ CALL expect('42809', $$SELECT alter_distributed_table('a', 'k')$$);
 DROP VIEW v;
 DROP TABLE a, b, c;
 
+-- Foreign keys lead from a partition to its root, and stop at a local table.
+CREATE TABLE a (k int PRIMARY KEY);
+CREATE TABLE b (k int PRIMARY KEY REFERENCES a);
+CREATE TABLE c (k int REFERENCES b);
+CREATE TABLE p (k int) PARTITION BY LIST (k);
+CREATE TABLE p1 PARTITION OF p (FOREIGN KEY (k) REFERENCES a) DEFAULT;
+SELECT create_reference_table('a'), create_distributed_table('c', 'k'), create_distributed_table('p', 'k');
+CALL expect('0A000', $$SELECT undistribute_table('p1')$$);
+SELECT alter_table_set_access_method('p', 'columnar');
+SELECT 1 / count(*) FROM citus_tables WHERE table_name = 'p1'::regclass AND access_method = 'columnar';
+SELECT alter_distributed_table('c', shard_count => 3, cascade_to_colocated => true);
+CALL layouts('a:reference c:k:3+p:k:3+p1:k:3');
+SELECT undistribute_table('a', cascade_via_foreign_keys => true);
+CALL layouts('c:k:3');
+DROP TABLE a, b, c, p;
+
 -- New schemas go to the worker with the fewest, and their tables follow.
 SET citus.enable_schema_based_sharding = on;
 CREATE SCHEMA s1 CREATE TABLE a (k int PRIMARY KEY) CREATE TABLE b (k int) CREATE VIEW v AS TABLE a;
@@ -118,6 +134,19 @@ ALTER TABLE shards_before SET SCHEMA s3;
 ALTER SCHEMA s4 RENAME TO s5;
 CREATE TABLE s5.a (k int);
 CALL layouts('s1.a:schema s2.a:schema+s2.b:schema s3.a:schema+s3.shards_before:schema s5.a:schema');
+CREATE TABLE s3.p (k int) PARTITION BY LIST (k);
+CREATE TABLE s3.p1 PARTITION OF s3.p FOR VALUES IN (1);
+INSERT INTO s3.p VALUES (1);
+SELECT 1 / (count(*) = 4)::int FROM citus_tables WHERE table_name::text ^@ 's3.' AND citus_table_type = 'schema';
+CALL expect('0A000', 'CREATE TABLE s2.p2 PARTITION OF s3.p DEFAULT');
+CREATE TABLE ordinary.p2 PARTITION OF s3.p DEFAULT;
+ALTER TABLE s3.p SET SCHEMA s5;
+ALTER TABLE s3.p1 SET SCHEMA s5;
+ALTER TABLE s5.p DETACH PARTITION ordinary.p2;
+CALL layouts('s1.a:schema s2.a:schema+s2.b:schema s3.a:schema+s3.shards_before:schema '
+             's5.a:schema+s5.p:schema+s5.p1:schema');
+SELECT 1 / count(*) FROM s5.p;
+DROP TABLE s5.p, ordinary.p2;
 SELECT citus_schema_undistribute('s3'), citus_schema_distribute('ordinary');
 BEGIN;
 SELECT citus_schema_undistribute('s5');
