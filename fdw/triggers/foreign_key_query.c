@@ -195,8 +195,10 @@ sw_foreign_key_any_child(const SwForeignKey *key, SwKeyEnd values, const SwKeySe
 	if (keys->count > 1 && !fit_arrays(keys))
 		return true;
 
-	char *sql = psprintf("SELECT 1 FROM %s WHERE %s LIMIT 1", sw_key_table(child),
-						 child_condition(key, values, keys));
+	/* With LIMIT, a planner counts on an early match, and may compare each row with every key. */
+	char *sql = psprintf(
+		"SELECT 1 FROM %s WHERE %s %s", sw_key_table(child), child_condition(key, values, keys),
+		keys->count == 1 ? "LIMIT 1" : "HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 0");
 
 	/* Asking for a lock makes every worker that is asked take part in the commit. */
 	if (!returns_row(child, sql, keys))

@@ -169,8 +169,9 @@ crosscheck_sql(const SwKeyParcel *parcel, const SwKeyMatch *match, int first_ext
 
 	if (keys->width == 0)
 		return psprintf("SELECT 1, false FROM %s x WHERE %s LIMIT 1", parcel->table, newer);
-	return psprintf("SELECT k.n, x.xmax = '0' FROM %s x, %s WHERE %s AND %s LIMIT 1", parcel->table,
-					sw_key_source_remotely(keys, true), sw_key_match_remotely(match, keys), newer);
+	return psprintf("SELECT k.n, x.xmax = '0' FROM %s x, %s WHERE %s AND %s ORDER BY 1 LIMIT 1",
+					parcel->table, sw_key_source_remotely(keys, true),
+					sw_key_match_remotely(match, keys), newer);
 }
 
 static void
