@@ -14,6 +14,8 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_language.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_policy.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
@@ -32,6 +34,7 @@
 #include "function.h"
 
 #define VERDICT_SLOTS 1024
+#define OPERATOR_SYMBOLS "+-*/<>=~!@#%^&|`?"
 
 typedef struct Verdict
 {
@@ -43,9 +46,11 @@ typedef struct Verdict
 typedef struct Search
 {
 	List *functions; /* found so far */
-	List *views;
+	List *relations; /* whose view definition or policies must be read too */
 	SwReach reach;
 } Search;
+
+bool sw_function_arguments_read_tables = false;
 
 static Verdict verdicts[VERDICT_SLOTS];
 static uint64 definition_changes = 0;
@@ -100,13 +105,24 @@ note_functions(Search *search, const char *name)
 }
 
 static void
+note_operators(Search *search, const char *name)
+{
+	CatCList *namesakes = SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
+
+	for (int i = 0; i < namesakes->n_members; i++)
+		note_function(search,
+					  ((Form_pg_operator) GETSTRUCT(&namesakes->members[i]->tuple))->oprcode);
+	ReleaseSysCacheList(namesakes);
+}
+
+static void
 note_relation(Search *search, Oid relid)
 {
 	char kind = relid < FirstNormalObjectId ? '\0' : get_rel_relkind(relid);
 
-	if (kind == RELKIND_VIEW)
-		search->views = list_append_unique_oid(search->views, relid);
-	else if (kind == RELKIND_PARTITIONED_TABLE && sw_catalog_distributed_table(relid) != NULL)
+	if (kind == RELKIND_VIEW || kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE)
+		search->relations = list_append_unique_oid(search->relations, relid);
+	if (kind == RELKIND_PARTITIONED_TABLE && sw_catalog_distributed_table(relid) != NULL)
 		search->reach = SW_REACH_WORKERS;
 	else if (kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_RELATION ||
 			 kind == RELKIND_MATVIEW)
@@ -162,12 +178,31 @@ next_word(const char **text)
 	return downcase_identifier(start, length, false, true);
 }
 
+/* The signs at the end of a run of symbols can belong to the operand. */
+static void
+read_operators(Search *search, const char *text)
+{
+	while (*(text += strcspn(text, OPERATOR_SYMBOLS)) != '\0')
+	{
+		size_t length = strspn(text, OPERATOR_SYMBOLS);
+
+		for (size_t kept = Min(length, NAMEDATALEN - 1); kept > 0; kept--)
+		{
+			note_operators(search, pnstrdup(text, kept));
+			if (text[kept - 1] != '+' && text[kept - 1] != '-')
+				break;
+		}
+		text += length;
+	}
+}
+
 static void
 read_text(Search *search, const char *text)
 {
 	bool may_name_tables = false;
 	char *word;
 
+	read_operators(search, text);
 	while (search->reach != SW_REACH_WORKERS && (word = next_word(&text)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -205,17 +240,41 @@ read_dependencies(Search *search, Oid class_id, Oid object)
 			note_relation(search, dependency->refobjid);
 		else if (dependency->refclassid == ProcedureRelationId)
 			note_function(search, dependency->refobjid);
+		else if (dependency->refclassid == OperatorRelationId)
+			note_function(search, get_opcode(dependency->refobjid));
 	}
 	systable_endscan(scan);
 	table_close(dependencies, AccessShareLock);
 }
 
 static void
-read_view(Search *search, Oid view)
+read_policies(Search *search, Oid relid)
 {
-	read_dependencies(search, RewriteRelationId,
-					  GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
-									  CStringGetDatum(ViewSelectRuleName)));
+	Relation policies = table_open(PolicyRelationId, AccessShareLock);
+	ScanKeyData key;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_policy_polrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+
+	SysScanDesc scan =
+		systable_beginscan(policies, PolicyPolrelidPolnameIndexId, true, NULL, 1, &key);
+
+	while ((row = systable_getnext(scan)) != NULL)
+		read_dependencies(search, PolicyRelationId, ((Form_pg_policy) GETSTRUCT(row))->oid);
+	systable_endscan(scan);
+	table_close(policies, AccessShareLock);
+}
+
+static void
+read_relation(Search *search, Oid relid)
+{
+	if (get_rel_relkind(relid) != RELKIND_VIEW)
+		read_policies(search, relid);
+	else
+		read_dependencies(search, RewriteRelationId,
+						  GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(relid),
+										  CStringGetDatum(ViewSelectRuleName)));
 }
 
 static void
@@ -246,14 +305,14 @@ search_from(Oid function)
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Search search = {.functions = list_make1_oid(function)};
 	int functions_read = 0;
-	int views_read = 0;
+	int relations_read = 0;
 
 	while (search.reach != SW_REACH_WORKERS)
 	{
 		if (functions_read < list_length(search.functions))
 			read_function(&search, list_nth_oid(search.functions, functions_read++));
-		else if (views_read < list_length(search.views))
-			read_view(&search, list_nth_oid(search.views, views_read++));
+		else if (relations_read < list_length(search.relations))
+			read_relation(&search, list_nth_oid(search.relations, relations_read++));
 		else
 			break;
 	}
@@ -268,6 +327,13 @@ on_definition_change(Datum arg, int cache_id, uint32 hash)
 	definition_changes++;
 }
 
+/* A change of policy is announced in no other way. */
+static void
+on_relation_change(Datum arg, Oid relid)
+{
+	definition_changes++;
+}
+
 SwReach
 sw_function_reach(Oid function)
 {
@@ -277,7 +343,8 @@ sw_function_reach(Oid function)
 	{
 		CacheRegisterSyscacheCallback(PROCOID, on_definition_change, 0);
 		CacheRegisterSyscacheCallback(RELNAMENSP, on_definition_change, 0);
-		CacheRegisterSyscacheCallback(RULERELNAME, on_definition_change, 0);
+		CacheRegisterSyscacheCallback(OPERNAMENSP, on_definition_change, 0);
+		CacheRegisterRelcacheCallback(on_relation_change, 0);
 		definition_changes++;
 	}
 
@@ -307,5 +374,32 @@ find_reader(Node *node, void *context)
 bool
 sw_function_any_reads_tables(Node *tree)
 {
-	return find_reader(tree, NULL);
+	return sw_function_arguments_read_tables || find_reader(tree, NULL);
+}
+
+static bool
+find_named_calls(Node *node, Search *search)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, FuncCall))
+		note_functions(search, strVal(llast(((FuncCall *) node)->funcname)));
+	else if (IsA(node, A_Expr))
+		note_operators(search, strVal(llast(((A_Expr *) node)->name)));
+	return raw_expression_tree_walker(node, find_named_calls, search);
+}
+
+bool
+sw_function_any_named_reads_tables(Node *raw)
+{
+	Search search = {0};
+	ListCell *cell;
+
+	(void) find_named_calls(raw, &search);
+	foreach(cell, search.functions)
+	{
+		if (reads_tables(lfirst_oid(cell), NULL))
+			return true;
+	}
+	return false;
 }

@@ -60,7 +60,6 @@ extern uint64 sw_stable_call_count(void);
 extern List *sw_stable_calls_since(uint64 count);
 extern SwReach sw_stable_reach(const List *functions);
 extern bool sw_stable_names_workers(const List *relids);
-extern void sw_stable_note_utility(const Node *statement);
 extern void sw_stable_reset(void);
 extern void sw_stable_learn(const List *functions);
 

@@ -97,7 +97,6 @@ on_utility(PlannedStmt *statement, const char *text, bool read_only, ProcessUtil
 	statements_started++;
 	if (IsA(statement->utilityStmt, NotifyStmt))
 		notified = true;
-	sw_stable_note_utility(statement->utilityStmt);
 	if (IsolationUsesXactSnapshot())
 		note_isolated_utility(statement->utilityStmt);
 	(next_utility != NULL ? next_utility : standard_ProcessUtility)(

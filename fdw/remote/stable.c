@@ -13,7 +13,9 @@
 #include "commands/prepare.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "tcop/utility.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog.h"
@@ -28,6 +30,7 @@ static pg_atomic_uint64 *known; /* by hash: a function that loses its slot is le
 
 static needs_fmgr_hook_type next_needs_call_hook;
 static fmgr_hook_type next_call_hook;
+static ProcessUtility_hook_type next_utility;
 
 /* Has the transaction set up an expression that may go on to workers after reading local tables? */
 static bool expects_workers = false;
@@ -108,6 +111,60 @@ on_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 		next_call_hook(event, function, arg);
 }
 
+static const ExecuteStmt *
+find_execute(const Node *statement)
+{
+	if (IsA(statement, Query) && ((const Query *) statement)->utilityStmt != NULL)
+		return find_execute(((const Query *) statement)->utilityStmt);
+	if (IsA(statement, ExplainStmt))
+		return find_execute(((const ExplainStmt *) statement)->query);
+	if (IsA(statement, CreateTableAsStmt))
+		return find_execute(((const CreateTableAsStmt *) statement)->query);
+	return IsA(statement, ExecuteStmt) ? (const ExecuteStmt *) statement : NULL;
+}
+
+/*
+ * The arguments of EXECUTE are evaluated under the statement's snapshot, before it starts. If they
+ * read tables, the cached plan may be one that could not share their view.
+ */
+static void
+on_utility(PlannedStmt *statement, const char *text, bool read_only, ProcessUtilityContext context,
+		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
+		   QueryCompletion *completion)
+{
+	const ExecuteStmt *execute = find_execute(statement->utilityStmt);
+	const PreparedStatement *prepared =
+		execute != NULL ? FetchPreparedStatement(execute->name, false) : NULL;
+	bool uses_workers =
+		prepared != NULL && sw_stable_names_workers(prepared->plansource->relationOids);
+
+	expects_workers = expects_workers || uses_workers;
+	if (!uses_workers || !sw_function_any_named_reads_tables((Node *) execute->params))
+	{
+		next_utility(statement, text, read_only, context, params, environment, destination,
+					 completion);
+		return;
+	}
+
+	int nest_level = NewGUCNestLevel();
+	bool outer_read_tables = sw_function_arguments_read_tables;
+
+	(void) set_config_option("plan_cache_mode", "force_custom_plan", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	sw_function_arguments_read_tables = true;
+	PG_TRY();
+	{
+		next_utility(statement, text, read_only, context, params, environment, destination,
+					 completion);
+	}
+	PG_FINALLY();
+	{
+		sw_function_arguments_read_tables = outer_read_tables;
+	}
+	PG_END_TRY();
+	AtEOXact_GUC(true, nest_level);
+}
+
 void
 sw_stable_init(void)
 {
@@ -121,6 +178,8 @@ sw_stable_init(void)
 	needs_fmgr_hook = needs_call_hook;
 	next_call_hook = fmgr_hook;
 	fmgr_hook = on_call;
+	next_utility = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = on_utility;
 }
 
 uint64
@@ -167,26 +226,6 @@ sw_stable_names_workers(const List *relids)
 			return true;
 	}
 	return false;
-}
-
-/* The arguments of EXECUTE are evaluated under the statement's snapshot, before it starts. */
-void
-sw_stable_note_utility(const Node *statement)
-{
-	if (IsA(statement, Query) && ((const Query *) statement)->utilityStmt != NULL)
-		sw_stable_note_utility(((const Query *) statement)->utilityStmt);
-	else if (IsA(statement, ExplainStmt))
-		sw_stable_note_utility(((const ExplainStmt *) statement)->query);
-	else if (IsA(statement, CreateTableAsStmt))
-		sw_stable_note_utility(((const CreateTableAsStmt *) statement)->query);
-	else if (IsA(statement, ExecuteStmt) && !expects_workers)
-	{
-		const PreparedStatement *prepared =
-			FetchPreparedStatement(((const ExecuteStmt *) statement)->name, false);
-
-		expects_workers =
-			prepared != NULL && sw_stable_names_workers(prepared->plansource->relationOids);
-	}
 }
 
 void

@@ -55,6 +55,7 @@ upgrade() {
 }
 
 SW_CLUSTER=$new start_cluster
+versions_columns=$(sql "SELECT current_setting('composite_type_mismatch', true) IS NOT NULL")
 SW_CLUSTER=$new stop_nodes
 export SW_CLUSTER=$old
 (PG_CONFIG=${SW_OLD_PG_CONFIG:-${PG_CONFIG:-pg_config}} cluster start -p "$(sed -n 's/^port=//p' "$new/state")")
@@ -81,9 +82,15 @@ for statement in 'TABLE orders' 'TABLE totals' 'TRUNCATE orders' 'COPY accounts 
 	assert_error 55000 "$statement"
 done
 assert_sql 1 "SELECT count(*) FROM notes"
+
+# Recent minor releases store a version with each column, which the pg_dump of earlier ones trips over.
+for node in "${nodes[@]}"; do
+	[[ $versions_columns == t ]] ||
+		sql_on "$node" "UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text LIKE '%pg_attver%'"
+done
 stop_nodes
 for node in "${nodes[@]}"; do
-	upgrade "$node"
+	upgrade "$node" || fail "$(tail -n 20 "$work/$node"/pg_upgrade_output.d/*/log/pg_upgrade_dump_1[0-9]*.log)"
 	rm -r "${new:?}/$node"
 	mv "$work/$node" "$new"
 done

@@ -29,13 +29,16 @@ setup
 		'BEGIN RETURN f.there(1) + f.bump() - f.there(1); END';
 	CREATE FUNCTION f.matches(text) RETURNS int LANGUAGE plpgsql STABLE AS
 		'BEGIN RETURN (SELECT count(*) FROM t WHERE v::text ~ $1); EXCEPTION WHEN invalid_regular_expression THEN RETURN -1; END';
+	CREATE OPERATOR public.## (RIGHTARG = int, FUNCTION = f.there);
+	CREATE FUNCTION f.by_operator() RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN ## 1; END';
 	CREATE PROCEDURE f.show(INOUT v int) LANGUAGE plpgsql AS 'BEGIN END';
 }
 
 teardown { SET client_min_messages = warning; DROP SCHEMA f CASCADE; DROP TABLE t, u, here CASCADE; }
 
 session reader
-setup { DEALLOCATE ALL; PREPARE p (int) AS SELECT v - $1 AS zero FROM t WHERE k = 1; }
+setup { DEALLOCATE ALL; PREPARE p (int) AS SELECT v - $1 AS zero FROM t WHERE k = 1;
+	PREPARE d (int) AS SELECT k FROM u WHERE k = 9 AND v > $1 FOR UPDATE; }
 step expression { SELECT f.assigned() AS zero; }
 step call { CALL f.show(f.growth()); }
 step execute { EXECUTE p (f.here() + f.stall()); }
@@ -46,6 +49,8 @@ step fetch { FETCH c; }
 step nested { SELECT f.stall() + v - f.nested() AS zero FROM here; }
 step dynamic { SELECT f.stall() + v - f.least_of('t') AS zero FROM here; }
 step delete { DELETE FROM u WHERE v > f.here() + f.stall() RETURNING k; }
+step execute_lock { EXECUTE d (f.here() + f.stall()); }
+step operator { SELECT f.stall() + v - f.by_operator() AS zero FROM here; }
 step lock { SELECT k FROM u WHERE k = 9 AND v > f.there(1) + f.stall() FOR UPDATE; }
 step insert { INSERT INTO u SELECT k, f.here() + f.stall() - v FROM t; }
 step negative { SELECT count(*) AS zero FROM u WHERE v < 0; }
@@ -69,6 +74,8 @@ permutation block estimated add_one fetch commit
 permutation block nested add_one
 permutation block dynamic add_one
 permutation block delete add_one
+permutation block execute_lock add_one
+permutation block operator add_one
 permutation block lock add_one
 permutation block insert add_one negative
 
