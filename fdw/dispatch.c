@@ -284,8 +284,8 @@ sw_dispatch_start(SwDispatch *dispatch)
 	SwCommand command = {.flags = command_flags(dispatch)};
 
 	(void) make_params(dispatch, &command);
-	if (dispatch->task_count > 1 &&
-		(dispatch->query.command == CMD_UPDATE || dispatch->query.command == CMD_DELETE))
+	if (dispatch->task_count > 1 && dispatch->query.command != CMD_SELECT &&
+		dispatch->query.command != CMD_INSERT)
 		sw_turn_take(dispatch->owner->state, dispatch->spread->family, dispatch->shards);
 	dispatch->requests = palloc0(dispatch->task_count * sizeof(SwRequest *));
 	for (int i = 0; i < dispatch->task_count; i++)

@@ -186,6 +186,7 @@ begin_write(CustomScanState *node, EState *estate, int eflags)
 										&write->events);
 		write->table = sw_routed_table(write->routed);
 	}
+	sw_events_announce(write->relation);
 	init_checks(write);
 	if (write->plan.core->returningLists != NIL)
 		init_returning(write);

@@ -105,6 +105,7 @@ begin_change(SwWrite *write)
 		write->locks_first |=
 			lfirst_int(cell) != CMD_INSERT &&
 			sw_trigger_any_applies_before_row(write->relation, lfirst_int(cell), write->assigned);
+	write->locked_by_scan = sw_modify_locks_in_scan(outerPlan(write->node.ss.ps.plan));
 	write->row_by_row |= write->locks_first && write->plan.runs_queries;
 }
 
@@ -209,6 +210,7 @@ add_change(SwWrite *write, TupleTableSlot *source)
 	SwPendingRow *row = sw_flow_add(write);
 
 	row->action = action;
+	row->locked = write->locked_by_scan;
 	row->source = copy_for_batch(write, source);
 	if (!unmatched)
 	{
@@ -257,7 +259,7 @@ lock_latest(SwWrite *write, const SwPendingRow *row, TupleTableSlot *latest)
 	bool found = sw_lock_latest_version(&lock, latest);
 
 	/* Core speaks of an update whenever it is locking the row for a trigger. */
-	if (write->function_wrote && !(found && ItemPointerEquals(&latest->tts_tid, &lock.tid)))
+	if (write->function_writes > 0 && !(found && ItemPointerEquals(&latest->tts_tid, &lock.tid)))
 		sw_write_report_own_change(write->locks_first && row->command == CMD_NOTHING
 									   ? CMD_UPDATE
 									   : write->plan.core->operation);

@@ -87,9 +87,11 @@ finish_prepared_rows(SwWrite *write)
 static void
 lock_and_prepare(SwWrite *write)
 {
+	int64 writes_before_lock = write->locked_by_scan ? 0 : write->function_writes;
 	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
 
-	write->methods->lock(write, write->batch);
+	if (!write->locked_by_scan)
+		write->methods->lock(write, write->batch);
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < list_length(write->batch); i++)
 	{
@@ -99,7 +101,7 @@ lock_and_prepare(SwWrite *write)
 		ResetPerTupleExprContext(write->node.ss.ps.state);
 
 		/* A lock keeps out other transactions, but not the triggers of the rows before. */
-		if (!row->locked || (i > 0 && write->function_wrote) ||
+		if (!row->locked || write->function_writes > writes_before_lock ||
 			!write->methods->prepare(write, row))
 		{
 			finish_prepared_rows(write);
@@ -201,16 +203,24 @@ write_all(SwWrite *write)
 	}
 }
 
-void
-sw_flow_run(SwWrite *write)
+/* A BEFORE STATEMENT trigger that uses the table says nothing about the functions for each row. */
+static void
+begin_events(SwWrite *write)
 {
 	if (!sw_guards_take_over(write))
 		write->events = sw_events_begin(write->node.ss.ps.state, write->target, write->commands,
 										write->assigned);
+	write->pace = SW_PACE_BATCHES;
+}
+
+void
+sw_flow_run(SwWrite *write)
+{
 	write->subtransaction = GetCurrentSubTransactionId();
 	dlist_push_head(&running_writes, &write->running);
 	PG_TRY();
 	{
+		begin_events(write);
 		write_all(write);
 	}
 	PG_FINALLY();
@@ -238,6 +248,30 @@ show_earlier_rows(SwWrite *write)
 	send_prepared_rows(write);
 }
 
+/* For a stable function that nobody expected to reach workers, so that it has no view of them. */
+static void
+hide_own_rows(SwWrite *write)
+{
+	if (write->has_sent)
+		refuse_access(write);
+	write->pace = SW_PACE_HOLD;
+}
+
+static bool
+writes_table(const PlannedStmt *statement, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->rtable)
+	{
+		const RangeTblEntry *range = lfirst(cell);
+
+		if (range->relid == relid && range->rellockmode == RowExclusiveLock)
+			return true;
+	}
+	return false;
+}
+
 void
 sw_write_before_access(Oid relid, EState *estate)
 {
@@ -255,13 +289,9 @@ sw_write_before_access(Oid relid, EState *estate)
 			write->pace = SW_PACE_EACH_ROW;
 			show_earlier_rows(write);
 		}
-		else if (write->has_sent)
-			refuse_access(write);
-		else
-			write->pace = SW_PACE_HOLD;
-		write->function_wrote |=
-			estate != NULL && (estate->es_plannedstmt->hasModifyingCTE ||
-							   estate->es_plannedstmt->commandType != CMD_SELECT);
+		else if (!sw_snapshot_covers_functions(write->node.ss.ps.state))
+			hide_own_rows(write);
+		write->function_writes += estate != NULL && writes_table(estate->es_plannedstmt, relid);
 	}
 }
 

@@ -59,8 +59,10 @@ sw_write_read_old_row(SwWrite *write, TupleTableSlot *source)
 TupleTableSlot *
 sw_write_load(SwWrite *write, const SwPendingRow *row)
 {
-	TupleTableSlot *source =
-		row->source != NULL ? ExecStoreMinimalTuple(row->source, write->source_row, false) : NULL;
+	if (row->source == NULL)
+		return NULL;
+
+	TupleTableSlot *source = ExecStoreMinimalTuple(row->source, write->source_row, false);
 
 	if (row->old_row != NULL)
 		sw_write_set_old_row(write, row->old_row);

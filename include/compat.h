@@ -267,10 +267,12 @@
 	 : (action)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE ? SW_NOT_MATCHED_BY_SOURCE          \
 															   : SW_NOT_MATCHED_BY_TARGET)
 #define sw_compat_merge_condition(plan) ((List *) linitial((plan)->mergeJoinConditions))
+#define sw_compat_merge_on(query) ((query)->mergeJoinCondition)
 #define sw_compat_is_merge_action_call(node) IsA(node, MergeSupportFunc)
 #else
 #define sw_compat_match_kind(action) ((action)->matched ? SW_MATCHED : SW_NOT_MATCHED_BY_TARGET)
 #define sw_compat_merge_condition(plan) NIL
+#define sw_compat_merge_on(query) ((query)->jointree->quals)
 #define sw_compat_is_merge_action_call(node) false
 #endif
 

@@ -15,6 +15,9 @@
 /* events.c */
 typedef struct SwEvents SwEvents;
 
+/* While the executor starts: a stable trigger function needs views that are taken then. */
+extern void sw_events_announce(Relation relation);
+
 /*
  * Fires the BEFORE STATEMENT triggers of each command, in the list's order. Call this and the rest
  * from the statement itself, never from one nested in it. NULL if the write can fire no trigger.

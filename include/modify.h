@@ -53,6 +53,10 @@ extern void sw_modify_finish(PlannedStmt *statement, List *prepared);
  * NULL. */
 extern const char *sw_modify_plain_conflict_sql(const Query *query, Relation relation);
 
+/* lock_source.c: call the first before sw_modify_finish, the second with a write's source. */
+extern void sw_modify_lock_in_scan(PlannedStmt *statement);
+extern bool sw_modify_locks_in_scan(const Plan *source);
+
 extern void sw_modify_read(const CustomScan *plan, SwModifyPlan *modify);
 
 #endif

@@ -95,6 +95,9 @@ extern void sw_snapshot_sent(SwSnapshot *snapshot);
 /* Does a statement that is running use this snapshot too? Ask before the executor starts. */
 extern bool sw_snapshot_is_shared(Snapshot snapshot);
 
+/* Will the statement's stable functions read under views that were taken before it wrote? */
+extern bool sw_snapshot_covers_functions(const EState *estate);
+
 extern void sw_remote_init(void);
 
 /* A script that a new worker must run, once it has the schema "shardwright". It can be run again.

@@ -117,6 +117,7 @@ struct SwWrite
 	SwEvents *events;
 	SwVersions *versions; /* NULL if no row can be met twice */
 	bool locks_first;
+	bool locked_by_scan;
 	bool row_by_row;
 	bool completes_early; /* each row is certain to be written */
 
@@ -137,7 +138,7 @@ struct SwWrite
 	bool completing;
 	bool source_ended;
 	bool has_sent;
-	bool function_wrote; /* a function that the statement called has written to the table */
+	int64 function_writes; /* to the table, by functions that the statement has called */
 	bool refused_access;
 	int sent_before_function;
 	SubTransactionId function_subtransaction;

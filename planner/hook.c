@@ -165,6 +165,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	/* A cursor can go backwards, or be asked for its current row. */
 	if (!(cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)))
 		sw_lookahead_plan_add(statement, is_volatile);
+	sw_modify_lock_in_scan(statement);
 	sw_modify_finish(statement, prepared);
 	mark_lone_scan(statement);
 	return statement;

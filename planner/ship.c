@@ -431,6 +431,7 @@ node_refusal(Node *node, bool stored)
 		case T_InferenceElem:
 		case T_JoinExpr:
 		case T_List:
+		case T_MergeAction:
 		case T_OnConflictExpr:
 		case T_RangeTblFunction:
 		case T_RangeTblRef:

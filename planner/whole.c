@@ -1,8 +1,8 @@
 /*
  * Plans a statement that ships whole, without running PostgreSQL's planner.
  *
- * That is a statement whose distributed tables are all pinned to shards on one worker, or an UPDATE
- * or DELETE that each worker can do alone.
+ * That is a statement whose distributed tables are all pinned to shards on one worker, or an
+ * UPDATE, DELETE or MERGE that each worker can do alone.
  */
 #include "postgres.h"
 
@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "deparse.h"
 #include "function.h"
+#include "merge.h"
 #include "parameterize.h"
 #include "pin.h"
 #include "planner.h"
@@ -36,11 +37,14 @@ typedef struct Survey
 {
 	PlannedStmt *statement; /* collects the range table */
 	bool locks_rows;
-	bool locks_replica;
+	bool needs_own_locks;
 	bool picks_rows; /* which rows some part keeps can depend on their physical order */
 } Survey;
 
-/* A lock on a replica would not stop a writer of the master copy. */
+/*
+ * A lock on a replica would not stop a writer of the master copy, and a worker would pass over a
+ * row that is moved to another of a root's partitions.
+ */
 static void
 survey_row_marks(const Query *query, Survey *survey)
 {
@@ -51,8 +55,12 @@ survey_row_marks(const Query *query, Survey *survey)
 		RangeTblEntry *range = rt_fetch(lfirst_node(RowMarkClause, cell)->rti, query->rtable);
 
 		survey->locks_rows = true;
-		if (range->rtekind == RTE_RELATION && sw_catalog_distributed_table(range->relid) == NULL)
-			survey->locks_replica = true;
+		if (range->rtekind != RTE_RELATION)
+			continue;
+
+		const SwTable *table = sw_catalog_distributed_table(range->relid);
+
+		survey->needs_own_locks |= table == NULL || table->is_root;
 	}
 }
 
@@ -113,23 +121,64 @@ outputs_are_binary(const Query *query)
 	return true;
 }
 
+/* A worker has no defaults, and lacks some of a domain's checks. */
+static bool
+omits_domain_column(Relation relation, List *values)
+{
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
+
+		if (!column->attisdropped && get_tle_by_resno(values, column->attnum) == NULL &&
+			get_typtype(column->atttypid) == TYPTYPE_DOMAIN)
+			return true;
+	}
+	return false;
+}
+
+static bool
+worker_can_do(Relation relation, const SwTable *table, CmdType command, List *values)
+{
+	Bitmapset *assigned = sw_trigger_assigned_by(values);
+
+	if (sw_trigger_any_applies(relation, command, assigned))
+		return false;
+	if (command == CMD_INSERT && (table->is_root || omits_domain_column(relation, values)))
+		return false;
+	if (command == CMD_UPDATE &&
+		(bms_is_member(table->key, assigned) ||
+		 (table->is_root && sw_root_may_move_rows(table->relid, assigned))))
+		return false;
+	return command == CMD_DELETE || sw_ship_worker_enforces_all(relation);
+}
+
+static const SwTable *
+target_of(const Query *query)
+{
+	return sw_catalog_distributed_table(rt_fetch(query->resultRelation, query->rtable)->relid);
+}
+
 /* Can the write be done without the coordinator seeing its rows? */
 static bool
-worker_can_write(const Query *query, const RangeTblEntry *target)
+worker_can_write(const Query *query)
 {
-	const SwTable *table = sw_catalog_distributed_table(target->relid);
+	const SwTable *table = target_of(query);
+	ListCell *cell;
 
 	if (table == NULL)
 		return false;
 
-	Relation relation = table_open(target->relid, NoLock);
-	Bitmapset *assigned = sw_trigger_assigned_by(query->targetList);
-	bool can = !sw_trigger_any_applies(relation, query->commandType, assigned) &&
-			   (query->commandType == CMD_DELETE ||
-				(!bms_is_member(table->key, assigned) &&
-				 !(table->is_root && sw_root_may_move_rows(table->relid, assigned)) &&
-				 sw_ship_worker_enforces_all(relation)));
+	Relation relation = table_open(table->relid, NoLock);
+	bool can = query->commandType == CMD_MERGE ||
+			   worker_can_do(relation, table, query->commandType, query->targetList);
 
+	foreach(cell, query->mergeActionList)
+	{
+		const MergeAction *action = lfirst(cell);
+
+		can = can && (action->commandType == CMD_NOTHING ||
+					  worker_can_do(relation, table, action->commandType, action->targetList));
+	}
 	table_close(relation, NoLock);
 	return can;
 }
@@ -220,6 +269,26 @@ route_to_each_worker(Query *query, List *tables, SwRemoteQuery *remote)
 	return true;
 }
 
+/* Sets *signaller to the position of the table that the source rows come from, if that is needed.
+ */
+static bool
+route_merge(Query *query, List *tables, ParamListInfo params, SwRemoteQuery *remote, int *signaller)
+{
+	SwMergeJoin join;
+
+	if (!sw_merge_as_join(query, &join))
+		return false;
+	if (route_to_one_worker(join.query, tables, params, remote))
+		return true;
+	if (join.origin == NULL || !sw_pin_to_anchor(join.query, tables, join.key, target_of(query)))
+		return false;
+	for (*signaller = 0; list_nth(tables, *signaller) != join.origin;)
+		++*signaller;
+	remote->pruning = NULL;
+	remote->flags |= SW_QUERY_SIGNALS;
+	return true;
+}
+
 static List *
 plan_values(List *values, PlannedStmt *statement)
 {
@@ -285,30 +354,48 @@ make_statement(const Query *query)
 	statement->queryId = query->queryId;
 	statement->hasReturning = query->returningList != NIL;
 	statement->canSetTag = query->canSetTag;
-	statement->dependsOnRole = query->hasRowSecurity || query->commandType == CMD_UPDATE;
+	statement->dependsOnRole = query->hasRowSecurity || query->commandType == CMD_UPDATE ||
+							   query->commandType == CMD_MERGE;
 	statement->utilityStmt = query->utilityStmt;
 	statement->stmt_location = query->stmt_location;
 	statement->stmt_len = query->stmt_len;
 	return statement;
 }
 
+static bool
+is_change(CmdType command)
+{
+	return command == CMD_UPDATE || command == CMD_DELETE || command == CMD_MERGE;
+}
+
+/* A row that left the one shard which the conditions allow no longer meets them anyway. */
+static void
+note_exposure(CustomScan *scan, Query *query, const SwRemoteQuery *remote)
+{
+	if (is_change(query->commandType) &&
+		((remote->flags & SW_QUERY_SIGNALS) || target_of(query)->is_root))
+		scan->custom_private = lappend(scan->custom_private, query);
+}
+
 PlannedStmt *
 sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 {
-	bool writes = query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE;
+	bool writes = is_change(query->commandType);
 
-	if (query->hasModifyingCTE || (cursor_options & SW_PLAN_NOT_WHOLE))
-		return NULL;
-	if (writes ? !worker_can_write(query, rt_fetch(query->resultRelation, query->rtable))
-			   : query->commandType != CMD_SELECT)
+	if (query->hasModifyingCTE || (cursor_options & SW_PLAN_NOT_WHOLE) ||
+		(writes ? !worker_can_write(query) : query->commandType != CMD_SELECT))
 		return NULL;
 
 	SwRemoteQuery remote = {.command = query->commandType,
 							.flags = SW_QUERY_WHOLE | SW_QUERY_ALONE};
 	List *tables = sw_deparse_tables(query);
-	bool one_worker = route_to_one_worker(query, tables, params, &remote);
+	bool merges = query->commandType == CMD_MERGE;
+	int signaller = -1;
+	bool routed = merges ? route_merge(query, tables, params, &remote, &signaller)
+						 : route_to_one_worker(query, tables, params, &remote);
+	bool one_worker = routed && signaller < 0;
 
-	if (!one_worker && !(writes && route_to_each_worker(query, tables, &remote)))
+	if (!routed && (merges || !writes || !route_to_each_worker(query, tables, &remote)))
 		return NULL;
 
 	Survey survey = {.statement = make_statement(query)};
@@ -318,7 +405,7 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	if (survey.locks_rows && (cursor_options & CURSOR_OPT_FAST_PLAN) &&
 		!sw_bound_returns_few_rows(query))
 		return NULL;
-	if (survey.locks_replica || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
+	if (survey.needs_own_locks || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
 		return NULL;
 
 	const char *refusal;
@@ -330,23 +417,22 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	/* A worker picks the rows to change or lock under a later snapshot than a function's here. */
 	if ((writes || survey.locks_rows) && sw_function_any_reads_tables((Node *) remote.values))
 		return NULL;
-	if (remote.flags & SW_QUERY_SIGNALS)
+	if ((remote.flags & SW_QUERY_SIGNALS) && !merges)
 		sw_deparse_add_signal(shipped);
 	if (survey.locks_rows)
 		remote.flags |= SW_QUERY_LOCKS_ROWS;
 	if (sw_bound_returns_few_rows(query))
 		remote.flags |= SW_QUERY_FEW_ROWS;
 	remote.sql = sw_deparse_cached(shipped);
+	if (signaller >= 0)
+		sw_merge_add_signal(&remote.sql, signaller);
 	remote.param_count = list_length(remote.values);
 	remote.pruning = remote.fixed_shards ? NULL : sw_prune_for_plan(remote.pruning, &remote.values);
 	remote.values = plan_values(remote.values, survey.statement);
 
 	Plan *plan = (Plan *) make_scan(query, &remote, survey.statement);
 
-	/* A row that left the one shard which the conditions allow no longer meets them anyway. */
-	if (remote.flags & SW_QUERY_SIGNALS)
-		((CustomScan *) plan)->custom_private =
-			lappend(((CustomScan *) plan)->custom_private, query);
+	note_exposure((CustomScan *) plan, query, &remote);
 	survey.statement->planTree =
 		cursor_options & CURSOR_OPT_SCROLL ? materialize_finished_plan(plan) : plan;
 	return survey.statement;
@@ -355,8 +441,7 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 Query *
 sw_whole_exposed_query(const PlannedStmt *statement)
 {
-	if ((statement->commandType != CMD_UPDATE && statement->commandType != CMD_DELETE) ||
-		!sw_remote_query_is_plan(statement->planTree))
+	if (!is_change(statement->commandType) || !sw_remote_query_is_plan(statement->planTree))
 		return NULL;
 
 	Node *last = llast(((const CustomScan *) statement->planTree)->custom_private);

@@ -18,6 +18,7 @@
 #include "storage/lock.h"
 #include "utils/memutils.h"
 
+#include "catalog.h"
 #include "gate.h"
 #include "moves.h"
 #include "planner.h"
@@ -107,13 +108,21 @@ on_transaction_event(XactEvent event, void *arg)
 static LOCKTAG
 places_of_target(const Query *query)
 {
-	return places_of(rt_fetch(query->resultRelation, query->rtable)->relid);
+	return places_of(
+		sw_catalog_table(rt_fetch(query->resultRelation, query->rtable)->relid)->family);
+}
+
+/* A standby could not take the lock, and can only explain the write. */
+static const Query *
+exposed_query(const QueryDesc *statement)
+{
+	return XactReadOnly ? NULL : sw_whole_exposed_query(statement->plannedstmt);
 }
 
 static void
 on_executor_start(QueryDesc *statement, int flags)
 {
-	const Query *query = sw_whole_exposed_query(statement->plannedstmt);
+	const Query *query = exposed_query(statement);
 
 	if (query != NULL)
 	{
@@ -129,7 +138,7 @@ on_executor_start(QueryDesc *statement, int flags)
 static void
 on_executor_end(QueryDesc *statement)
 {
-	const Query *query = sw_whole_exposed_query(statement->plannedstmt);
+	const Query *query = exposed_query(statement);
 
 	next_end(statement);
 	if (query != NULL)

@@ -34,6 +34,7 @@ typedef struct Frame
 static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_start;
 static ExecutorRun_hook_type next_run;
+static ExecutorFinish_hook_type next_finish;
 static ExecutorEnd_hook_type next_end;
 
 static dlist_head live = DLIST_STATIC_INIT(live);
@@ -483,6 +484,37 @@ sw_snapshot_runs_to_end(const EState *estate)
 	return running != NULL && running->query->estate == estate && running->to_end;
 }
 
+bool
+sw_snapshot_covers_functions(const EState *estate)
+{
+	const SwSnapshot *snapshot = find(estate);
+
+	return snapshot != NULL && snapshot->covers_functions;
+}
+
+/* Unread WITH queries and AFTER triggers run now, and their stable functions share the views. */
+static void
+on_executor_finish(QueryDesc *query)
+{
+	Frame frame = {running, query, GetCurrentTransactionNestLevel(), true};
+
+	if (!sw_snapshot_covers_functions(query->estate))
+	{
+		next_finish(query);
+		return;
+	}
+	running = &frame;
+	PG_TRY();
+	{
+		next_finish(query);
+	}
+	PG_FINALLY();
+	{
+		running = frame.outer;
+	}
+	PG_END_TRY();
+}
+
 static void
 on_executor_end(QueryDesc *query)
 {
@@ -500,6 +532,8 @@ sw_snapshot_init(void)
 	ExecutorStart_hook = on_executor_start;
 	next_run = ExecutorRun_hook;
 	ExecutorRun_hook = on_executor_run;
+	next_finish = ExecutorFinish_hook != NULL ? ExecutorFinish_hook : standard_ExecutorFinish;
+	ExecutorFinish_hook = on_executor_finish;
 	next_end = ExecutorEnd_hook;
 	ExecutorEnd_hook = on_executor_end;
 }

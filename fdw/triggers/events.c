@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
+#include "catalog/objectaccess.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -204,6 +205,18 @@ fire_before_statement(const SwEvents *events, CmdType command)
 		ExecBSUpdateTriggers(events->estate, events->target);
 	else
 		ExecBSDeleteTriggers(events->estate, events->target);
+}
+
+void
+sw_events_announce(Relation relation)
+{
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &relation->trigdesc->triggers[i];
+
+		if (!trigger->tgisinternal)
+			InvokeFunctionExecuteHook(trigger->tgfoid);
+	}
 }
 
 SwEvents *

@@ -119,6 +119,18 @@ UPDATE s SET v = 100 WHERE k = 1;
 SELECT note, count(*) FROM s GROUP BY 1 ORDER BY 1;
 DROP TRIGGER meddle ON s;
 
+-- Nor may a statement trigger. A stable one sees none of its statement's rows.
+CREATE FUNCTION clear() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM s; RETURN NULL; END';
+CREATE TRIGGER clear BEFORE UPDATE ON s EXECUTE FUNCTION clear();
+UPDATE s SET v = 1 WHERE k = 1;
+DROP TRIGGER clear ON s;
+CREATE FUNCTION peek() RETURNS trigger STABLE LANGUAGE plpgsql AS $$
+BEGIN RAISE NOTICE '% %', TG_WHEN, (SELECT count(*) FROM s); RETURN NEW; END $$;
+CREATE TRIGGER peek BEFORE INSERT ON s FOR EACH ROW WHEN (NEW.k = 20000) EXECUTE FUNCTION peek();
+CREATE TRIGGER peeked AFTER INSERT ON s EXECUTE FUNCTION peek();
+INSERT INTO s SELECT i, 0, repeat('x', 200) FROM generate_series(1, 20000) i;
+DROP FUNCTION peek CASCADE;
+
 -- Transition tables, and more rows than work_mem holds.
 CREATE TABLE seen (what text, n bigint, total bigint);
 CREATE FUNCTION sum_old() RETURNS trigger LANGUAGE plpgsql AS $$

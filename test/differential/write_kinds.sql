@@ -64,6 +64,28 @@ WHEN NOT MATCHED THEN INSERT VALUES (1, s.id, 0) RETURNING old, new;
 INSERT INTO t VALUES (1, 600, 5), (2, 601, 5) ON CONFLICT (k, id) DO UPDATE SET v = 9 RETURNING old, new;
 \endif
 
+-- A MERGE that workers can run alone, and its neighbours that they cannot.
+CREATE TABLE stock (k bigint, item int, n int DEFAULT 1, label varchar(3), PRIMARY KEY (k, item));
+CREATE TABLE delivery (k bigint, item int, n int);
+SELECT create_distributed_table('stock', 'k'), create_distributed_table('delivery', 'k'); -- @dist
+INSERT INTO stock SELECT i, 1, 10 FROM generate_series(1, 8) i;
+INSERT INTO delivery SELECT i, 1, i % 3 FROM generate_series(5, 12) i;
+MERGE INTO stock s USING delivery d ON (s.k, s.item) = (d.k, d.item) AND s.k <> 0
+WHEN MATCHED AND d.n = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET n = s.n + d.n
+WHEN NOT MATCHED THEN INSERT (item, k) VALUES (d.item, d.k);
+MERGE INTO stock s USING (SELECT k, count(*) FROM delivery GROUP BY k) d ON s.k = d.k AND s.k = 7
+WHEN MATCHED THEN UPDATE SET label = 'abc' WHEN NOT MATCHED THEN INSERT VALUES (d.k, 2, d.count);
+MERGE INTO stock s USING delivery d ON s.k = d.k AND s.item = 3
+WHEN NOT MATCHED THEN INSERT VALUES (d.k + 1, 3);
+MERGE INTO stock s USING delivery d ON s.k = d.k AND s.item = 2 WHEN MATCHED THEN UPDATE SET label = d.k || 'long';
+PREPARE put (int, int) AS MERGE INTO stock s USING (VALUES ($1, $2)) v (k, n) ON s.k = v.k AND s.item = 9
+WHEN MATCHED THEN UPDATE SET n = s.n + v.n WHEN NOT MATCHED THEN INSERT VALUES (v.k, 9, v.n);
+EXECUTE put(3, 5);
+EXECUTE put(3, 5);
+EXECUTE put(4, 5);
+EXECUTE put(NULL, 5);
+SELECT * FROM stock, LATERAL (SELECT count(*) FROM stock s WHERE s.k = stock.k OFFSET 0) c ORDER BY 1, 2;
+
 -- Upserts
 CREATE TABLE u (k int, name text, n int, live bool DEFAULT true, doc json);
 CREATE UNIQUE INDEX ON u (k, lower(name) COLLATE "C") NULLS NOT DISTINCT WHERE live;
@@ -90,13 +112,19 @@ INSERT INTO small VALUES (1, 'a', 9);
 INSERT INTO small VALUES (1, 'b', 9);
 UPDATE small SET k = -k WHERE k = 40 RETURNING *;
 
--- A policy objects to the conflicting row even if WHERE would leave it alone.
+-- WHERE never sees a row that a policy hides, though it does in older minor releases.
+CREATE FUNCTION peek_at_conflict() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO u VALUES (1, 'a', -1) ON CONFLICT (k, lower(name)) WHERE live DO UPDATE SET n = -1 WHERE u.k < 0;
+    RAISE 'WHERE saw the row';
+EXCEPTION WHEN insufficient_privilege THEN
+END $$;
 CREATE ROLE upserter;
 GRANT ALL ON u TO upserter;
 ALTER TABLE u ENABLE ROW LEVEL SECURITY;
 CREATE POLICY fresh ON u USING (n = -1);
 SET ROLE upserter;
-INSERT INTO u VALUES (1, 'a', -1) ON CONFLICT (k, lower(name)) WHERE live DO UPDATE SET n = -1 WHERE u.k < 0;
+SELECT peek_at_conflict(); -- @dist
 RESET ROLE;
 DROP OWNED BY upserter;
 DROP ROLE upserter;

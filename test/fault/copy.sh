@@ -13,6 +13,7 @@ CREATE TABLE nested (k int, n bigint);
 CREATE FUNCTION guarded_count() RETURNS bigint LANGUAGE plpgsql
     AS 'BEGIN RETURN (SELECT count(*) FROM nested); EXCEPTION WHEN division_by_zero THEN RETURN 0; END';
 ALTER TABLE nested ALTER n SET DEFAULT guarded_count();
+CREATE SEQUENCE late;
 SELECT create_distributed_table(name, 'k', shard_count => 4) FROM unnest('{t, checked, nested}'::regclass[]) name;
 END
 
@@ -23,6 +24,9 @@ assert_contains "workers parse" "$(path_of "COPY t (k) FROM PROGRAM 'seq 50' (FO
 assert_contains "its WHERE condition" "$(path_of "COPY t (k) FROM PROGRAM 'seq 51 100' WHERE k > 0")"
 assert_contains 'the type of column "k"' "$(path_of "COPY checked FROM PROGRAM 'seq 3'")"
 assert_sql "100|100" "SELECT count(DISTINCT id), count(DISTINCT u) FROM t"
+sql "COPY nested (k) FROM PROGRAM 'seq 3'"
+assert_sql '{0,1,2}' 'SELECT array_agg(n ORDER BY k) FROM nested'
+sql 'ALTER TABLE nested ALTER n SET DEFAULT CASE nextval($$late$$) WHEN 2 THEN guarded_count() END'
 assert_error 0A000 "COPY nested (k) FROM PROGRAM 'seq 3'"
 
 shards=$(sql "SELECT inhrelid::regclass FROM pg_inherits WHERE inhparent = 't'::regclass")

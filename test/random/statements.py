@@ -265,7 +265,11 @@ class Statements(Expressions):
         joined = "k" if table.unique else self.dice.pick([table.key or "k", "a", "s"])
         names = list(dict.fromkeys([joined] + self.dice.some(COLUMNS, 1, 3)))
         source = renamed([Value("", COLUMNS[name][0]) for name in names], "m")
-        sql = f"MERGE INTO {table.name} t USING ({self.distinct_rows([value.kind for value in source])}) m ON t.{joined} = m.c1"
+        rows = self.distinct_rows([value.kind for value in source])
+        if joined == "k" and self.dice.chance(0.5):
+            rows = f"SELECT {named([Value(name, '') for name in names])} FROM int_unique"
+            rows += f" WHERE k = {self.tenant}" if self.tenant else ""
+        sql = f"MERGE INTO {table.name} t USING ({rows}) m ON t.{joined} = m.c1"
         both = Scope(columns_of(table, "t") + source)
         for _ in range(self.dice.between(1, 2)):
             action = self.dice.weighted((4, "UPDATE"), (2, "DELETE"), (1, "DO NOTHING"))
