@@ -13,6 +13,9 @@
 /* Gives ONLY and tableoid their meaning for the roots of one query level, in place. */
 extern void sw_root_prepare(Query *query);
 
+/* Refuses those two in a distributed table that came into the query only during planning. */
+extern void sw_root_check_prepared(Query *query, RangeTblEntry *range);
+
 extern Form_pg_class sw_root_class_of(Oid partition); /* a copy */
 
 /* These sets hold plain attribute numbers. */

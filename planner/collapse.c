@@ -20,6 +20,7 @@
 #include "fragment.h"
 #include "parameterize.h"
 #include "planner.h"
+#include "root.h"
 
 /* Until a table has been analyzed. It was worth sharding, so it is not taken to be tiny. */
 #define DEFAULT_ROW_COUNT 10000
@@ -130,6 +131,7 @@ collapse(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 
 	/* The planner hook does not see into an SQL function that is inlined. */
 	sw_planner_refuse_system_columns(root->parse, range);
+	sw_root_check_prepared(root->parse, range);
 	if (mark != NULL)
 		adapt_row_mark(root, mark, range);
 

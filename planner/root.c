@@ -21,6 +21,9 @@
 #include "hierarchy.h"
 #include "root.h"
 
+/* The field means something only for a reference to a WITH query, and copies keep it. */
+#define IS_PREPARED(range) ((range)->self_reference)
+
 typedef struct Replacement
 {
 	int varno;
@@ -55,6 +58,16 @@ replace_tableoid(Node *node, Replacement *replacement)
 								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
+static bool
+uses_tableoid(Query *query, RangeTblEntry *range)
+{
+	const SwCompatPermissions *used = sw_compat_permissions(query, range);
+
+	return used != NULL &&
+		   bms_is_member(TableOidAttributeNumber - FirstLowInvalidHeapAttributeNumber,
+						 used->selectedCols);
+}
+
 void
 sw_root_prepare(Query *query)
 {
@@ -70,18 +83,30 @@ sw_root_prepare(Query *query)
 		if (table == NULL || !table->is_root)
 			continue;
 
-		const SwCompatPermissions *used = sw_compat_permissions(query, range);
+		IS_PREPARED(range) = true;
 
 		/* With ONLY it has no rows. */
 		if (!range->inh && !(query->commandType == CMD_INSERT && query->resultRelation == varno))
 			range->securityQuals = lcons(makeBoolConst(false, false), range->securityQuals);
-		if (used != NULL &&
-			bms_is_member(TableOidAttributeNumber - FirstLowInvalidHeapAttributeNumber,
-						  used->selectedCols))
-			(void) query_tree_mutator(query, replace_tableoid,
-									  (&(Replacement){varno, 0, get_rel_type_id(range->relid)}),
-									  QTW_DONT_COPY_QUERY);
+		if (uses_tableoid(query, range))
+		{
+			Replacement replacement = {varno, 0, get_rel_type_id(range->relid)};
+
+			(void) query_tree_mutator(query, replace_tableoid, &replacement, QTW_DONT_COPY_QUERY);
+		}
 	}
+}
+
+void
+sw_root_check_prepared(Query *query, RangeTblEntry *range)
+{
+	if (sw_catalog_table(range->relid)->is_root && !IS_PREPARED(range) &&
+		(!range->inh || uses_tableoid(query, range)))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot use ONLY or tableoid on partitioned table \"%s\" in an "
+							   "inlined SQL function",
+							   get_rel_name(range->relid)),
+						errhint("Declare the function VOLATILE, or write it in PL/pgSQL.")));
 }
 
 Form_pg_class
