@@ -44,8 +44,8 @@ lock_for_change(Oid relid)
 	table_close(relation, NoLock);
 }
 
-static void
-store_trigger(HeapTuple trigger)
+void
+sw_keys_store_trigger(HeapTuple trigger)
 {
 	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
 
@@ -65,8 +65,8 @@ set_silent(HeapTuple trigger, bool silent)
 	Datum condition = CStringGetTextDatum(nodeToString(makeBoolConst(false, false)));
 	bool isnull = !silent;
 
-	store_trigger(heap_modify_tuple_by_cols(trigger, RelationGetDescr(catalog), 1, &column,
-											&condition, &isnull));
+	sw_keys_store_trigger(heap_modify_tuple_by_cols(trigger, RelationGetDescr(catalog), 1, &column,
+													&condition, &isnull));
 	table_close(catalog, RowExclusiveLock);
 }
 
@@ -113,7 +113,7 @@ copy_timing(Form_pg_trigger original, HeapTuple twin)
 	form->tgdeferrable = original->tgdeferrable;
 	form->tginitdeferred = original->tginitdeferred;
 	form->tgenabled = original->tgenabled;
-	store_trigger(twin);
+	sw_keys_store_trigger(twin);
 }
 
 /* Removes it from the list. */

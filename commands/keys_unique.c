@@ -144,6 +144,17 @@ depend_only_on(Oid class_id, Oid object_id, Oid relid)
 	CommandCounterIncrement();
 }
 
+/* PostgreSQL records an index only for the trigger of a constraint, and there may be none. */
+static void
+link_to_index(Oid trigger_id, Oid index_id)
+{
+	HeapTuple row = linitial(
+		sw_keys_find_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid, trigger_id));
+
+	((Form_pg_trigger) GETSTRUCT(row))->tgconstrindid = index_id;
+	sw_keys_store_trigger(row);
+}
+
 static void
 create_trigger(Oid relid, Oid index_id)
 {
@@ -162,10 +173,11 @@ create_trigger(Oid relid, Oid index_id)
 
 	ObjectAddress trigger = CreateTriggerFiringOn(
 		statement, NULL, relid, InvalidOid, statement->deferrable ? form->oid : InvalidOid,
-		index_id, sw_catalog_own_function("keep_unique"), InvalidOid, NULL, true, false,
+		InvalidOid, sw_catalog_own_function("keep_unique"), InvalidOid, NULL, true, false,
 		TRIGGER_FIRES_ALWAYS);
 
 	CommandCounterIncrement();
+	link_to_index(trigger.objectId, index_id);
 	depend_only_on(TriggerRelationId, trigger.objectId, sw_unique_values_id(index_id));
 }
 

@@ -25,6 +25,7 @@ extern List *sw_keys_find_rows(Oid catalog_id, Oid index_id, AttrNumber column, 
 extern void sw_keys_require_all_rows(Oid relid, const char *action);
 
 /* keys_foreign.c */
+extern void sw_keys_store_trigger(HeapTuple trigger); /* a changed copy of its row */
 extern void sw_keys_sync_foreign(Oid constraint_id);
 extern void sw_keys_validate_foreign(Oid constraint_id);
 
