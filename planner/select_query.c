@@ -240,8 +240,15 @@ add_join_columns(Level *level, RangeTblEntry *join, Node *side)
 	List *names;
 	List *columns;
 	ListCell *cell;
+	RangeTblEntry *range = rt_fetch(index, level->query->rtable);
 
-	sw_compat_expand_range(rt_fetch(index, level->query->rtable), index, &names, &columns);
+	sw_compat_expand_range(range, index, &names, &columns);
+
+	/* It adds by itself those that a view's table has gained since the view was made. */
+	while (range->rtekind == RTE_RELATION && columns != NIL &&
+		   llast_node(Var, columns)->varattno > list_length(range->eref->colnames))
+		columns = list_delete_last(columns);
+	names = list_truncate(names, list_length(columns));
 	for (int i = 0; IsA(side, JoinExpr) && i < list_length(columns); i++)
 		positions = lappend_int(positions, i + 1);
 	foreach(cell, IsA(side, JoinExpr) ? NIL : columns)
