@@ -76,7 +76,7 @@ open_session old
 run reader 'SET plan_cache_mode = force_generic_plan; PREPARE counted AS SELECT count(*) FROM t'
 for conversion in "$rekey" "$reference" "$distribute" "$undistribute" "$distribute"; do
 	echo "$conversion, with others at work"
-	run old 'BEGIN ISOLATION LEVEL REPEATABLE READ; DO $$BEGIN PERFORM FROM pg_am; END$$'
+	run old "BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN PERFORM FROM pg_am; END'"
 	stop_at before_swap "$conversion"
 	assert_sql 't|t|t' "SELECT rows_moved >= $rows, bytes_moved > 0, table_name = 't'::regclass
 		FROM shardwright.progress"
@@ -117,7 +117,7 @@ done
 
 echo "a conversion whose snapshot is older than its lock"
 for conversion in "$rekey" "$undistribute"; do
-	run converter 'BEGIN ISOLATION LEVEL REPEATABLE READ; DO $$BEGIN PERFORM FROM t; END$$'
+	run converter "BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN PERFORM FROM t; END'"
 	sql 'INSERT INTO t SELECT g, g FROM generate_series(1, 10) g; UPDATE t SET note = note || 1'
 	wanted=$(sql 'SELECT count(*), sum(hashtext(t::text)) FROM t')
 	send converter "$conversion; COMMIT"
