@@ -145,7 +145,7 @@ leave_marks(SwcDirectory *directory, const SwcClaim *claim, TransactionId xid, i
 	ListCell *cell;
 
 	swc_row_to_tid(claim->row, &tid);
-	if (claim->is_change && claim->kind != SWC_MARK_LOCKED)
+	if (claim->kind != SWC_MARK_LOCKED)
 		CheckForSerializableConflictIn(claim->rel, &tid, ItemPointerGetBlockNumber(&tid));
 	if (claim->kind != SWC_MARK_LOCKED || own_mode < (int) claim->mode)
 		put_mark(directory, claim->row, mark);

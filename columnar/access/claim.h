@@ -15,7 +15,7 @@ typedef struct SwcClaim
 	LockTupleMode mode;
 	LockWaitPolicy wait_policy;
 	Snapshot crosscheck;
-	bool is_change; /* conflicts with serializable readers */
+	bool is_change; /* a delete or an update, and not just a lock */
 
 	/* Set by swc_claim(). */
 	bool was_locked;	  /* by this transaction, before */

@@ -67,28 +67,6 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 	return found;
 }
 
-static TransactionId
-newest_remover(Relation rel, SwcRow row, TransactionId newest)
-{
-	SwcDirectory directory;
-	List *marks;
-	ListCell *cell;
-
-	swc_directory_lock(&directory, rel, BUFFER_LOCK_SHARE);
-	marks = swc_marks_of(&directory, row);
-	foreach(cell, marks)
-	{
-		const SwcMark *mark = lfirst(cell);
-
-		if (mark->kind != SWC_MARK_LOCKED && TransactionIdIsNormal(mark->xid) &&
-			swc_xid_state(mark->xid) == SWC_COMMITTED && TransactionIdFollows(mark->xid, newest))
-			newest = mark->xid;
-	}
-	swc_directory_unlock(&directory);
-	list_free_deep(marks);
-	return newest;
-}
-
 /* Returns the horizon for standbys. For what VACUUM has frozen, it has logged one itself. */
 static TransactionId
 find_deletable(Relation rel, TM_IndexDeleteOp *operation)
@@ -99,11 +77,13 @@ find_deletable(Relation rel, TM_IndexDeleteOp *operation)
 	{
 		TM_IndexStatus *status = &operation->status[operation->deltids[i].id];
 		SwcRow row = swc_row_from_tid(&operation->deltids[i].tid);
+		SwcMark removal;
 
 		if (!status->knowndeletable && (status->promising || !operation->bottomup))
 			status->knowndeletable = is_dead_to_all(rel, row);
-		if (status->knowndeletable)
-			horizon = newest_remover(rel, row, horizon);
+		if (status->knowndeletable && swc_removal_of(rel, row, &removal) == SWC_COMMITTED &&
+			TransactionIdIsNormal(removal.xid) && TransactionIdFollows(removal.xid, horizon))
+			horizon = removal.xid;
 	}
 	return horizon;
 }

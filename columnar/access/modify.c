@@ -71,8 +71,7 @@ static void
 insert_one(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 		   struct BulkInsertStateData *bulk)
 {
-	/* COPY calls this with triggers, or for a partition, and may have few rows. Rewrites do not. */
-	bool is_rewrite = bulk != NULL && OidIsValid(rel->rd_rel->relrewrite);
+	bool is_rewrite = OidIsValid(rel->rd_rel->relrewrite);
 
 	insert_new_row(rel, slot, options,
 				   (SwcInsertion){.cmin = cid, .coming = is_rewrite ? SWC_MANY_ROWS : 0});
@@ -122,37 +121,17 @@ satisfies_snapshot(Relation rel, TupleTableSlot *slot, Snapshot snapshot)
 	return swc_fetch(rel, swc_row_from_tid(&slot->tts_tid), snapshot, NULL);
 }
 
-static SwcRow
-successor_of(Relation rel, SwcRow row)
-{
-	SwcRow successor = SWC_ROW_LIMIT;
-	SwcDirectory directory;
-	List *marks;
-	ListCell *cell;
-
-	swc_directory_lock(&directory, rel, BUFFER_LOCK_SHARE);
-	marks = swc_marks_of(&directory, row);
-	foreach(cell, marks)
-	{
-		const SwcMark *mark = lfirst(cell);
-
-		if (mark->kind == SWC_MARK_UPDATED && swc_xid_state(mark->xid) != SWC_ABORTED)
-			successor = mark->successor;
-	}
-	swc_directory_unlock(&directory);
-	list_free_deep(marks);
-	return successor;
-}
-
 static void
 get_latest_tid(TableScanDesc scan, ItemPointer tid)
 {
-	for (SwcRow row = swc_row_from_tid(tid); row < SWC_ROW_LIMIT;
-		 row = successor_of(scan->rs_rd, row))
+	SwcMark step = {.kind = SWC_MARK_UPDATED, .successor = swc_row_from_tid(tid)};
+
+	while (step.kind == SWC_MARK_UPDATED)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (swc_fetch(scan->rs_rd, row, scan->rs_snapshot, NULL))
-			swc_row_to_tid(row, tid);
+		if (swc_fetch(scan->rs_rd, step.successor, scan->rs_snapshot, NULL))
+			swc_row_to_tid(step.successor, tid);
+		swc_removal_of(scan->rs_rd, step.successor, &step);
 	}
 }
 
@@ -247,6 +226,21 @@ update_row(Relation rel, ItemPointer tid, TupleTableSlot *slot, CommandId cid, S
 	return TM_Ok;
 }
 
+/* The executor wants to know which of our commands made the last version, if there is one. */
+static TM_Result
+follow_own_updates(const SwcClaim *claim, TM_FailureData *failure)
+{
+	SwcMark step = {.successor = claim->row};
+
+	while (swc_removal_of(claim->rel, step.successor, &step) != SWC_ABORTED)
+	{
+		if (step.kind != SWC_MARK_UPDATED)
+			return TM_Deleted;
+		failure->cmax = step.cid;
+	}
+	return TM_SelfModified;
+}
+
 /* Follows committed updates, and locks the version at their end. */
 static TM_Result
 lock_last_version(SwcClaim *claim, TM_FailureData *failure)
@@ -265,10 +259,9 @@ lock_last_version(SwcClaim *claim, TM_FailureData *failure)
 		result = swc_claim(claim, failure);
 	} while (result == TM_Updated);
 
-	if (result == TM_Invisible ||
-		(result == TM_SelfModified && claim->obstacle != SWC_MARK_UPDATED))
-		return TM_Deleted;
-	return result;
+	if (result == TM_SelfModified)
+		return follow_own_updates(claim, failure);
+	return result == TM_Invisible ? TM_Deleted : result;
 }
 
 static TM_Result

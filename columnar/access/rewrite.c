@@ -52,12 +52,9 @@ look_up_history(Rewrite *rewrite, SwcRow row, SwcInsertion *insertion, SwcMark *
 {
 	SwcDirectory directory;
 	SwcEntry *entry;
-	List *marks;
-	ListCell *cell;
 
 	swc_directory_lock(&directory, rewrite->from, BUFFER_LOCK_SHARE);
 	entry = swc_entry_find(&directory, row);
-	marks = swc_marks_of(&directory, row);
 	swc_directory_unlock(&directory);
 	if (entry == NULL)
 		elog(ERROR, "row " UINT64_FORMAT " vanished during a rewrite", row);
@@ -65,14 +62,8 @@ look_up_history(Rewrite *rewrite, SwcRow row, SwcInsertion *insertion, SwcMark *
 		*insertion = (SwcInsertion){.xmin = FrozenTransactionId};
 	else
 		*insertion = (SwcInsertion){.xmin = entry->xmin, .cmin = entry->cmin};
-	foreach(cell, marks)
-	{
-		const SwcMark *mark = lfirst(cell);
-
-		if (mark->kind != SWC_MARK_LOCKED && swc_xid_state(mark->xid) != SWC_ABORTED)
-			*removal = *mark;
-	}
-	return removal->kind == 0 || !TransactionIdPrecedes(removal->xid, rewrite->oldest_xmin);
+	return swc_removal_of(rewrite->from, row, removal) == SWC_ABORTED ||
+		   !TransactionIdPrecedes(removal->xid, rewrite->oldest_xmin);
 }
 
 /* Older snapshots go on seeing what they saw. None can be in the middle of following an update. */
@@ -81,7 +72,7 @@ copy_row(Rewrite *rewrite, SwcRow row, Datum *values, bool *nulls)
 {
 	MemoryContext caller = MemoryContextSwitchTo(rewrite->row_context);
 	SwcInsertion insertion;
-	SwcMark removal = {0};
+	SwcMark removal;
 
 	CHECK_FOR_INTERRUPTS();
 	if (look_up_history(rewrite, row, &insertion, &removal))

@@ -128,7 +128,8 @@ slot_system_column(TupleTableSlot *slot, int attnum, bool *isnull)
 	return CommandIdGetDatum(header.cmin);
 }
 
-pg_attribute_unused() static bool slot_is_own_insertion(TupleTableSlot *slot)
+static inline bool
+slot_is_own_insertion(TupleTableSlot *slot)
 {
 	bool isnull;
 

@@ -4,7 +4,6 @@
  */
 #include "executor/kernels.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "utils/fmgroids.h"

@@ -240,7 +240,11 @@ swc_condition_excludes(SwcEvaluator *evaluator, SwcExpr *condition, SwcChunkHead
 {
 	const SwcChunkHeader *chunk;
 	ListCell *cell;
+	bool isnull;
 
+	/* A test of a parameter may guard the constants that follow it. */
+	if (swc_expr_is_constant(condition))
+		return !DatumGetBool(swc_expr_constant(evaluator, condition, &isnull));
 	if (condition->kernel == and_or_kernel)
 	{
 		bool needs_one = ((BoolExpr *) condition->source)->boolop == AND_EXPR;

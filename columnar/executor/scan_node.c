@@ -87,7 +87,8 @@ columns_read_by(Node *node, Index varno, int natts)
 static void
 prepare_for_recheck(ScanState *state)
 {
-	state->ps.scanopsfixed = false;
+	ExecInitScanTupleSlot(state->ps.state, state, RelationGetDescr(state->ss_currentRelation),
+						  &swc_slot_ops);
 	ExecAssignScanProjectionInfo(state);
 	state->ps.qual = ExecInitQual(state->ps.plan->qual, &state->ps);
 }
@@ -199,6 +200,17 @@ prepare_rows(ScanNode *node)
 }
 
 static void
+select_rows(ScanNode *node)
+{
+	MemoryContext caller = MemoryContextSwitchTo(node->reader->context);
+
+	node->selected = filter_batch(node);
+	if (node->selected > 0 && node->offer == NULL)
+		prepare_rows(node);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 close_reader(ScanNode *node)
 {
 	if (node->reader != NULL)
@@ -215,18 +227,48 @@ next_batch(ScanNode *node)
 	if (node->reader == NULL)
 		open_reader(node);
 	while (node->selected == 0 && swc_reader_next(node->reader))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(node->reader->context);
-
-		node->selected = filter_batch(node);
-		if (node->selected > 0 && node->offer == NULL)
-			prepare_rows(node);
-		MemoryContextSwitchTo(caller);
-	}
+		select_rows(node);
 	/* Now, so that the scan of the next partition can have the memory. */
 	if ((node->is_exhausted = node->selected == 0))
 		close_reader(node);
 	return !node->is_exhausted;
+}
+
+/* For a cursor that turns back. The batch ends where the last one began, so it can turn again. */
+static bool
+previous_batch(ScanNode *node)
+{
+	SwcReader *reader;
+	SwcRow end;
+
+	if (node->is_exhausted)
+		open_reader(node);
+	else if (node->selected == 0)
+		return false;
+	reader = node->reader;
+	end = node->is_exhausted ? reader->end : swc_batch_row(&reader->batch, node->rows[0]);
+	node->is_exhausted = false;
+	node->next = node->selected = 0;
+	for (SwcRow start = end; node->selected == 0 && swc_reader_previous(reader, start);
+		 start = reader->batch.first)
+	{
+		int count = swc_batch_search(&reader->batch, end);
+
+		memset(reader->batch.visible + count, 0, reader->batch.count - count);
+		select_rows(node);
+	}
+	reader->position = end;
+	node->next = node->selected;
+	return node->selected > 0;
+}
+
+/* Afterwards the current row is the one before "next". */
+static inline bool
+step(ScanNode *node)
+{
+	if (unlikely(ScanDirectionIsBackward(node->base.ss.ps.state->es_direction)))
+		return (node->next > 1 && --node->next) || previous_batch(node);
+	return (node->next < node->selected || next_batch(node)) && ++node->next;
 }
 
 static bool
@@ -255,9 +297,9 @@ next_row(ScanState *state)
 		int row;
 
 		ExecClearTuple(slot);
-		if (node->next == node->selected && !next_batch(node))
+		if (!step(node))
 			return slot;
-		row = node->rows[node->next++];
+		row = node->rows[node->next - 1];
 		for (int i = 0; i < node->filled_count; i++)
 		{
 			int index = node->filled[i].index;

@@ -8,21 +8,28 @@
 #include "access/amapi.h"
 #include "access/sysattr.h"
 #include "access/table.h"
-#include "nodes/makefuncs.h"
+#include "catalog/pg_statistic.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+#include "utils/syscache.h"
 
 #include "access/access.h"
 #include "executor/scan_node.h"
 #include "storage/cache.h"
+#include "storage/order.h"
 
 /* In units of cpu_operator_cost: decoding one byte of values, and one lookup in the directory. */
 #define BYTE_COST 0.01
 #define LOOKUP_COST 10
+
+#define SORTED_CORRELATION 0.99
 
 bool swc_enable_batches = true;
 
@@ -87,6 +94,56 @@ count_columns(RelOptInfo *rel)
 	return Min(count, rel->max_attr);
 }
 
+static double
+correlation_of(PlannerInfo *root, Node *column)
+{
+	VariableStatData statistics;
+	AttStatsSlot slot;
+	double correlation = 0;
+
+	examine_variable(root, column, 0, &statistics);
+	if (HeapTupleIsValid(statistics.statsTuple) &&
+		get_attstatsslot(&slot, statistics.statsTuple, STATISTIC_KIND_CORRELATION, InvalidOid,
+						 ATTSTATSSLOT_NUMBERS))
+	{
+		correlation = slot.numbers[0];
+		free_attstatsslot(&slot);
+	}
+	ReleaseVariableStats(statistics);
+	return correlation;
+}
+
+static bool
+can_skip_by(PlannerInfo *root, Expr *clause)
+{
+	List *arguments = is_opclause(clause) ? ((OpExpr *) clause)->args : NIL;
+	SwcOrder order;
+
+	if (list_length(arguments) != 2 || !IsA(linitial(arguments), Var) ||
+		contain_var_clause(lsecond(arguments)))
+		return false;
+	order = swc_order_of_type(((Var *) linitial(arguments))->vartype);
+	return order != SWC_ORDER_NONE && order < SWC_ORDER_PREFIX &&
+		   fabs(correlation_of(root, linitial(arguments))) >= SORTED_CORRELATION;
+}
+
+/* The part of the table that is left when segments are skipped by the columns that it is sorted on.
+ */
+static double
+part_read(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, rel->baserestrictinfo)
+	{
+		if (can_skip_by(root, lfirst_node(RestrictInfo, cell)->clause))
+			clauses = lappend(clauses, lfirst(cell));
+	}
+	return Min(1, clauselist_selectivity(root, clauses, 0, JOIN_INNER, NULL) +
+					  2.0 * SWC_SEGMENT_ROWS / Max(rel->tuples, 1));
+}
+
 /* Starts from a sequential scan, which has the rows, the start-up cost and enable_seqscan. */
 static Path *
 make_scan_path(PlannerInfo *root, RelOptInfo *rel, int columns, int workers)
@@ -101,9 +158,10 @@ make_scan_path(PlannerInfo *root, RelOptInfo *rel, int columns, int workers)
 	path->path.type = T_CustomPath;
 	path->path.pathtype = T_CustomScan;
 	path->path.total_cost =
-		path->path.startup_cost + (reading + per_stored * rel->tuples) / Max(processes, 1) +
+		path->path.startup_cost +
+		part_read(root, rel) * (reading + per_stored * rel->tuples) / Max(processes, 1) +
 		path->path.rows * (SWC_ROW_COST_FACTOR * cpu_tuple_cost + rel->reltarget->cost.per_tuple);
-	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION | CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
 	path->methods = &path_methods;
 	return &path->path;
 }

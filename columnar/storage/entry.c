@@ -129,6 +129,27 @@ swc_marks_of(SwcDirectory *directory, SwcRow row)
 	return marks;
 }
 
+SwcXidState
+swc_removal_of(Relation rel, SwcRow row, SwcMark *removal)
+{
+	SwcXidState state = SWC_ABORTED;
+	SwcDirectory directory;
+	SwcCursor cursor;
+	const SwcMark *mark;
+
+	*removal = (SwcMark){0};
+	swc_directory_lock(&directory, rel, BUFFER_LOCK_SHARE);
+	swc_cursor_open(&cursor, &directory, SWC_MARKS, swc_mark_key(row));
+	while (state == SWC_ABORTED && (mark = swc_cursor_next(&cursor, swc_mark_key(row + 1))) != NULL)
+	{
+		if (mark->kind != SWC_MARK_LOCKED && (state = swc_xid_state(mark->xid)) != SWC_ABORTED)
+			*removal = *mark;
+	}
+	swc_cursor_close(&cursor);
+	swc_directory_unlock(&directory);
+	return state;
+}
+
 static bool
 mvcc_sees(Relation rel, TransactionId xid, CommandId cid, Snapshot snapshot)
 {

@@ -32,6 +32,9 @@ extern void swc_entry_seek(SwcCursor *cursor, SwcDirectory *directory, SwcRow ro
 /* Copies of a row's marks, in the order of their slots. */
 extern List *swc_marks_of(SwcDirectory *directory, SwcRow row);
 
+/* Finds the row's deletion or update; SWC_ABORTED means none. Locks the directory itself. */
+extern SwcXidState swc_removal_of(Relation rel, SwcRow row, SwcMark *removal);
+
 /*
  * Whether a snapshot of any kind but a historic one sees the insertion, and whether it sees the
  * row as gone. Both report to a serializable transaction what it has missed.

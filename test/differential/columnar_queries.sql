@@ -135,6 +135,8 @@ SET plan_cache_mode = force_generic_plan;
 PREPARE by_key (int[], text) AS SELECT count(*), sum(i) FROM p WHERE k = ANY ($1) AND w LIKE $2;
 EXECUTE by_key('{1,2,3,700,701}', 'a%');
 EXECUTE by_key('{8}', NULL);
+PREPARE guarded (int) AS SELECT count(*) FROM t WHERE k = 9999 OR ($1 <> 0 AND k > 100 / $1);
+EXECUTE guarded(0);
 
 -- Columns that segments lack, and a type that changed under their minimum and maximum.
 ALTER TABLE t ADD late numeric DEFAULT 2.50, ADD later text DEFAULT 'x', ADD never int, ALTER i TYPE oid;

@@ -226,6 +226,13 @@ FETCH BACKWARD 5 FROM scroll;
 FETCH 5 FROM scroll;
 MOVE BACKWARD ALL IN scroll;
 FETCH scroll;
+-- The same through the batch scan. Seeded moves cross the ends of batches in both directions.
+DECLARE turning CURSOR FOR SELECT k FROM c WHERE (k < 70 OR k > 16440) AND k % 100 < 70 AND k::text !~ '7$';
+SELECT setseed(0.1);
+SELECT format('FETCH RELATIVE %s FROM turning', floor((random() - 0.5) * 300)) FROM generate_series(1, 60) \gexec
+FETCH LAST FROM turning;
+FETCH 2 FROM turning;
+FETCH BACKWARD 2 FROM turning;
 DECLARE updating CURSOR FOR SELECT k FROM c WHERE k > 100;
 FETCH updating;
 UPDATE c SET k = -k WHERE CURRENT OF updating;

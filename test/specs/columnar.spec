@@ -38,6 +38,13 @@ step b_serializable { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step b_sum { SELECT count(*), sum(v) FROM t; }
 step b_update { UPDATE t SET v = v + 10 WHERE k = 100 RETURNING *; }
 step b_update_zero { UPDATE t SET v = v + 10 WHERE k + 0 IN (100, 101) AND v = 0 RETURNING *; }
+step b_join { UPDATE t SET v = t.v + other.k FROM t other WHERE t.k = 100 AND other.k + 0 = t.k + 1 RETURNING t.*; }
+step b_again
+{
+	CREATE FUNCTION pg_temp.again() RETURNS int LANGUAGE sql AS 'UPDATE t SET v = 7 WHERE k = 100 RETURNING 100';
+	WITH first AS (UPDATE t SET v = 5 WHERE k = 100 RETURNING pg_temp.again() AS k)
+	UPDATE t SET v = 6 FROM first WHERE t.k = first.k;
+}
 step b_insert { INSERT INTO t VALUES (390, 10); }
 step b_upsert { INSERT INTO t VALUES (390, 10) ON CONFLICT (k) DO UPDATE SET v = t.v + 10 RETURNING *; }
 step b_book { INSERT INTO booked VALUES ('[190,191)'); }
@@ -57,6 +64,8 @@ step c_rewrite { VACUUM FULL t; }
 permutation a_begin a_update b_update a_update a_commit b_sum
 permutation a_begin a_update_all b_update a_commit b_sum
 permutation a_begin a_update b_update_zero a_commit
+permutation a_begin a_update b_join a_commit
+permutation a_begin a_update b_again a_commit
 permutation a_begin a_update b_update a_rollback
 permutation a_begin a_delete b_update a_commit
 permutation a_begin a_savepoint a_update b_update a_undo a_commit
