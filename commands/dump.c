@@ -32,6 +32,8 @@ PG_FUNCTION_INFO_V1(sw_name_group);
 
 static planner_hook_type next_planner = NULL;
 
+static Query *disguise_query(Query *query, const List *outer_levels);
+
 /* By the settings that it always makes; users change its application name. */
 static bool
 is_pg_dump(void)
@@ -103,8 +105,6 @@ disguise_labels(RangeTblEntry *range)
 static Node *
 disguise(Node *node, List *levels)
 {
-	ListCell *cell;
-
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var))
@@ -116,25 +116,31 @@ disguise(Node *node, List *levels)
 				   ? disguise_class_column(var)
 				   : (Node *) var;
 	}
-	if (!IsA(node, Query))
-		return expression_tree_mutator(node, disguise, levels);
+	if (IsA(node, Query))
+		return (Node *) disguise_query((Query *) node, levels);
+	return expression_tree_mutator(node, disguise, levels);
+}
 
-	Query *query = query_tree_mutator((Query *) node, disguise, lcons(node, list_copy(levels)),
-									  QTW_IGNORE_JOINALIASES);
+static Query *
+disguise_query(Query *query, const List *outer_levels)
+{
+	ListCell *cell;
 
+	query = query_tree_mutator(query, disguise, lcons(query, list_copy(outer_levels)),
+							   QTW_IGNORE_JOINALIASES);
 	foreach(cell, query->rtable)
 	{
 		if (lfirst_node(RangeTblEntry, cell)->relid == SecLabelRelationId)
 			disguise_labels(lfirst(cell));
 	}
-	return (Node *) query;
+	return query;
 }
 
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo params)
 {
 	if (unlikely(is_pg_dump()) && query->commandType == CMD_SELECT && sw_catalog_installed())
-		query = (Query *) disguise((Node *) query, NIL);
+		query = disguise_query(query, NIL);
 	return (next_planner != NULL ? next_planner : standard_planner)(query, text, cursor_options,
 																	params);
 }
