@@ -25,7 +25,7 @@ INSERT INTO stores
 SELECT s, 'Store ' || s, (ARRAY['BR', 'DE', 'JP', 'KE'])[1 + s % 4] FROM generate_series(1, 1000) s;
 
 -- Shard by store, rows that are already there included. Every worker gets a copy of countries.
-SELECT create_distributed_table('stores', 'store_id'),
+SELECT create_distributed_table('stores', 'store_id', shard_count => 4),
 	create_distributed_table('products', 'store_id', colocate_with => 'stores'),
 	create_distributed_table('orders', 'store_id', colocate_with => 'stores'),
 	create_reference_table('countries') \gset
