@@ -181,8 +181,8 @@ find_child(SwRouter *router, const Level *level, TupleTableSlot *row, bool missi
 	Relation relation = table_open(level->relid, NoLock);
 	PartitionKey key = RelationGetPartitionKey(relation);
 	ExprContext *context = GetPerTupleExprContext(router->estate);
-	Datum values[PARTITION_MAX_KEYS];
-	bool nulls[PARTITION_MAX_KEYS];
+	Datum values[PARTITION_MAX_KEYS] = {0};
+	bool nulls[PARTITION_MAX_KEYS] = {false};
 	int expressions = 0;
 
 	context->ecxt_scantuple = sw_router_convert(level->map, row, level->row);
