@@ -145,6 +145,11 @@ drop_storage(Oid relid, char relkind)
 	Relation relation = relation_open(relid, AccessExclusiveLock);
 
 	RelationDropStorage(relation);
+
+	/* It no longer has a new file that skips WAL, and no rollback can bring this one back. */
+	if (relation->rd_firstRelfilelocatorSubid == GetCurrentSubTransactionId())
+		relation->rd_firstRelfilelocatorSubid = relation->rd_newRelfilelocatorSubid =
+			InvalidSubTransactionId;
 	relation_close(relation, NoLock);
 
 	HeapTuple row = sw_shape_copy_row(RELOID, relid);

@@ -30,6 +30,8 @@
 #define table_relation_set_new_filelocator table_relation_set_new_filenode
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
+#define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
+#define rd_newRelfilelocatorSubid rd_newRelfilenodeSubid
 #endif
 
 #if PG_VERSION_NUM >= 170000
