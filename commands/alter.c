@@ -194,9 +194,11 @@ names_key(const IndexStmt *statement, const SwTable *table)
 
 	foreach(cell, statement->indexParams)
 	{
-		const char *name = lfirst_node(IndexElem, cell)->name;
+		const IndexElem *element = lfirst(cell);
 
-		if (name != NULL && strcmp(name, key) == 0)
+		/* Another collation or operator class may have another idea of equality. */
+		if (element->name != NULL && strcmp(element->name, key) == 0 && element->collation == NIL &&
+			element->opclass == NIL)
 			return true;
 	}
 	return false;

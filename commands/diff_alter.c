@@ -53,6 +53,13 @@ keeps_columns(const SwShape *before, const SwShape *after)
 	return true;
 }
 
+/* A replica's index stops being unique when a deferrable constraint takes it over. */
+static bool
+is_enforced_alike(const SwIndex *one, const SwIndex *other)
+{
+	return one->is_constraint == other->is_constraint && one->unique == other->unique;
+}
+
 /*
  * An index that a constraint has taken over is built again, as that constraint. A change of type
  * gives indexes new OIDs; the worker rebuilds a shard's own if it must, under the same name.
@@ -60,17 +67,22 @@ keeps_columns(const SwShape *before, const SwShape *after)
 static const SwIndex *
 find_index(const SwShape *before, const SwShape *after, const List *indexes, const SwIndex *index)
 {
+	const List *siblings = indexes == before->indexes ? after->indexes : before->indexes;
 	const SwIndex *found = sw_shape_find(indexes, index->part.id);
 	ListCell *cell;
 
 	if (found != NULL)
-		return found->is_constraint == index->is_constraint ? found : NULL;
+		return is_enforced_alike(found, index) ? found : NULL;
 	if ((index->on_parent && after->table->kind == SW_TABLE_DISTRIBUTED) ||
 		!keeps_columns(before, after))
 		return NULL;
 	foreach(cell, indexes)
 	{
 		found = lfirst(cell);
+
+		/* One that is in both shapes has only taken over the name, or given it up. */
+		if (sw_shape_find(siblings, found->part.id) != NULL)
+			continue;
 		if (strcmp(found->part.name, index->part.name) == 0 && found->unique == index->unique &&
 			strcmp(found->definition, index->definition) == 0)
 			return found;

@@ -258,12 +258,32 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	return next_planner(query, text, cursor_options, params);
 }
 
+/* A global index's trigger is made anew then, since it fires when the constraint is due. */
+static bool
+defers_index(const Node *statement)
+{
+	const List *commands =
+		IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL;
+	ListCell *cell;
+
+	foreach(cell, commands)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_AddConstraint &&
+			castNode(Constraint, command->def)->indexname != NULL &&
+			castNode(Constraint, command->def)->deferrable)
+			return true;
+	}
+	return false;
+}
+
 static void
 run_inner(PlannedStmt *planned, const char *text, bool read_only_tree,
 		  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
 		  DestReceiver *destination, QueryCompletion *completion)
 {
-	if (sw_replicate_switches_triggers(planned->utilityStmt))
+	if (sw_replicate_switches_triggers(planned->utilityStmt) || defers_index(planned->utilityStmt))
 		sw_keys_spare_unique((AlterTableStmt *) planned->utilityStmt);
 	next_inner(planned, text, read_only_tree, context, params, environment, destination,
 			   completion);
