@@ -189,7 +189,7 @@ find_extremes(const SwcChunk *chunk, SwcOrder order, SwcChunkHeader *header)
 
 		if (chunk->nulls != NULL && chunk->nulls[row])
 			continue;
-		if (chunk->lengths == NULL)
+		if (header->encoding != SWC_STRINGS)
 			key = swc_order_of_value(order, chunk->integers[row]);
 		else
 		{
@@ -208,8 +208,11 @@ encode_column(const BuilderColumn *column, int rows, SwcChunkHeader *header)
 	SwcOrder order = column->order;
 
 	if (column->null_count == rows)
+	{
 		header->encoding = SWC_ALL_NULL;
-	else if (column->by_value)
+		return swc_chunk_encode(&chunk, swc_compression, header);
+	}
+	if (column->by_value)
 	{
 		header->encoding = SWC_INTEGERS;
 		chunk.integers = column->integers;
@@ -224,7 +227,7 @@ encode_column(const BuilderColumn *column, int rows, SwcChunkHeader *header)
 		chunk.bytes = column->bytes;
 		order = order == SWC_ORDER_DECIMAL ? SWC_ORDER_NONE : order;
 	}
-	if (chunk.integers != NULL && chunk.nulls != NULL)
+	if (header->encoding != SWC_STRINGS && chunk.nulls != NULL)
 		chunk.integers = fill_nulls(chunk.integers, chunk.nulls, rows);
 	find_extremes(&chunk, order, header);
 	return swc_chunk_encode(&chunk, swc_compression, header);

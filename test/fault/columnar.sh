@@ -93,7 +93,7 @@ catch_up() {
 	wait_for_sql t "SELECT pg_last_wal_replay_lsn() >= '$(sql 'SELECT pg_current_wal_flush_lsn()')'" worker1
 }
 open_session reader -p "$SW_WORKER1_PORT"
-run reader 'BEGIN ISOLATION LEVEL REPEATABLE READ; DO $$BEGIN END$$'
+run reader 'BEGIN ISOLATION LEVEL REPEATABLE READ; DECLARE c CURSOR FOR SELECT 1'
 both "INSERT INTO @ SELECT g, 0, 'late' FROM generate_series(60001, 61000) g"
 sql 'VACUUM (TRUNCATE off) t'
 sql 'CREATE TABLE flush (); DROP TABLE flush'
