@@ -23,6 +23,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "hierarchy.h"
 
 /* What a statement and its subcommands have created, in the transaction's memory. */
 typedef struct Creations
@@ -209,16 +210,33 @@ run_detach(const SwUtility *utility, const RangeVar *partition)
 		settle(relid, "ALTER TABLE");
 }
 
+/* A root can leave its partitions behind in a distributed schema, and a dump attaches them anew. */
+static void
+run_attach(const SwUtility *utility, const RangeVar *parent_name, const RangeVar *partition)
+{
+	Oid parent = RangeVarGetRelid(parent_name, NoLock, true);
+	Oid relid = RangeVarGetRelid(partition, NoLock, true);
+
+	if (sw_hierarchy_is_partitioned(parent) && sw_catalog_table(parent) == NULL &&
+		group_of(relid) != 0 && sw_store_group_is_tenant(group_of(relid)))
+	{
+		sw_colocation_lock_nodes(false);
+		(void) sw_convert_lock(relid, "ALTER TABLE");
+		convert(list_make1_oid(relid), InvalidOid, "ALTER TABLE");
+	}
+	run(utility);
+}
+
+/* The partition that the statement attaches or detaches, as "action" says. */
 static const RangeVar *
-detached_by(const Node *statement)
+partition_of(const Node *statement, AlterTableType action)
 {
 	if (!IsA(statement, AlterTableStmt))
 		return NULL;
 
 	const AlterTableCmd *command = linitial(((const AlterTableStmt *) statement)->cmds);
 
-	return command->subtype == AT_DetachPartition ? castNode(PartitionCmd, command->def)->name
-												  : NULL;
+	return command->subtype == action ? castNode(PartitionCmd, command->def)->name : NULL;
 }
 
 static void
@@ -259,8 +277,11 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	else if (IsA(statement, RenameStmt) &&
 			 ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA && sw_catalog_installed())
 		run_schema_rename(&utility, (RenameStmt *) statement);
-	else if (detached_by(statement) != NULL && sw_catalog_installed())
-		run_detach(&utility, detached_by(statement));
+	else if (partition_of(statement, AT_AttachPartition) != NULL && sw_catalog_installed())
+		run_attach(&utility, ((AlterTableStmt *) statement)->relation,
+				   partition_of(statement, AT_AttachPartition));
+	else if (partition_of(statement, AT_DetachPartition) != NULL && sw_catalog_installed())
+		run_detach(&utility, partition_of(statement, AT_DetachPartition));
 	else
 		run(&utility);
 }
