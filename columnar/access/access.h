@@ -17,6 +17,7 @@ typedef struct SwcScan
 	SwcRow row;		   /* the last one returned */
 	BlockNumber block; /* that is being sampled */
 	BlockNumber block_count;
+	double sampled_share; /* of those blocks' rows */
 } SwcScan;
 
 extern const TableAmRoutine *swc_access_method(void);

@@ -72,6 +72,7 @@ static TransactionId
 find_deletable(Relation rel, TM_IndexDeleteOp *operation)
 {
 	TransactionId horizon = InvalidTransactionId;
+	int count = 0;
 
 	for (int i = 0; i < operation->ndeltids; i++)
 	{
@@ -81,10 +82,14 @@ find_deletable(Relation rel, TM_IndexDeleteOp *operation)
 
 		if (!status->knowndeletable && (status->promising || !operation->bottomup))
 			status->knowndeletable = is_dead_to_all(rel, row);
+		if (status->knowndeletable)
+			count = i + 1;
 		if (status->knowndeletable && swc_removal_of(rel, row, &removal) == SWC_COMMITTED &&
 			TransactionIdIsNormal(removal.xid) && TransactionIdFollows(removal.xid, horizon))
 			horizon = removal.xid;
 	}
+	/* The index takes any TID that is left to mean that it has something to delete. */
+	operation->ndeltids = count;
 	return horizon;
 }
 

@@ -5,12 +5,19 @@
 #include "access/access.h"
 
 #include "access/tsmapi.h"
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/predicate.h"
 #include "utils/snapmgr.h"
 
 #include "access/slot.h"
 #include "storage/writer.h"
+
+/* ANALYZE samples this many rows, and as many blocks, for each unit of the statistics target. */
+#define ROWS_PER_TARGET 300
+
+/* About the most that a heap row takes, its large values being elsewhere. */
+#define SAMPLED_ROW_BYTES (BLCKSZ / 4)
 
 typedef struct ParallelScan
 {
@@ -28,6 +35,27 @@ restart(SwcScan *scan)
 	scan->block = InvalidBlockNumber;
 	if (scan->base.rs_flags & SO_TYPE_SEQSCAN)
 		pgstat_count_heap_scan(scan->base.rs_rd);
+}
+
+/* ANALYZE keeps its sample in memory, large values and all, so it gets fewer of wide rows. */
+static double
+share_to_sample(SwcScan *scan)
+{
+	SwcBatch *batch = &scan->reader->batch;
+	double wanted = (double) ROWS_PER_TARGET * default_statistics_target;
+	double room = Max(wanted * SAMPLED_ROW_BYTES, maintenance_work_mem * 1024.0);
+	double rows = 0;
+	double bytes = 0;
+
+	while (swc_reader_next(scan->reader))
+	{
+		vacuum_delay_point(true);
+		rows += batch->count;
+		bytes += batch->segment != NULL ? batch->segment->header->raw_size : 0;
+	}
+	if (bytes * wanted <= room * rows)
+		return 1;
+	return room / (bytes * Min(1, wanted / Max(scan->block_count, 1)));
 }
 
 static TableScanDesc
@@ -53,6 +81,7 @@ scan_begin(Relation rel, Snapshot snapshot, int key_count, struct ScanKeyData *k
 	{
 		scan->reader->wants_outdated = true;
 		scan->block_count = RelationGetNumberOfBlocks(rel);
+		scan->sampled_share = share_to_sample(scan);
 	}
 	if (parallel != NULL)
 		scan->reader->shared_position = &((ParallelScan *) parallel)->position;
@@ -255,6 +284,8 @@ analyze_next_row(TableScanDesc base, TransactionId oldest_xmin, double *live, do
 		if (batch->visible[scan->index])
 		{
 			*live += 1;
+			if (pg_prng_double(&pg_global_prng_state) >= scan->sampled_share)
+				continue;
 			swc_scan_store(scan->reader, scan->index, NULL, slot);
 			return true;
 		}

@@ -159,10 +159,20 @@ slot_copy(TupleTableSlot *to, TupleTableSlot *from)
 static HeapTuple
 slot_copy_heap_tuple(TupleTableSlot *slot)
 {
+	const SwcEntry *entry = ((ColumnarSlot *) slot)->entry;
 	HeapTuple tuple;
 
 	slot_getallattrs(slot);
 	tuple = TTSOpsVirtual.copy_heap_tuple(slot);
+	/* Triggers read the system columns of a fetched row from here. */
+	if (entry != NULL)
+	{
+		tuple->t_data->t_infomask &= ~HEAP_XACT_MASK;
+		tuple->t_data->t_ctid = slot->tts_tid;
+		HeapTupleHeaderSetXmin(tuple->t_data, entry->xmin);
+		HeapTupleHeaderSetXmax(tuple->t_data, InvalidTransactionId);
+		HeapTupleHeaderSetCmin(tuple->t_data, entry->cmin);
+	}
 	tuple->t_self = slot->tts_tid;
 	tuple->t_tableOid = slot->tts_tableOid;
 	return tuple;

@@ -120,7 +120,7 @@ swc_stream_write(Relation rel, SwcSegmentHeader *header, const char *stream)
 
 	header->extents = 0;
 	while (position < pages && header->extents < SWC_MAX_EXTENTS - 1 &&
-		   BufferIsValid(buffer = take_free_page(rel)))
+		   (buffer = take_free_page(rel)) != InvalidBuffer)
 		write_data_page(rel, buffer, header, stream, position++);
 	if (position == pages)
 		return;

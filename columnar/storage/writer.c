@@ -436,12 +436,18 @@ at_executor_start(QueryDesc *query, int flags)
 	(previous_executor_start ? previous_executor_start : standard_ExecutorStart)(query, flags);
 }
 
-/* The drop may be rolled back to a savepoint, and the rows with it be needed again. */
+/*
+ * A drop may be rolled back to a savepoint, and the rows with it be needed again. An internal table
+ * is made to swap files with another, which REFRESH does without reading that one.
+ */
 static void
 at_object_access(ObjectAccessType access, Oid class, Oid object, int part, void *argument)
 {
 	if (access == OAT_DROP && class == RelationRelationId && part == 0)
 		open_and_flush(find_writer(object));
+	else if (access == OAT_POST_CREATE && class == RelationRelationId && argument != NULL &&
+			 ((ObjectAccessPostCreate *) argument)->is_internal)
+		flush_all();
 	if (previous_object_access != NULL)
 		previous_object_access(access, class, object, part, argument);
 }

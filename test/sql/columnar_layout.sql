@@ -52,6 +52,16 @@ VACUUM trickle;
 SELECT 'pages freed', pg_relation_size('trickle') = current_setting('block_size')::int;
 SELECT 'frozen', relfrozenxid::text::bigint > :before FROM pg_class WHERE oid = 'trickle'::regclass;
 
+CREATE TABLE wide AS SELECT k, repeat('w', 20000) FROM generate_series(1, 1000) k;
+ALTER TABLE wide ALTER k SET STATISTICS 1000;
+BEGIN;
+SET LOCAL default_statistics_target = 1;
+SET LOCAL maintenance_work_mem = '1MB';
+ANALYZE wide;
+SELECT 'small sample of wide rows', cardinality(histogram_bounds) BETWEEN 2 AND 200, reltuples = 1000
+FROM pg_stats, pg_class WHERE tablename = 'wide' AND attname = 'k' AND oid = 'wide'::regclass;
+COMMIT;
+
 CREATE TABLE p (k int, w text) PARTITION BY HASH (k);
 SELECT format('CREATE TABLE p%s PARTITION OF p FOR VALUES WITH (MODULUS 64, REMAINDER %1$s)', g)
 FROM generate_series(0, 63) g \gexec
