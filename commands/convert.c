@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "hierarchy.h"
 #include "keys.h"
 #include "partitions.h"
 #include "point.h"
@@ -337,6 +338,20 @@ plan_job(const SwConversion *conversion)
 	return job;
 }
 
+/* A key that names a partitioned table has triggers at its other end, which no leaf's key has. */
+static void
+sync_keys_of_roots(const SwConversion *conversion)
+{
+	List *members = sw_hierarchy_members(conversion->relid, NoLock);
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		if (sw_hierarchy_is_partitioned(lfirst_oid(cell)))
+			sw_keys_sync(lfirst_oid(cell), false);
+	}
+}
+
 static void
 convert_tables(void *argument)
 {
@@ -358,6 +373,8 @@ convert_tables(void *argument)
 
 		sw_keys_sync(job->relid, !job->only_regroups);
 	}
+	foreach(cell, conversions)
+		sync_keys_of_roots(lfirst(cell));
 }
 
 void

@@ -217,7 +217,17 @@ create_values(const SwTable *table, Oid index_id, bool moved)
 		 errhint("Add that column to the index if values need to be unique only within it.")));
 }
 
-/* The indexes that have their trigger. With "drop", they have it no longer. */
+/* ADD CONSTRAINT .. USING INDEX can make an index deferrable after it has got its trigger. */
+static bool
+is_outdated(Form_pg_trigger trigger)
+{
+	HeapTuple index = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(trigger->tgconstrindid));
+
+	return HeapTupleIsValid(index) &&
+		   trigger->tgdeferrable == ((Form_pg_index) GETSTRUCT(index))->indimmediate;
+}
+
+/* The indexes that have their trigger. With "drop", none has it any longer. */
 static List *
 visit_triggers(Oid relid, bool drop)
 {
@@ -234,9 +244,10 @@ visit_triggers(Oid relid, bool drop)
 
 		if (trigger->tgfoid != function)
 			continue;
-		index_ids = lappend_oid(index_ids, trigger->tgconstrindid);
-		if (drop)
+		if (drop || is_outdated(trigger))
 			performDeletion(&object, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		else
+			index_ids = lappend_oid(index_ids, trigger->tgconstrindid);
 	}
 	return index_ids;
 }

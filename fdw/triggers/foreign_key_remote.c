@@ -8,6 +8,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -193,7 +194,7 @@ start_crosscheck(SwKeyParcel *parcel, const SwKeyMatch *match)
 static bool
 others_can_see(Oid relid)
 {
-	Relation relation = table_open(relid, NoLock);
+	Relation relation = table_open(relid, AccessShareLock);
 	bool is_new = relation->rd_createSubid != InvalidSubTransactionId;
 
 	if (!is_new && CheckRelationLockedByMe(relation, AccessExclusiveLock, false))
@@ -203,6 +204,18 @@ others_can_see(Oid relid)
 						"in a transaction that has locked it exclusively",
 						RelationGetRelationName(relation)),
 				 errhint("Use READ COMMITTED, or a transaction of its own.")));
+
+	/* It reads a root's leaves too. */
+	List *partitions = !is_new && sw_catalog_table(relid)->is_root
+						   ? find_inheritance_children(relid, AccessShareLock)
+						   : NIL;
+	ListCell *cell;
+
+	foreach(cell, partitions)
+	{
+		if (sw_catalog_distributed_table(lfirst_oid(cell)) != NULL)
+			(void) others_can_see(lfirst_oid(cell));
+	}
 	table_close(relation, NoLock);
 	return !is_new;
 }
