@@ -83,9 +83,10 @@ lock_free_table(Oid relid, const char *function)
 	return table;
 }
 
-/* What "list" gives can change until all of it is locked. A fixed order avoids deadlocks. */
+/* What "list" gives can change until all of it is locked. */
 static List *
-lock_related_tables(Oid relid, List *(*list)(Oid relid), const char *function)
+lock_related_tables(Oid relid, List *(*list)(Oid relid), SwDestination destination,
+					const char *function)
 {
 	List *locked = NIL;
 	ListCell *cell;
@@ -98,6 +99,7 @@ lock_related_tables(Oid relid, List *(*list)(Oid relid), const char *function)
 		if (unlocked == NIL)
 			return related;
 		list_sort(unlocked, list_oid_cmp);
+		sw_convert_lock_together(unlocked, destination);
 		foreach(cell, unlocked)
 			lock_free_table(lfirst_oid(cell), function);
 		locked = list_concat(locked, unlocked);
@@ -108,6 +110,8 @@ static void
 lock_for_new_kind(Oid relid, SwTableKind kind, const char *function)
 {
 	sw_colocation_lock_nodes(kind == SW_TABLE_DISTRIBUTED);
+	sw_convert_lock_together(list_make1_oid(relid),
+							 kind == SW_TABLE_DISTRIBUTED ? SW_TO_SHARDS : SW_TO_COORDINATOR);
 
 	const SwTable *table = lock_free_table(relid, function);
 
@@ -292,8 +296,8 @@ sw_alter_distributed_table(PG_FUNCTION_ARGS)
 
 	sw_lock_nodes(ShareLock);
 	if (alteration.cascade)
-		peers =
-			list_delete_oid(lock_related_tables(relid, colocated_tables, ALTER_FUNCTION), relid);
+		peers = list_delete_oid(
+			lock_related_tables(relid, colocated_tables, SW_TO_SHARDS, ALTER_FUNCTION), relid);
 
 	const SwTable *table = lock_free_table(relid, ALTER_FUNCTION);
 
@@ -339,7 +343,9 @@ sw_undistribute_table(PG_FUNCTION_ARGS)
 
 	sw_lock_nodes(ShareLock);
 	if (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1))
-		relids = lock_related_tables(relid, linked_tables, function);
+		relids = lock_related_tables(relid, linked_tables, SW_TO_COORDINATOR, function);
+	else
+		sw_convert_lock_together(relids, SW_TO_COORDINATOR);
 	if (lock_free_table(relid, function) == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),

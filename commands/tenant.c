@@ -362,6 +362,7 @@ lock_schema(Oid schema_id, bool distributes, const char *function)
 					 "AND d.classid = 'pg_class'::regclass AND c.relkind IN ('r', 'p') ORDER BY 1",
 					 "o", schema_id);
 
+	sw_convert_lock_together(relids, distributes ? SW_TO_SHARDS : SW_TO_COORDINATOR);
 	foreach(cell, relids)
 	{
 		sw_convert_lock(lfirst_oid(cell), function);

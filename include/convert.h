@@ -77,6 +77,18 @@ extern void sw_home_swap(const SwHome *home); /* once the table is stripped; dro
 /* convert_lock.c: takes AccessExclusiveLock on a table that the caller has locked for writing. */
 extern void sw_convert_exclude_readers(Oid relid);
 
+typedef enum SwDestination
+{
+	SW_TO_SHARDS,
+	SW_TO_COORDINATOR /* as local or reference tables */
+} SwDestination;
+
+/*
+ * convert_together.c. Call it before sw_convert_lock, so that writers who follow foreign keys
+ * between these tables, or to those whose triggers will change, do not deadlock with the caller.
+ */
+extern void sw_convert_lock_together(const List *relids, SwDestination destination);
+
 /* tenant.c: distributed schemas */
 extern void sw_tenant_init(void);
 extern void sw_tenant_refuse(Oid relid, const char *action); /* if it is in one */
