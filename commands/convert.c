@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "convert.h"
+#include "events.h"
 #include "hierarchy.h"
 #include "keys.h"
 #include "partitions.h"
@@ -347,8 +348,11 @@ sync_keys_of_roots(const SwConversion *conversion)
 
 	foreach(cell, members)
 	{
-		if (sw_hierarchy_is_partitioned(lfirst_oid(cell)))
-			sw_keys_sync(lfirst_oid(cell), false);
+		if (!sw_hierarchy_is_partitioned(lfirst_oid(cell)))
+			continue;
+		if (conversion->local)
+			sw_relay_remove(lfirst_oid(cell));
+		sw_keys_sync(lfirst_oid(cell), false);
 	}
 }
 

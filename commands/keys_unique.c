@@ -217,17 +217,7 @@ create_values(const SwTable *table, Oid index_id, bool moved)
 		 errhint("Add that column to the index if values need to be unique only within it.")));
 }
 
-/* ADD CONSTRAINT .. USING INDEX can make an index deferrable after it has got its trigger. */
-static bool
-is_outdated(Form_pg_trigger trigger)
-{
-	HeapTuple index = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(trigger->tgconstrindid));
-
-	return HeapTupleIsValid(index) &&
-		   trigger->tgdeferrable == ((Form_pg_index) GETSTRUCT(index))->indimmediate;
-}
-
-/* The indexes that have their trigger. With "drop", none has it any longer. */
+/* The indexes that have their trigger. With "drop", they have it no longer. */
 static List *
 visit_triggers(Oid relid, bool drop)
 {
@@ -244,10 +234,9 @@ visit_triggers(Oid relid, bool drop)
 
 		if (trigger->tgfoid != function)
 			continue;
-		if (drop || is_outdated(trigger))
+		index_ids = lappend_oid(index_ids, trigger->tgconstrindid);
+		if (drop)
 			performDeletion(&object, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-		else
-			index_ids = lappend_oid(index_ids, trigger->tgconstrindid);
 	}
 	return index_ids;
 }

@@ -64,6 +64,7 @@ extern ErrorData *sw_foreign_key_error(const SwForeignKey *key, SwKeyEnd end, ch
 extern void sw_foreign_key_report(const SwForeignKey *key, SwKeyEnd end, char action,
 								  const SwKeySet *keys, int position);
 extern void sw_foreign_key_report_mixed_nulls(const SwForeignKey *key);
+extern void sw_foreign_key_report_rewritten(const SwForeignKey *key);
 
 /* foreign_key_query.c: statements that the coordinator plans, as the table's owner. */
 extern void sw_foreign_key_query_init(void);

@@ -104,3 +104,15 @@ sw_foreign_key_report_mixed_nulls(const SwForeignKey *key)
 	error->detail = "MATCH FULL does not allow mixing of null and nonnull key values.";
 	ThrowErrorData(error);
 }
+
+/* A rule has taken the place of an action, which would leave the children behind. */
+void
+sw_foreign_key_report_rewritten(const SwForeignKey *key)
+{
+	ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
+					errmsg("referential integrity query on \"%s\" from constraint \"%s\" on \"%s\" "
+						   "gave unexpected result",
+						   get_rel_name(key->relids[SW_END_PARENT]), NameStr(key->name),
+						   get_rel_name(key->relids[SW_END_CHILD])),
+					errhint("This is most likely due to a rule having rewritten the query.")));
+}

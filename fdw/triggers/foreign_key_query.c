@@ -133,9 +133,11 @@ fit_arrays(const SwKeySet *keys)
 	return true;
 }
 
-/* Call between SPI_connect and SPI_finish. With "latest", it sees past the transaction's snapshot.
+/*
+ * Call between SPI_connect and SPI_finish. With "latest", it sees past the transaction's snapshot.
+ * Returns SPI's code.
  */
-static void
+static int
 execute(Oid relid, const char *sql, const SwKeySet *keys, bool latest, long limit)
 {
 	Oid types[SW_KEY_MAX_WIDTH];
@@ -156,11 +158,15 @@ execute(Oid relid, const char *sql, const SwKeySet *keys, bool latest, long limi
 	latest = latest && IsolationUsesXactSnapshot() && sw_catalog_distributed_table(relid) == NULL;
 	if (latest)
 		CommandCounterIncrement();
-	if (SPI_execute_snapshot(plan, values, nulls, latest ? GetLatestSnapshot() : InvalidSnapshot,
-							 latest ? GetTransactionSnapshot() : InvalidSnapshot, false, false,
-							 limit) < 0)
+
+	int result = SPI_execute_snapshot(
+		plan, values, nulls, latest ? GetLatestSnapshot() : InvalidSnapshot,
+		latest ? GetTransactionSnapshot() : InvalidSnapshot, false, false, limit);
+
+	if (result < 0)
 		elog(ERROR, "could not run: %s", sql);
 	sw_key_restore_user(before);
+	return result;
 }
 
 static char *
@@ -254,7 +260,9 @@ sw_foreign_key_act(const SwForeignKey *key, CmdType command, const SwKeySet *key
 		SwKeySet part = sw_key_set_slice(keys, first, step);
 
 		SPI_connect();
-		execute(key->relids[SW_END_CHILD], action_sql(key, command, &part), &part, true, 0);
+		if (execute(key->relids[SW_END_CHILD], action_sql(key, command, &part), &part, true, 0) ==
+			SPI_OK_REWRITTEN)
+			sw_foreign_key_report_rewritten(key);
 		SPI_finish();
 	}
 }

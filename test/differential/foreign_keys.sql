@@ -180,3 +180,15 @@ INSERT INTO saying SELECT * FROM saying;
 INSERT INTO saying VALUES ('AH', 'a', 'glad');
 DELETE FROM word WHERE spelling < 'o';
 SELECT * FROM saying ORDER BY 1;
+
+-- A rule that replaces an action would leave orphans.
+CREATE TABLE ruled_parent (id int PRIMARY KEY);
+CREATE TABLE ruled (id int REFERENCES ruled_parent ON DELETE CASCADE ON UPDATE CASCADE, gone bool);
+CALL place('ruled', 'id');
+INSERT INTO ruled_parent VALUES (1);
+INSERT INTO ruled VALUES (1);
+CREATE RULE soft AS ON DELETE TO ruled DO INSTEAD UPDATE ruled SET gone = true WHERE id = old.id;
+DELETE FROM ruled_parent;
+CREATE RULE never AS ON UPDATE TO ruled DO INSTEAD NOTHING;
+UPDATE ruled_parent SET id = 2;
+SELECT * FROM ruled_parent, ruled;

@@ -71,3 +71,5 @@ SELECT * FROM remark ORDER BY 1;
 TRUNCATE team CASCADE;
 INSERT INTO team VALUES (1, 1);
 INSERT INTO visit VALUES (1, 1, 1);
+SELECT undistribute_table('visit'); -- @dist
+SELECT count(*) FROM pg_trigger WHERE tgrelid = 'visit'::regclass AND tgname ~ 'relay';

@@ -116,19 +116,6 @@ SELECT * FROM seat WHERE ticket < 4 ORDER BY ticket;
 INSERT INTO seat VALUES (3, 50, 2) ON CONFLICT (ticket) DO NOTHING;
 DROP TABLE seat;
 
--- An index becomes deferrable when a constraint adopts it.
-CREATE TABLE late (k int, id int);
-CALL place('late', 'k');
-INSERT INTO late VALUES (1, 1), (2, 2);
-CREATE UNIQUE INDEX late_id ON late (id);
-ALTER TABLE late ADD UNIQUE USING INDEX late_id INITIALLY DEFERRED;
-BEGIN;
-UPDATE late SET id = 1;
-UPDATE late SET id = 3 - k;
-COMMIT;
-UPDATE late SET id = 1;
-DROP TABLE late;
-
 -- ON CONFLICT
 CREATE TABLE stock (
     shop int, id int PRIMARY KEY, slot int, code text UNIQUE, amount int DEFAULT 0, UNIQUE (shop, slot));

@@ -11,6 +11,8 @@ setup
 		k int, id int UNIQUE, apart int REFERENCES apart, here int REFERENCES here ON DELETE CASCADE,
 		everywhere int REFERENCES everywhere ON DELETE SET NULL);
 	CREATE TABLE local_child (apart int REFERENCES apart ON DELETE CASCADE);
+	CREATE TABLE root (k int, here int REFERENCES here) PARTITION BY RANGE (k);
+	CREATE TABLE leaf PARTITION OF root DEFAULT;
 	INSERT INTO apart VALUES (1), (2);
 	INSERT INTO here VALUES (1), (2);
 	INSERT INTO everywhere VALUES (1), (2);
@@ -18,10 +20,11 @@ setup
 	DO $$ BEGIN
 		PERFORM create_distributed_table('apart', 'id', shard_count => 2),
 			create_reference_table('everywhere'), create_distributed_table('child', 'k', shard_count => 2);
+		PERFORM create_distributed_table('root', 'k', shard_count => 2);
 	END $$;
 }
 
-teardown { DROP TABLE child, local_child, apart, here, everywhere; }
+teardown { DROP TABLE child, root, local_child, apart, here, everywhere; }
 
 session old
 setup { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN PERFORM FROM here; END'; }
@@ -39,6 +42,7 @@ step commit { COMMIT; }
 session new
 step add_child { BEGIN; SAVEPOINT s; INSERT INTO child VALUES (1, 1, 1, 1, 1); COMMIT; }
 step add_local_child { INSERT INTO local_child VALUES (1); }
+step add_to_root { INSERT INTO root VALUES (1, 1); }
 step remove_parents { DELETE FROM apart WHERE id = 1; DELETE FROM here WHERE id = 1; DELETE FROM everywhere WHERE id = 1; }
 
 permutation add_child delete_apart commit
@@ -51,3 +55,4 @@ permutation remove_parents refer_here commit
 permutation remove_parents refer_everywhere commit
 permutation add_child take commit
 permutation add_child take_or_skip commit
+permutation add_to_root delete_here commit
