@@ -3,6 +3,7 @@
  */
 #include "access/access.h"
 
+#include "catalog/pg_am.h"
 #include "fmgr.h"
 
 #include "access/slot.h"
@@ -20,11 +21,20 @@ slot_callbacks(Relation rel)
 	return &swc_slot_ops;
 }
 
-/* Large values are stored in their chunks. */
+/*
+ * Large values are stored in their chunks, so the TOAST table stays empty. But a table that is
+ * converted to heap gets one only if it had one.
+ */
 static bool
 needs_toast_table(Relation rel)
 {
-	return false;
+	return GetHeapamTableAmRoutine()->relation_needs_toast_table(rel);
+}
+
+static Oid
+toast_access_method(Relation rel)
+{
+	return HEAP_TABLE_AM_OID;
 }
 
 static void
@@ -51,6 +61,7 @@ swc_access_method(void)
 									 .slot_callbacks = slot_callbacks,
 									 .relation_size = table_block_relation_size,
 									 .relation_needs_toast_table = needs_toast_table,
+									 .relation_toast_am = toast_access_method,
 									 .relation_estimate_size = estimate_size};
 
 	if (routine.scan_begin == NULL)

@@ -42,3 +42,18 @@ DELETE FROM reused WHERE k < 17000;
 VACUUM reused;
 INSERT INTO reused SELECT k, md5(k::text) FROM generate_series(1, 5000) k;
 SELECT count(*), sum(k), max(md5) FROM reused;
+
+-- Back on heap, large values need a TOAST table: those that are there, and later ones.
+CREATE VIEW noise AS SELECT string_agg(md5(g::text), '') FROM generate_series(1, 1000) g;
+CREATE TABLE large AS SELECT k, string_agg AS t FROM noise, generate_series(1, 3) k;
+CREATE TABLE grown (k int);
+ALTER TABLE grown ADD t text;
+CREATE TABLE spread AS TABLE large;
+SELECT create_distributed_table('spread', 'k'); -- @dist
+VACUUM FULL large;
+ALTER TABLE large SET ACCESS METHOD heap;
+ALTER TABLE grown SET ACCESS METHOD heap;
+ALTER TABLE spread SET ACCESS METHOD heap;
+INSERT INTO grown TABLE large;
+INSERT INTO spread TABLE grown;
+SELECT k, md5(t) FROM spread ORDER BY k;
