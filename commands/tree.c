@@ -14,6 +14,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
@@ -45,6 +46,7 @@
 
 static bool changing = false;
 static List *stripped_indexes = NIL; /* by this transaction, in its memory */
+static List *lost_files = NIL;		 /* likewise, those whose lost file may have skipped WAL */
 
 /*
  * An index's pending counters point back at its relcache entry. Opening it as a partitioned index
@@ -69,13 +71,40 @@ unlink_stripped_counters(void)
 		unlink_counters(lfirst_oid(cell));
 }
 
+/* The relation no longer has a new file that skips WAL, and no rollback can bring that back. */
+static void
+forget_new_file(Relation relation)
+{
+	relation->rd_firstRelfilelocatorSubid = relation->rd_newRelfilelocatorSubid =
+		InvalidSubTransactionId;
+}
+
+static void
+forget_lost_files(void)
+{
+	ListCell *cell;
+
+	foreach(cell, lost_files)
+	{
+		Relation relation = try_relation_open(lfirst_oid(cell), AccessShareLock);
+
+		if (relation == NULL)
+			continue;
+		if (!RELKIND_HAS_STORAGE(relation->rd_rel->relkind))
+			forget_new_file(relation);
+		relation_close(relation, NoLock);
+	}
+}
+
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		forget_lost_files();
 	if (event == XACT_EVENT_ABORT)
 		unlink_stripped_counters();
 	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
-		stripped_indexes = NIL;
+		stripped_indexes = lost_files = NIL;
 }
 
 static void
@@ -145,11 +174,15 @@ drop_storage(Oid relid, char relkind)
 	Relation relation = relation_open(relid, AccessExclusiveLock);
 
 	RelationDropStorage(relation);
-
-	/* It no longer has a new file that skips WAL, and no rollback can bring this one back. */
 	if (relation->rd_firstRelfilelocatorSubid == GetCurrentSubTransactionId())
-		relation->rd_firstRelfilelocatorSubid = relation->rd_newRelfilelocatorSubid =
-			InvalidSubTransactionId;
+		forget_new_file(relation);
+	else if (!XLogIsNeeded())
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		lost_files = lappend_oid(lost_files, relid);
+		MemoryContextSwitchTo(caller);
+	}
 	relation_close(relation, NoLock);
 
 	HeapTuple row = sw_shape_copy_row(RELOID, relid);
@@ -158,6 +191,21 @@ drop_storage(Oid relid, char relkind)
 	form->relkind = relkind;
 	form->relfilenode = InvalidOid;
 	return row;
+}
+
+/* The entry of an index with a new file is reloaded in place, and would still name that file. */
+static void
+forget_locators(const List *index_ids)
+{
+	ListCell *cell;
+
+	foreach(cell, index_ids)
+	{
+		Relation index = relation_open(lfirst_oid(cell), NoLock);
+
+		memset(&sw_relation_locator(index), 0, sizeof(sw_relation_locator(index)));
+		relation_close(index, NoLock);
+	}
 }
 
 static void
@@ -187,6 +235,8 @@ become_parent(Oid relid, SwEstimate estimate)
 	form->relallvisible = 0;
 	update_class_row(row);
 	CommandCounterIncrement();
+	if (!XLogIsNeeded())
+		forget_locators(index_ids);
 	if (OidIsValid(toast))
 	{
 		deleteDependencyRecordsFor(RelationRelationId, toast, false);

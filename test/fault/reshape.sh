@@ -135,3 +135,10 @@ for node in worker1 worker2; do
 		(SELECT count(*) FROM pg_namespace WHERE nspname ~ '^shardwright_[0-9n]'),
 		(SELECT count(*) FROM shardwright.manifest)" $node
 done
+
+echo "a table and an index lose new files that skip WAL, as a server with assertions checks"
+sql "CREATE TABLE emptied (k int PRIMARY KEY, v int)"
+sql "BEGIN; TRUNCATE emptied; INSERT INTO emptied VALUES (1); SAVEPOINT s;
+	SELECT create_distributed_table('emptied', 'k', shard_count => 2); COMMIT"
+sql "ALTER TABLE emptied ADD UNIQUE (k, v)"
+assert_sql 1 "SELECT k FROM emptied"
