@@ -79,6 +79,7 @@ extern void sw_view_take(const SwViewRequest *request);
 extern void sw_view_defer(SwToken token, const List *node_ids);
 extern void sw_view_defer_all(SwToken token);
 extern void sw_view_before_write(SwPool *pool);
+extern void sw_view_before_ddl(const SwPool *pool);
 extern bool sw_view_route(SwToken token, SwPool *pool, SwRoute *route);
 extern void sw_view_missed(SwPool *pool);
 extern void sw_view_release_unused(void);

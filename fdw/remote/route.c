@@ -144,6 +144,8 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 	if (intent == SW_INTENT_WRITE)
 	{
 		sw_snapshot_before_write(node_id);
+		if (command->flags & SW_COMMAND_SCRIPT)
+			sw_view_before_ddl(pool);
 		pool->last_write = ++writes;
 	}
 	else if (intent == SW_INTENT_LOCK && snapshot != NULL)

@@ -410,6 +410,24 @@ sw_view_before_write(SwPool *pool)
 	}
 }
 
+/* Rolling back to the guard drops the locks of a pin's reads, and keeps its snapshot. */
+void
+sw_view_before_ddl(const SwPool *pool)
+{
+	ListCell *cell;
+
+	foreach(cell, views)
+	{
+		SwConnection *pin = ((View *) lfirst(cell))->pin;
+
+		if (pin == NULL || pin->pool != pool || pin->step_count > 0 ||
+			(pin->guard != SW_GUARD_CLEAN && pin->guard != SW_GUARD_DIRTY))
+			continue;
+		sw_pipeline_send_now(pin, "ROLLBACK TO guard");
+		pin->guard = SW_GUARD_CLEAN;
+	}
+}
+
 /* Returns false if the read is to go by the usual route. */
 bool
 sw_view_route(SwToken token, SwPool *pool, SwRoute *route)
