@@ -17,7 +17,7 @@ typedef enum SwReach
 /* Would its queries, if it runs any, share its caller's snapshot? */
 extern bool sw_function_shares_snapshot(Oid function);
 
-/* A guess from its source, which errs towards more. It cannot see into C. */
+/* A guess from its source, which errs towards more. It cannot see into C or casts. */
 extern SwReach sw_function_reach(Oid function);
 
 /* Of those that an expression or query calls, or that have computed its parameters. */

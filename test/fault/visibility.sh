@@ -95,9 +95,11 @@ sql "CREATE VIEW hidden AS TABLE account;
 assert_equal 0 "$(difference_by unused)"
 assert_equal 0 "$(difference_by roundabout)"
 
-# One that gets there through an operator fails rather than see two views, and only once.
-sql "CREATE OPERATOR @@@ (RIGHTARG = int, FUNCTION = balance_of);
-	CREATE FUNCTION obscure(int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN @@@ \$1; END'"
+# One that gets there through a cast fails rather than see two views, and only once.
+sql "CREATE TYPE wrapped AS (balance int);
+	CREATE FUNCTION wrap(int) RETURNS wrapped STABLE RETURN ROW(balance_of(\$1))::wrapped;
+	CREATE CAST (int AS wrapped) WITH FUNCTION wrap;
+	CREATE FUNCTION obscure(int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (\$1::wrapped).balance; END'"
 assert_contains 40001 "$(difference_by obscure || true)"
 assert_equal 0 "$(difference_by obscure)"
 
