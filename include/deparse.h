@@ -33,6 +33,9 @@ extern RangeTblRef *sw_deparse_add_subquery(Query *query, Query *subquery);
 /* Asks for SW_GAP_PER_SHARD gaps round a subquery, with a field that only WITH queries use. */
 #define sw_deparse_per_shard(range) ((range)->self_reference)
 
+/* CASE WHEN condition THEN value END */
+extern Expr *sw_deparse_only_when(Expr *condition, Expr *value);
+
 /* Has the worker tell the coordinator when it has taken the query's snapshot. */
 extern void sw_deparse_add_signal(Query *query);
 

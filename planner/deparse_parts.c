@@ -68,6 +68,22 @@ sw_deparse_add_subquery(Query *query, Query *subquery)
 }
 
 Expr *
+sw_deparse_only_when(Expr *condition, Expr *value)
+{
+	CaseWhen *branch = makeNode(CaseWhen);
+	CaseExpr *choice = makeNode(CaseExpr);
+
+	branch->expr = condition;
+	branch->result = value;
+	choice->casetype = exprType((Node *) value);
+	choice->casecollid = exprCollation((Node *) value);
+	choice->args = list_make1(branch);
+	choice->defresult =
+		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) value), choice->casecollid);
+	return (Expr *) choice;
+}
+
+Expr *
 sw_deparse_output(Expr *expr)
 {
 	if (sw_ship_type_is_binary(exprType((Node *) expr)))

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog.h"
+#include "deparse.h"
 #include "parameterize.h"
 #include "ship.h"
 
@@ -40,6 +41,7 @@ typedef struct Context
 	List *values;
 	const char *refusal;
 	Place place;
+	List *guards;	/* in a branch: true whenever it is reached, or NIL if that is not known */
 	bool assigning; /* the target entries at hand are those of an UPDATE */
 } Context;
 
@@ -266,6 +268,7 @@ mutate_query(Query *query, Context *context)
 {
 	Context inner = {.values = context->values,
 					 .place = context->place == PLACE_BRANCH ? PLACE_BRANCH : PLACE_OTHER,
+					 .guards = context->guards,
 					 .assigning = query->commandType == CMD_UPDATE};
 	ListCell *cell;
 
@@ -332,20 +335,37 @@ mutate_operator(Node *node, Context *context)
 	return NULL;
 }
 
+static Node *
+is_undecided(const BoolExpr *connective, Expr *operand)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = operand;
+	test->booltesttype = connective->boolop == AND_EXPR ? IS_NOT_FALSE : IS_NOT_TRUE;
+	test->location = -1;
+	return (Node *) test;
+}
+
 /* As in "$1 = '' OR day = $1::date", an operand without columns can spare those after it. */
 static Node *
 mutate_connective(const BoolExpr *connective, Context *context)
 {
 	Place place = context->place;
+	List *outer_guards = context->guards;
 	List *args = NIL;
 	ListCell *cell;
 
 	foreach(cell, connective->args)
 	{
 		args = lappend(args, mutate_at(lfirst(cell), place, context));
-		if (sw_parameterize_is_guard(lfirst(cell)))
-			place = PLACE_BRANCH;
+		if (!sw_parameterize_is_guard(lfirst(cell)))
+			continue;
+		if (place != PLACE_BRANCH || context->guards != NIL)
+			context->guards =
+				lappend(list_copy(context->guards), is_undecided(connective, lfirst(cell)));
+		place = PLACE_BRANCH;
 	}
+	context->guards = outer_guards;
 	return (Node *) makeBoolExpr(connective->boolop, args, connective->location);
 }
 
@@ -373,10 +393,14 @@ mutate_children(Node *node, Context *context)
 		return copy;
 
 	Place outer = context->place;
+	List *guards = context->guards;
 
+	if (IsA(node, CaseExpr) || IsA(node, CoalesceExpr))
+		context->guards = NIL;
 	context->place = place_below(node, outer);
 	copy = expression_tree_mutator(node, mutate, context);
 	context->place = outer;
+	context->guards = guards;
 
 	if (IsA(copy, RangeTblFunction) && !IsA(((RangeTblFunction *) copy)->funcexpr, FuncExpr))
 		context->refusal = "a function in FROM runs on the coordinator";
@@ -438,14 +462,17 @@ mutate(Node *node, Context *context)
 		if (context->refusal == NULL)
 			return restate_collation(copy);
 	}
-	if (sw_parameterize_is_value(node) && can_travel(exprType(node)) &&
-		(context->place != PLACE_BRANCH || cannot_fail(node)))
+	if (!sw_parameterize_is_value(node) || !can_travel(exprType(node)))
+		return node;
+	if (context->place == PLACE_BRANCH && !cannot_fail(node))
 	{
-		context->refusal = NULL;
-		context->values = list_truncate(context->values, values_before);
-		return make_parameter(node, context);
+		if (context->guards == NIL)
+			return node;
+		node = (Node *) sw_deparse_only_when(make_ands_explicit(context->guards), (Expr *) node);
 	}
-	return node;
+	context->refusal = NULL;
+	context->values = list_truncate(context->values, values_before);
+	return make_parameter(node, context);
 }
 
 Node *

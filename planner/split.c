@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "deparse.h"
 #include "prune.h"
 #include "split.h"
 
@@ -274,23 +275,6 @@ add_extra_group(SwSplit *split, Expr *expr, SortGroupClause *clause)
 	split->extra_groups = lappend(split->extra_groups, group);
 }
 
-/* An argument might fail on the rows that FILTER turns away. */
-static Expr *
-only_when(Expr *filter, Expr *arg)
-{
-	CaseWhen *branch = makeNode(CaseWhen);
-	CaseExpr *choice = makeNode(CaseExpr);
-
-	branch->expr = filter;
-	branch->result = arg;
-	choice->casetype = exprType((Node *) arg);
-	choice->casecollid = exprCollation((Node *) arg);
-	choice->args = list_make1(branch);
-	choice->defresult =
-		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) arg), choice->casecollid);
-	return (Expr *) choice;
-}
-
 /* Workers drop their own duplicates by grouping, and the coordinator runs the aggregate itself. */
 static Expr *
 split_distinct(SwSplit *split, const Aggref *original)
@@ -305,7 +289,8 @@ split_distinct(SwSplit *split, const Aggref *original)
 		{
 			TargetEntry *arg = lfirst(cell);
 
-			arg->expr = only_when(aggregate->aggfilter, arg->expr);
+			/* It might fail on the rows that FILTER turns away. */
+			arg->expr = sw_deparse_only_when(aggregate->aggfilter, arg->expr);
 		}
 	}
 	foreach(cell, aggregate->aggdistinct)

@@ -68,3 +68,10 @@ SET enable_hashjoin = off;
 SET enable_mergejoin = off;
 SELECT many.k, facts.a FROM many JOIN facts ON facts.k = many.a WHERE many.k < 3 ORDER BY 1 FOR SHARE OF many;
 RESET ALL;
+
+-- A value that only the coordinator can compute, after a condition that may spare it.
+CREATE FUNCTION letter(int) RETURNS text LANGUAGE plpgsql STABLE AS 'BEGIN RETURN chr(96 + 1 / $1); END';
+SELECT k FROM one WHERE current_user <> 'nobody' AND s = letter(1);
+SELECT g, (SELECT count(*) FROM one WHERE g > 0 AND s = letter(g)) FROM generate_series(0, 1) g;
+SELECT g, (SELECT count(*) FROM one WHERE g = 0 OR s = letter(g)) FROM generate_series(0, 1) g;
+SELECT g, (SELECT count(*) FROM one WHERE (nullif(g, 1) > 0 AND s = letter(g)) IS NULL) FROM generate_series(0, 1) g;
