@@ -11,7 +11,6 @@
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "catalog/pg_collation.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -19,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog.h"
+#include "collate.h"
 #include "deparse.h"
 #include "parameterize.h"
 #include "ship.h"
@@ -171,17 +171,6 @@ sw_parameterize_position(List **values, Node *value)
 	return list_length(*values) - 1;
 }
 
-static Node *
-with_collation(Node *node, Oid collation)
-{
-	CollateExpr *collate = makeNode(CollateExpr);
-
-	collate->arg = (Expr *) node;
-	collate->collOid = collation;
-	collate->location = -1;
-	return (Node *) collate;
-}
-
 static void
 check(Node *node, Context *context)
 {
@@ -211,7 +200,7 @@ make_parameter(Node *value, Context *context)
 										  COERCE_EXPLICIT_CAST);
 	if (OidIsValid(collation) && collation != get_typcollation(param->paramtype))
 	{
-		result = with_collation(result, collation);
+		result = sw_collate_with(result, collation);
 		check(result, context);
 	}
 	return result;
@@ -409,37 +398,10 @@ mutate_children(Node *node, Context *context)
 	if (IsA(node, RelabelType) && OidIsValid(exprCollation(node)) &&
 		exprCollation(node) != exprCollation((Node *) ((RelabelType *) node)->arg))
 	{
-		copy = with_collation(copy, exprCollation(node));
+		copy = sw_collate_with(copy, exprCollation(node));
 		check(copy, context);
 	}
 	return copy;
-}
-
-/*
- * A parameter's collation is printed as an explicit one, which may clash with the COLLATE that the
- * user gave another operand. The operands that lost to that clause get it too.
- */
-static Node *
-restate_collation(Node *node)
-{
-	Oid collation = exprInputCollation(node);
-	List *args = IsA(node, FuncExpr)			? ((FuncExpr *) node)->args
-				 : IsA(node, MinMaxExpr)		? ((MinMaxExpr *) node)->args
-				 : IsA(node, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) node)->args
-				 : IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr)
-					 ? ((OpExpr *) node)->args
-					 : NIL;
-	ListCell *cell;
-
-	foreach(cell, args)
-	{
-		Oid own = exprCollation(lfirst(cell));
-
-		if (OidIsValid(collation) && OidIsValid(own) && own != collation &&
-			own != DEFAULT_COLLATION_OID && !IsA(lfirst(cell), NamedArgExpr))
-			lfirst(cell) = with_collation(lfirst(cell), collation);
-	}
-	return node;
 }
 
 static Node *
@@ -460,7 +422,7 @@ mutate(Node *node, Context *context)
 		Node *copy = mutate_children(node, context);
 
 		if (context->refusal == NULL)
-			return restate_collation(copy);
+			return sw_collate_restate(copy);
 	}
 	if (!sw_parameterize_is_value(node) || !can_travel(exprType(node)))
 		return node;

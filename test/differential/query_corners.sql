@@ -75,3 +75,9 @@ SELECT k FROM one WHERE current_user <> 'nobody' AND s = letter(1);
 SELECT g, (SELECT count(*) FROM one WHERE g > 0 AND s = letter(g)) FROM generate_series(0, 1) g;
 SELECT g, (SELECT count(*) FROM one WHERE g = 0 OR s = letter(g)) FROM generate_series(0, 1) g;
 SELECT g, (SELECT count(*) FROM one WHERE (nullif(g, 1) > 0 AND s = letter(g)) IS NULL) FROM generate_series(0, 1) g;
+
+-- A condition on a UNION ALL keeps the union's collation in a branch whose column has another.
+CREATE VIEW mixed AS SELECT c FROM one UNION ALL SELECT s FROM one;
+SELECT * FROM mixed WHERE c > 'a' ORDER BY 1;
+SELECT * FROM mixed WHERE c > ANY ('{a}') AND coalesce(c, 'a') > 'a' ORDER BY 1;
+SELECT * FROM mixed WHERE (c, 1) > ('a', 1) AND greatest(c || 'x', 'ax') <> 'ax' ORDER BY 1;
