@@ -11,6 +11,7 @@
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
@@ -31,8 +32,18 @@ sw_alter_table_of(Oid relid)
 	return relid;
 }
 
-const SwTable *
-sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock)
+/* A partition's shape is read with its ancestors', and whoever changes those locks from the top. */
+static void
+lock_ancestors(Oid relid, LOCKMODE mode)
+{
+	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+
+	for (int i = list_length(ancestors) - 1; i >= 0; i--)
+		LockRelationOid(list_nth_oid(ancestors, i), mode);
+}
+
+static const SwTable *
+lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock, LOCKMODE ancestor_lock)
 {
 	Oid relid =
 		RangeVarGetRelidExtended(name, NoLock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
@@ -40,6 +51,7 @@ sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock)
 	if (sw_catalog_table(sw_alter_table_of(relid)) != NULL)
 	{
 		sw_lock_nodes(ShareLock);
+		lock_ancestors(sw_alter_table_of(relid), ancestor_lock);
 		LockRelationOid(sw_alter_table_of(relid), sharded_lock);
 	}
 	relid = RangeVarGetRelidExtended(name, local_lock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation,
@@ -48,6 +60,18 @@ sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock)
 	if (sw_catalog_table(relid) != NULL)
 		LockRelationOid(relid, sharded_lock);
 	return sw_catalog_table(relid);
+}
+
+const SwTable *
+sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock, LOCKMODE sharded_lock)
+{
+	return lock_table(name, local_lock, sharded_lock, AccessShareLock);
+}
+
+static bool
+attaches_index(const AlterTableStmt *statement)
+{
+	return linitial_node(AlterTableCmd, statement->cmds)->subtype == AT_AttachPartition;
 }
 
 /* Is it one that neither workers nor the partitions need to know of? */
@@ -150,9 +174,8 @@ static void
 watch_alteration(const SwTable *table, const AlterTableStmt *statement, const char *text)
 {
 	/* Attaching an index can make those above it valid. */
-	if (linitial_node(AlterTableCmd, statement->cmds)->subtype == AT_AttachPartition)
+	if (attaches_index(statement))
 	{
-		LockRelationOid(sw_hierarchy_top(table->relid), AccessExclusiveLock);
 		(void) sw_change_watch(sw_hierarchy_top(table->relid), false);
 		return;
 	}
@@ -172,8 +195,9 @@ sw_alter_table(SwUtility *utility)
 	AlterTableStmt *statement = castNode(AlterTableStmt, utility->planned->utilityStmt);
 	LOCKMODE lock = AlterTableGetLockLevel(statement->cmds);
 	bool coordinator_only = concerns_coordinator_only(statement);
-	const SwTable *table = sw_alter_lock_table(statement->relation, lock,
-											   coordinator_only ? lock : AccessExclusiveLock);
+	const SwTable *table =
+		lock_table(statement->relation, lock, coordinator_only ? lock : AccessExclusiveLock,
+				   attaches_index(statement) ? AccessExclusiveLock : AccessShareLock);
 
 	if (table == NULL)
 		sw_alter_watch_named(statement->objtype, statement->relation, NULL);

@@ -77,3 +77,13 @@ assert_sql 50 "SELECT count(*) FROM accounts"
 assert_error 22023 "SECURITY LABEL FOR shardwright ON TABLE notes IS '{\"kind\":\"schema\"}'"
 sql "CREATE ROLE stranger"
 assert_error 42501 "SET ROLE stranger; SECURITY LABEL FOR shardwright ON TABLE notes IS '{\"kind\":\"reference\"}'"
+
+# A parallel restore adds one partition's key while it attaches another's. Both lock from the top.
+sql "CREATE INDEX by_account ON ONLY events (account); CREATE INDEX late_by_account ON events_late (account)"
+open_session builder
+open_session attacher
+run builder "BEGIN; ALTER TABLE events_early OWNER TO CURRENT_USER"
+send attacher "ALTER INDEX by_account ATTACH PARTITION late_by_account"
+wait_for_waiters 1 coordinator
+run builder "ALTER TABLE events_early ADD UNIQUE (day, account); COMMIT"
+assert_equal '' "$(answer attacher)"
