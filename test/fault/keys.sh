@@ -32,14 +32,6 @@ refill() {
 	run first "$statements"
 }
 
-someone_waits() {
-	local node
-	for node in worker1 worker2 coordinator; do
-		[[ $(sql_on $node 'SELECT count(*) FROM pg_locks WHERE NOT granted') == 0 ]] || return 0
-	done
-	return 1
-}
-
 # race HOLDER ENDING OTHER: OTHER must wait for HOLDER's transaction. Prints its SQLSTATE, if any.
 race() {
 	refill

@@ -18,14 +18,6 @@ refill() {
 		DELETE FROM bonus; INSERT INTO bonus VALUES (1, 100), (2, 200), (2, 200)"
 }
 
-someone_waits() {
-	local node
-	for node in coordinator worker1 worker2; do
-		[[ $(sql_on $node 'SELECT count(*) FROM pg_locks WHERE NOT granted') == 0 ]] || return 0
-	done
-	return 1
-}
-
 # outcome TABLE HOLDER OTHER: "@" is the table. Prints whether OTHER waited, its rows and the table.
 outcome() {
 	local waited=no

@@ -162,6 +162,15 @@ wait_for_waiters() {
 	wait_for_sql "$1" 'SELECT count(*) FROM pg_locks WHERE NOT granted' "$2"
 }
 
+# Does any process wait for a lock, on any node?
+someone_waits() {
+	local node
+	for node in coordinator worker1 worker2; do
+		[[ $(sql_on $node 'SELECT count(*) FROM pg_locks WHERE NOT granted') == 0 ]] || return 0
+	done
+	return 1
+}
+
 # parent_on WORKER TABLE: the name there of the table that holds the worker's shards.
 parent_on() {
 	sql_on "$1" "SELECT oid::regclass FROM pg_class WHERE relname = '$2' AND relkind = 'p'"
