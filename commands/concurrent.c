@@ -99,7 +99,7 @@ make_valid(const Build *build, List *scripts, const SwIndex *index)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	index_set_state_flags(build->index, INDEX_CREATE_SET_VALID);
 	sw_catalog_changed(build->relid);
-	sw_keys_sync(build->relid, false);
+	sw_keys_sync_unique(build->relid, false);
 	PopActiveSnapshot();
 }
 

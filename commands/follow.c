@@ -321,6 +321,6 @@ sw_follow_finish(const List *watches)
 
 		if (!alteration->rewrites)
 			sw_validate_checks(alteration->watch->before, alteration->after);
-		sw_keys_sync(alteration->table->relid, alteration->rewrites);
+		sw_keys_sync_unique(alteration->table->relid, alteration->rewrites);
 	}
 }

@@ -106,7 +106,6 @@ sync_foreign_keys(const List *constraints)
 void
 sw_keys_sync(Oid relid, bool moved)
 {
-	CommandCounterIncrement();
 	sw_keys_sync_unique(relid, moved);
 	sync_foreign_keys(sw_keys_find_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
 										Anum_pg_constraint_conrelid, relid));

@@ -278,6 +278,8 @@ global_indexes(Relation relation, const SwTable *table, const List *index_ids)
 void
 sw_keys_sync_unique(Oid relid, bool moved)
 {
+	CommandCounterIncrement();
+
 	const SwTable *table = sw_catalog_distributed_table(relid);
 	Relation relation = table_open(relid, NoLock);
 	List *index_ids = RelationGetIndexList(relation);

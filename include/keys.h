@@ -30,6 +30,8 @@ extern void sw_keys_sync_foreign(Oid constraint_id);
 extern void sw_keys_validate_foreign(Oid constraint_id);
 
 /* keys_unique.c */
+
+/* All that a table which keeps its kind needs. It locks none of the tables that its keys name. */
 extern void sw_keys_sync_unique(Oid relid, bool moved);
 
 /* DISABLE TRIGGER does not stop an index. So its trigger goes, until the table is next synced. */

@@ -87,3 +87,9 @@ send attacher "ALTER INDEX by_account ATTACH PARTITION late_by_account"
 wait_for_waiters 1 coordinator
 run builder "ALTER TABLE events_early ADD UNIQUE (day, account); COMMIT"
 assert_equal '' "$(answer attacher)"
+
+# It also counts on a statement to lock no table but those that it names.
+run builder "BEGIN; LOCK accounts"
+sql "SET lock_timeout = '20s'; CREATE INDEX ON orders (size); ALTER TABLE orders ADD UNIQUE (id, note);
+	CREATE TRIGGER again AFTER DELETE ON orders FOR EACH ROW EXECUTE FUNCTION log_order()"
+run builder "COMMIT"
