@@ -42,9 +42,8 @@ _PG_init(void)
 	sw_write_init();
 	sw_foreign_key_init();
 	sw_unique_init();
-	sw_keys_init_inner();
 	sw_commands_init();
-	sw_keys_init_outer();
+	sw_keys_init();
 	sw_progress_init();
 	sw_tenant_init();
 	sw_replicate_init();

@@ -44,8 +44,6 @@ typedef struct Statement
 
 static Statement *current = NULL;
 
-static ProcessUtility_hook_type next_inner = NULL;
-static ProcessUtility_hook_type next_outer = NULL;
 static object_access_hook_type next_access_hook = NULL;
 static planner_hook_type next_planner = NULL;
 
@@ -277,15 +275,14 @@ defers_index(const Node *statement)
 	return false;
 }
 
-static void
-run_inner(PlannedStmt *planned, const char *text, bool read_only_tree,
-		  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-		  DestReceiver *destination, QueryCompletion *completion)
+void
+sw_keys_around_core(SwUtility *utility, void (*run)(SwUtility *utility))
 {
-	if (sw_replicate_switches_triggers(planned->utilityStmt) || defers_index(planned->utilityStmt))
-		sw_keys_spare_unique((AlterTableStmt *) planned->utilityStmt);
-	next_inner(planned, text, read_only_tree, context, params, environment, destination,
-			   completion);
+	Node *statement = utility->planned->utilityStmt;
+
+	if (sw_replicate_switches_triggers(statement) || defers_index(statement))
+		sw_keys_spare_unique((AlterTableStmt *) statement);
+	run(utility);
 	if (current != NULL && current->hidden != NIL)
 		show_partitions(current);
 }
@@ -307,25 +304,19 @@ finish(Statement *statement)
 	}
 }
 
-static void
-run_outer(PlannedStmt *planned, const char *text, bool read_only_tree,
-		  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-		  DestReceiver *destination, QueryCompletion *completion)
+void
+sw_keys_around_statement(SwUtility *utility, void (*run)(SwUtility *utility))
 {
 	Statement statement = {0};
 	Statement *outer = current;
 
-	if (IsA(planned->utilityStmt, TruncateStmt) && sw_catalog_installed())
-	{
-		planned = copyObject(planned);
-		sw_keys_spread_truncate((TruncateStmt *) planned->utilityStmt);
-	}
-	if (context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL)
+	if (IsA(utility->planned->utilityStmt, TruncateStmt))
+		sw_keys_spread_truncate((TruncateStmt *) sw_utility_edit(utility));
+	if (utility->context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL)
 		current = &statement;
 	PG_TRY();
 	{
-		next_outer(planned, text, read_only_tree, context, params, environment, destination,
-				   completion);
+		run(utility);
 		finish(&statement);
 	}
 	PG_FINALLY();
@@ -336,17 +327,8 @@ run_outer(PlannedStmt *planned, const char *text, bool read_only_tree,
 }
 
 void
-sw_keys_init_inner(void)
+sw_keys_init(void)
 {
-	next_inner = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = run_inner;
-}
-
-void
-sw_keys_init_outer(void)
-{
-	next_outer = ProcessUtility_hook;
-	ProcessUtility_hook = run_outer;
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
 	next_planner = planner_hook;

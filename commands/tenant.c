@@ -34,7 +34,6 @@ typedef struct Creations
 
 static bool new_schemas_are_distributed = false;
 static Creations *creations = NULL;
-static ProcessUtility_hook_type next_utility_hook = NULL;
 static object_access_hook_type next_access_hook = NULL;
 
 PG_FUNCTION_INFO_V1(sw_schema_distribute);
@@ -151,15 +150,7 @@ settle(Oid relid, const char *command)
 }
 
 static void
-run(const SwUtility *utility)
-{
-	next_utility_hook(utility->planned, utility->text, utility->read_only_tree, utility->context,
-					  utility->params, utility->environment, utility->destination,
-					  utility->completion);
-}
-
-static void
-run_creation(const SwUtility *utility)
+run_creation(SwUtility *utility)
 {
 	Creations *outer = creations;
 	Creations own = {0};
@@ -168,7 +159,7 @@ run_creation(const SwUtility *utility)
 	creations = &own;
 	PG_TRY();
 	{
-		run(utility);
+		sw_utility_dispatch(utility);
 	}
 	PG_FINALLY();
 	{
@@ -188,9 +179,9 @@ run_creation(const SwUtility *utility)
 }
 
 static void
-run_move(const SwUtility *utility, const AlterObjectSchemaStmt *statement)
+run_move(SwUtility *utility, const AlterObjectSchemaStmt *statement)
 {
-	run(utility);
+	sw_utility_dispatch(utility);
 	CommandCounterIncrement();
 	settle(get_relname_relid(statement->relation->relname,
 							 get_namespace_oid(statement->newschema, true)),
@@ -199,12 +190,12 @@ run_move(const SwUtility *utility, const AlterObjectSchemaStmt *statement)
 
 /* A partition is what its root is, so one that leaves may be in the wrong schema for that. */
 static void
-run_detach(const SwUtility *utility, const RangeVar *partition)
+run_detach(SwUtility *utility, const RangeVar *partition)
 {
 	Oid relid = RangeVarGetRelid(partition, NoLock, true);
 	bool was_partition = get_rel_relispartition(relid);
 
-	run(utility);
+	sw_utility_dispatch(utility);
 	CommandCounterIncrement();
 	if (was_partition && !get_rel_relispartition(relid))
 		settle(relid, "ALTER TABLE");
@@ -212,7 +203,7 @@ run_detach(const SwUtility *utility, const RangeVar *partition)
 
 /* A root can leave its partitions behind in a distributed schema, and a dump attaches them anew. */
 static void
-run_attach(const SwUtility *utility, const RangeVar *parent_name, const RangeVar *partition)
+run_attach(SwUtility *utility, const RangeVar *parent_name, const RangeVar *partition)
 {
 	Oid parent = RangeVarGetRelid(parent_name, NoLock, true);
 	Oid relid = RangeVarGetRelid(partition, NoLock, true);
@@ -224,7 +215,7 @@ run_attach(const SwUtility *utility, const RangeVar *parent_name, const RangeVar
 		(void) sw_convert_lock(relid, "ALTER TABLE");
 		convert(list_make1_oid(relid), InvalidOid, "ALTER TABLE");
 	}
-	run(utility);
+	sw_utility_dispatch(utility);
 }
 
 /* The partition that the statement attaches or detaches, as "action" says. */
@@ -240,7 +231,7 @@ partition_of(const Node *statement, AlterTableType action)
 }
 
 static void
-run_schema_rename(const SwUtility *utility, const RenameStmt *statement)
+run_schema_rename(SwUtility *utility, const RenameStmt *statement)
 {
 	LockDatabaseObject(NamespaceRelationId, get_namespace_oid(statement->subname, false), 0,
 					   AccessShareLock);
@@ -249,7 +240,7 @@ run_schema_rename(const SwUtility *utility, const RenameStmt *statement)
 
 	if (tenant.colocation_id != 0)
 		sw_store_rename_tenant(tenant.colocation_id, statement->newname);
-	run(utility);
+	sw_utility_dispatch(utility);
 }
 
 static bool
@@ -259,31 +250,26 @@ may_create_tables(const Node *statement)
 		   IsA(statement, CreateSchemaStmt) || IsA(statement, ExplainStmt);
 }
 
-static void
-process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *destination, QueryCompletion *completion)
+void
+sw_tenant_utility(SwUtility *utility)
 {
-	SwUtility utility = {planned, text,		   read_only_tree, context,
-						 params,  environment, destination,	   completion};
-	Node *statement = planned->utilityStmt;
+	Node *statement = utility->planned->utilityStmt;
 
-	if (may_create_tables(statement) && sw_catalog_installed() &&
-		(creations == NULL || context != PROCESS_UTILITY_SUBCOMMAND))
-		run_creation(&utility);
+	if (may_create_tables(statement) &&
+		(creations == NULL || utility->context != PROCESS_UTILITY_SUBCOMMAND))
+		run_creation(utility);
 	else if (IsA(statement, AlterObjectSchemaStmt) &&
-			 ((AlterObjectSchemaStmt *) statement)->relation != NULL && sw_catalog_installed())
-		run_move(&utility, (AlterObjectSchemaStmt *) statement);
-	else if (IsA(statement, RenameStmt) &&
-			 ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA && sw_catalog_installed())
-		run_schema_rename(&utility, (RenameStmt *) statement);
-	else if (partition_of(statement, AT_AttachPartition) != NULL && sw_catalog_installed())
-		run_attach(&utility, ((AlterTableStmt *) statement)->relation,
+			 ((AlterObjectSchemaStmt *) statement)->relation != NULL)
+		run_move(utility, (AlterObjectSchemaStmt *) statement);
+	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
+		run_schema_rename(utility, (RenameStmt *) statement);
+	else if (partition_of(statement, AT_AttachPartition) != NULL)
+		run_attach(utility, ((AlterTableStmt *) statement)->relation,
 				   partition_of(statement, AT_AttachPartition));
-	else if (partition_of(statement, AT_DetachPartition) != NULL && sw_catalog_installed())
-		run_detach(&utility, partition_of(statement, AT_DetachPartition));
+	else if (partition_of(statement, AT_DetachPartition) != NULL)
+		run_detach(utility, partition_of(statement, AT_DetachPartition));
 	else
-		run(&utility);
+		sw_utility_dispatch(utility);
 }
 
 static void
@@ -325,8 +311,6 @@ sw_tenant_init(void)
 	DefineCustomBoolVariable("citus.enable_schema_based_sharding",
 							 "Makes each new schema a distributed schema.", NULL,
 							 &new_schemas_are_distributed, false, PGC_USERSET, 0, NULL, NULL, NULL);
-	next_utility_hook = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = process_utility;
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
 }

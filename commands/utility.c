@@ -1,5 +1,7 @@
 /*
  * The ProcessUtility hook: which part of this module handles which statement.
+ *
+ * From the outside in, a statement passes tenant.c, keys.c, its own handler, and PostgreSQL.
  */
 #include "postgres.h"
 
@@ -9,20 +11,27 @@
 #include "utils/lsyscache.h"
 
 #include "backup.h"
-#include "commands.h"
+#include "convert.h"
 #include "copy.h"
+#include "keys.h"
 #include "partitions.h"
 #include "statistics.h"
 
 static ProcessUtility_hook_type next_utility_hook = NULL;
 
-void
-sw_utility_run(SwUtility *utility)
+static void
+run_next_hook(SwUtility *utility)
 {
 	ProcessUtility_hook_type next = next_utility_hook ? next_utility_hook : standard_ProcessUtility;
 
 	next(utility->planned, utility->text, utility->read_only_tree, utility->context,
 		 utility->params, utility->environment, utility->destination, utility->completion);
+}
+
+void
+sw_utility_run(SwUtility *utility)
+{
+	sw_keys_around_core(utility, run_next_hook);
 }
 
 Node *
@@ -169,6 +178,20 @@ dispatch(SwUtility *utility)
 }
 
 static void
+check_and_dispatch(SwUtility *utility)
+{
+	sw_refuse_statement_beforehand(utility->planned->utilityStmt);
+	if (!sw_server_utility(utility) && !sw_dump_utility(utility))
+		dispatch(utility);
+}
+
+void
+sw_utility_dispatch(SwUtility *utility)
+{
+	sw_keys_around_statement(utility, check_and_dispatch);
+}
+
+static void
 process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
 				DestReceiver *destination, QueryCompletion *completion)
@@ -182,13 +205,9 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	/* These may run in a failed transaction, or must not take a snapshot. */
 	if (IsA(statement, TransactionStmt) || IsA(statement, VariableSetStmt) ||
 		!sw_catalog_installed())
-	{
-		sw_utility_run(&utility);
-		return;
-	}
-	sw_refuse_statement_beforehand(statement);
-	if (!sw_server_utility(&utility) && !sw_dump_utility(&utility))
-		dispatch(&utility);
+		run_next_hook(&utility);
+	else
+		sw_tenant_utility(&utility);
 }
 
 void

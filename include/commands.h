@@ -32,8 +32,9 @@ typedef struct SwUtility
 
 /* utility.c */
 extern void sw_commands_init(void);
-extern void sw_utility_run(SwUtility *utility);	  /* hands it to PostgreSQL */
-extern Node *sw_utility_edit(SwUtility *utility); /* a statement that may be changed */
+extern void sw_utility_dispatch(SwUtility *utility); /* hands it to its handler */
+extern void sw_utility_run(SwUtility *utility);		 /* hands it to PostgreSQL */
+extern Node *sw_utility_edit(SwUtility *utility);	 /* a statement that may be changed */
 
 /* refuse.c */
 extern void sw_refuse(const char *message, const char *hint);

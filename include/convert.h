@@ -91,6 +91,7 @@ extern void sw_convert_lock_together(const List *relids, SwDestination destinati
 
 /* tenant.c: distributed schemas */
 extern void sw_tenant_init(void);
+extern void sw_tenant_utility(SwUtility *utility);			 /* runs any statement */
 extern void sw_tenant_refuse(Oid relid, const char *action); /* if it is in one */
 
 #endif

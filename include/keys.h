@@ -7,9 +7,14 @@
 #include "access/htup.h"
 #include "nodes/parsenodes.h"
 
-/* keys.c. The hook for statements must lie outside that of utility.c, and the other inside it. */
-extern void sw_keys_init_inner(void);
-extern void sw_keys_init_outer(void);
+#include "commands.h"
+
+/* keys.c */
+extern void sw_keys_init(void);
+
+/* The first wraps all that we do for a utility statement, the second PostgreSQL's part. */
+extern void sw_keys_around_statement(SwUtility *utility, void (*run)(SwUtility *utility));
+extern void sw_keys_around_core(SwUtility *utility, void (*run)(SwUtility *utility));
 
 /*
  * Brings the enforcement of a table's keys, in both directions, into line with its definition and
