@@ -287,14 +287,6 @@ sw_refresh_launch(void)
 	static BackgroundWorkerHandle *handle = NULL;
 	static List *last_due = NIL;
 	static TimestampTz last_launch = 0;
-	BackgroundWorker worker = {.bgw_name = "shardwright analyze",
-							   .bgw_library_name = SW_EXTENSION_NAME,
-							   .bgw_function_name = "sw_refresh_main",
-							   .bgw_main_arg = ObjectIdGetDatum(MyDatabaseId),
-							   .bgw_flags =
-								   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = BGW_NEVER_RESTART};
 	pid_t pid;
 
 	if (handle != NULL && GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED)
@@ -312,8 +304,9 @@ sw_refresh_launch(void)
 		pfree(handle);
 	handle = NULL;
 	list_free(last_due);
-	last_due =
-		due != NIL && RegisterDynamicBackgroundWorker(&worker, &handle) ? list_copy(due) : NIL;
+	last_due = due != NIL && sw_background_launch("shardwright analyze", "sw_refresh_main", &handle)
+				   ? list_copy(due)
+				   : NIL;
 	last_launch = now;
 	MemoryContextSwitchTo(caller);
 }

@@ -5,6 +5,7 @@
 #define SW_BACKGROUND_H
 
 #include "nodes/pg_list.h"
+#include "postmaster/bgworker.h"
 
 /* launcher.c */
 extern void sw_launcher_init(void);
@@ -20,6 +21,17 @@ extern void sw_background_make_way(void);
 
 /* How a background worker of ours starts. */
 extern void sw_background_connect(Oid database);
+
+/* Starts "function" in a process for this database. False if no slot is free. "handle" may be NULL.
+ */
+extern bool sw_background_launch(const char *name, const char *function,
+								 BackgroundWorkerHandle **handle);
+
+/*
+ * At start-up: each pass of recovery is to call this, in a transaction of its own. The background
+ * worker stays for as long as it returns true.
+ */
+extern void sw_background_add_duty(bool (*duty)(void));
 
 extern bool sw_is_background_worker;
 

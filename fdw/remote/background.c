@@ -26,6 +26,7 @@
 
 #define RECOVERY_INTERVAL_MS 2000
 #define TICK_MS 200
+#define MOST_DUTIES 4
 
 /* A PREPARE TRANSACTION can reach its worker after the session that sent it has gone. */
 #define CLEAN_PASSES_BEFORE_EXIT 5
@@ -35,6 +36,31 @@ PGDLLEXPORT void sw_background_main(Datum database);
 bool sw_is_background_worker = false;
 
 static int passes_left = CLEAN_PASSES_BEFORE_EXIT;
+static bool (*duties[MOST_DUTIES])(void);
+static int duty_count = 0;
+
+void
+sw_background_add_duty(bool (*duty)(void))
+{
+	Assert(duty_count < MOST_DUTIES);
+	duties[duty_count++] = duty;
+}
+
+/* Returns whether all are done. */
+static bool
+run_duties(void)
+{
+	bool done = true;
+
+	for (int i = 0; i < duty_count; i++)
+	{
+		StartTransactionCommand();
+		if (sw_catalog_installed() && duties[i]())
+			done = false;
+		CommitTransactionCommand();
+	}
+	return done;
+}
 
 /* Each such command locks the database, and then gives its sessions five seconds. */
 void
@@ -70,6 +96,7 @@ recover(void)
 	bool clean = nothing_to_do || sw_recovery_run();
 
 	CommitTransactionCommand();
+	clean = (nothing_to_do || run_duties()) && clean;
 	if (!idle)
 		return;
 

@@ -181,6 +181,21 @@ place_of(Oid database)
 	return NULL;
 }
 
+static bool
+launch_for(Oid database, const char *name, const char *function, BackgroundWorkerHandle **handle)
+{
+	BackgroundWorker worker = describe(name, function, BGW_NEVER_RESTART);
+
+	worker.bgw_main_arg = ObjectIdGetDatum(database);
+	return RegisterDynamicBackgroundWorker(&worker, handle);
+}
+
+bool
+sw_background_launch(const char *name, const char *function, BackgroundWorkerHandle **handle)
+{
+	return launch_for(MyDatabaseId, name, function, handle);
+}
+
 /* Returns false if there is no room. */
 static bool
 launch(Oid database)
@@ -192,14 +207,11 @@ launch(Oid database)
 
 	List *databases = list_databases();
 	bool exists = list_member_oid(databases, database);
-	BackgroundWorker worker =
-		describe("shardwright recovery", "sw_background_main", BGW_NEVER_RESTART);
 
 	list_free(databases);
 	if (!exists)
 		return true;
-	worker.bgw_main_arg = ObjectIdGetDatum(database);
-	if (!RegisterDynamicBackgroundWorker(&worker, &place->handle))
+	if (!launch_for(database, "shardwright recovery", "sw_background_main", &place->handle))
 		return false;
 	place->database = database;
 	return true;
