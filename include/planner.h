@@ -26,6 +26,10 @@ extern bool sw_bound_returns_few_rows(const Query *query);
 extern void sw_partition_expand(Query *query, RangeTblEntry *range);
 extern Oid sw_partition_parent(Oid relid);
 
+/* sizes.c: makes the query's calls of pg_table_size() and its kin count shards. */
+extern void sw_sizes_redirect(Query *query);
+extern bool sw_sizes_is_measure(Oid function);
+
 /* The junk column that names the row that a mark locks. */
 extern TargetEntry *sw_collapse_row_id(List *targetlist, const PlanRowMark *mark);
 

@@ -1,6 +1,6 @@
 /*
  * The planner hook: tries to ship a statement whole, and otherwise readies it for PostgreSQL's
- * planner. A statement on local tables costs one walk over its range tables.
+ * planner. A statement on local tables costs a walk over its range tables, and one for sizes.c.
  */
 #include "postgres.h"
 
@@ -144,6 +144,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	Survey survey = {.top = query};
 
+	sw_sizes_redirect(query);
 	(void) survey_query((Node *) query, &survey);
 	if (!survey.distributed)
 		return plan(query, text, cursor_options, params);

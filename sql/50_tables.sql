@@ -49,6 +49,10 @@ CREATE FUNCTION shardwright.shard_sizes(table_name regclass)
     )
     LANGUAGE c AS 'MODULE_PATHNAME', 'sw_shard_sizes';
 
+-- The planner calls this in place of pg_table_size() and its kin.
+CREATE FUNCTION shardwright.size_with_shards(function_id oid, relation regclass, fork text) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_size_with_shards';
+
 CREATE FUNCTION pg_catalog.citus_relation_size(logicalrelid regclass) RETURNS bigint
     LANGUAGE sql STRICT
     RETURN (SELECT coalesce(sum(relation_size), 0) FROM shardwright.shard_sizes(logicalrelid));

@@ -1,0 +1,39 @@
+-- pg_table_size() and its kin count the shards. With one shard, the sizes are those of one server.
+CREATE TABLE whole (k int PRIMARY KEY, v text) WITH (autovacuum_enabled = off);
+CREATE TABLE "it's spread" (k int, v int) WITH (autovacuum_enabled = off);
+CREATE INDEX "it's v" ON "it's spread" (v);
+CREATE TABLE root (k int) PARTITION BY RANGE (k);
+CREATE TABLE leaf PARTITION OF root DEFAULT WITH (autovacuum_enabled = off);
+CREATE TABLE copied (k int);
+SELECT create_distributed_table('whole', 'k', shard_count => 1), create_reference_table('copied'); -- @dist
+SELECT create_distributed_table('"it''s spread"', 'k', shard_count => 4); -- @dist
+SELECT create_distributed_table('root', 'k', shard_count => 1); -- @dist
+INSERT INTO whole SELECT i, md5(i::text) FROM generate_series(1, 100) i;
+INSERT INTO "it's spread" SELECT i, i FROM generate_series(1, 40000) i;
+INSERT INTO root VALUES (1);
+INSERT INTO copied VALUES (1);
+
+CREATE VIEW sizes AS
+SELECT name, pg_relation_size(name) AS main, pg_relation_size(name, 'vm') AS map, pg_table_size(name),
+       pg_indexes_size(name), pg_total_relation_size(name)
+FROM unnest('{whole, whole_pkey, root, leaf, copied}'::regclass[]) name;
+TABLE sizes;
+SELECT round(pg_relation_size('"it''s spread"'), -6), round(pg_relation_size('"it''s v"'), -6);
+SELECT pg_table_size(0), pg_table_size(NULL), (SELECT size FROM pg_relation_size('whole') size);
+SELECT pg_relation_size('whole', 'no fork');
+SELECT k, pg_relation_size(tableoid) FROM whole WHERE k = 1;
+DO $$ BEGIN RAISE NOTICE '%', pg_total_relation_size('whole'); END $$;
+
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+SELECT pg_table_size('"it''s spread"') > 1e6;
+COMMIT;
+BEGIN;
+TRUNCATE whole;
+SELECT pg_relation_size('whole');
+ROLLBACK;
+
+CREATE ROLE visitor;
+REVOKE EXECUTE ON FUNCTION pg_indexes_size FROM PUBLIC;
+SET ROLE visitor;
+SELECT pg_table_size('whole');
+SELECT pg_indexes_size('whole');
