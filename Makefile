@@ -16,7 +16,7 @@ SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
 FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c) \
 	$(wildcard columnar/*.[ch] columnar/*/*.[ch])
 SCRIPTS = $(wildcard .ci/run demo/run test/assert-server test/cluster test/run test/bench/run test/*/*.sh)
-SUITES = unit sql specs differential fault
+SUITES = unit sql specs differential fault clients shipping
 
 MAKEFLAGS += --no-print-directory
 
@@ -39,7 +39,7 @@ clean:
 	rm -rf build
 
 # Fault tests mostly wait, so even one core has room for two.
-check installcheck check-assert check-sanitize: export SW_JOBS ?= 2
+check installcheck check-assert check-sanitize check-clients: export SW_JOBS ?= 2
 
 check:
 	@test/run $(TESTS)

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# psql describes and copies a sharded table as it does any other, and lists nothing of ours.
+# shellcheck source=test/lib/clients.sh
+source "$(dirname "$0")/../lib/clients.sh"
+
+start_both
+create_accounts
+cd "$scratch"
+
+# It does say that the table is partitioned, which changes the widths of its columns too.
+describe() {
+	psql -XAt -v ON_ERROR_STOP=1 "$@" | sed 's/|partitioned /|/'
+}
+
+compare sql "INSERT INTO sample (k, t, m) SELECT i, E'a,\"\\n' || i, 'calm' FROM generate_series(1, 20000) i;
+	COMMENT ON TABLE entry IS 'what was paid'; CREATE INDEX ON entry (amount) WHERE amount > 0"
+compare describe -c '\d' -c '\di' -c '\dT' -c '\df' -c '\dv' -c '\dE' -c '\dp'
+
+footers() {
+	psql -XA -c "\\d $1" | sed -e 's/^Partitioned table/Table/' -e '/^Partition key: /d' -e '/^Number of partitions: /d'
+}
+for table in account entry currency; do
+	compare footers $table
+done
+
+# Shards round up to whole pages.
+size_of_sample() {
+	describe -c '\dt+ sample' | cut -d '|' -f 7 | sed 's/[0-9][0-9][0-9] kB/ MB/'
+}
+compare size_of_sample
+assert_equal '1 MB' "$(<sharded.out)"
+
+round_trip() {
+	local format
+	for format in text 'csv, HEADER' binary; do
+		psql -X -v ON_ERROR_STOP=1 -c "\\copy sample TO saved (FORMAT $format)" -c 'TRUNCATE sample' \
+			-c "\\copy sample FROM saved (FORMAT $format)" -c "\\copy (TABLE sample ORDER BY k) TO PROGRAM 'cksum'"
+	done
+}
+compare round_trip
+assert_distributed account entry sample
