@@ -27,7 +27,7 @@ on_workers() {
 	done
 }
 
-# start_system NAME PORT
+# start_system NAME PORT [OPTION OF test/cluster]...
 start_system() {
 	local options=(-p "$2" -w "$WORKERS" -c "fsync=$FSYNC" -c shared_buffers=256MB
 		-c max_wal_size=2GB -c checkpoint_timeout=1h -c jit=off -c client_min_messages=warning)
@@ -42,7 +42,7 @@ start_system() {
 		;;
 	*) die "no system named \"$1\"" ;;
 	esac
-	cluster "$1" start "${options[@]}"
+	cluster "$1" start "${options[@]}" "${@:3}"
 	use_system "$1"
 	if [[ $1 == citus || $1 == postgres_fdw ]]; then
 		on_workers -U postgres -c "ALTER ROLE $PGUSER SUPERUSER"
@@ -50,15 +50,24 @@ start_system() {
 	fi
 }
 
-join_citus() {
-	local port
-	# Citus also connects as postgres.
-	cat "$PGPASSFILE" >>"$SW_CLUSTER/server.pgpass"
+install_citus() {
 	on_workers -c 'CREATE EXTENSION citus'
 	sql -c 'CREATE EXTENSION citus' -c "SELECT citus_set_coordinator_host('$PGHOST', $PGPORT)"
+}
+
+# add_workers OFFSET: to their ports.
+add_workers() {
+	local port
 	for port in $(worker_ports); do
-		sql -c "SELECT citus_add_node('$PGHOST', $port)"
+		sql -c "SELECT citus_add_node('$PGHOST', $((port + $1)))"
 	done
+}
+
+join_citus() {
+	# Citus also connects as postgres.
+	cat "$PGPASSFILE" >>"$SW_CLUSTER/server.pgpass"
+	install_citus
+	add_workers 0
 }
 
 join_postgres_fdw() {
