@@ -16,16 +16,18 @@
 
 #include "convert.h"
 
+/* A lock group goes by its leader's id. */
 static bool
 waits_for_us(int pid)
 {
+	int own = MyProc->lockGroupLeader != NULL ? MyProc->lockGroupLeader->pid : MyProcPid;
 	ArrayType *blockers =
 		DatumGetArrayTypeP(DirectFunctionCall1(pg_blocking_pids, Int32GetDatum(pid)));
 	int count = ArrayGetNItems(ARR_NDIM(blockers), ARR_DIMS(blockers));
 
 	for (int i = 0; i < count; i++)
 	{
-		if (((const int32 *) ARR_DATA_PTR(blockers))[i] == MyProcPid)
+		if (((const int32 *) ARR_DATA_PTR(blockers))[i] == own)
 			return true;
 	}
 	return false;
@@ -59,9 +61,8 @@ end_wait(const LockInstanceData *wait)
 	LWLockRelease(LockHashPartitionLock(hash));
 }
 
-/* Returns whether a process that holds a lock on the table was waiting for us. */
-static bool
-fail_waiting_readers(Oid relid)
+bool
+sw_convert_fail_waiting_readers(Oid relid)
 {
 	const LockData *locks = GetLockStatusData();
 	List *readers = NIL;
@@ -99,12 +100,13 @@ sw_convert_exclude_readers(Oid relid)
 {
 	if (ConditionalLockRelationOid(relid, AccessExclusiveLock))
 		return;
-	(void) fail_waiting_readers(relid);
+	(void) sw_convert_fail_waiting_readers(relid);
 
 	/* Another may have begun to wait just before we did. */
 	for (ErrorData *error; (error = sw_attempt(take_lock, &relid)) != NULL;)
 	{
-		if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED || !fail_waiting_readers(relid))
+		if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED ||
+			!sw_convert_fail_waiting_readers(relid))
 			ReThrowError(error);
 	}
 }

@@ -79,6 +79,9 @@ sw_shard_id_for_key(PG_FUNCTION_ARGS)
 
 	if (table->key != InvalidAttrNumber && !PG_ARGISNULL(1))
 		index = shard_of_value(table, get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GETARG_DATUM(1));
+
+	/* The caller may be about to move the shard, after another move that waits for this lock. */
+	UnlockRelationOid(table->relid, AccessShareLock);
 	PG_RETURN_INT64(table->shards[index].id);
 }
 

@@ -89,16 +89,25 @@ store_row(Mover *mover, char *row, int length)
 }
 
 static void
-load_row(Mover *mover, char *row, int length)
+load_slot(Mover *mover, TupleTableSlot *slot)
 {
 	SwTransform *transform = mover->move->transform;
+
+	if (transform != NULL)
+		slot = transform->apply(transform, slot);
+	if (slot != NULL)
+		sw_load_row(mover->loader, slot);
+}
+
+static void
+load_row(Mover *mover, char *row, int length)
+{
 	MemoryContext caller = MemoryContextSwitchTo(mover->row_memory);
 
 	split_row(mover, row, length);
 	sw_decoder_store(&mover->decoder, &mover->fields, mover->slot);
 	MemoryContextSwitchTo(caller);
-	sw_load_row(mover->loader,
-				transform != NULL ? transform->apply(transform, mover->slot) : mover->slot);
+	load_slot(mover, mover->slot);
 	MemoryContextReset(mover->row_memory);
 }
 
@@ -187,7 +196,8 @@ begin_reading(Mover *mover)
 		if (list_nth_int(attnums, i) == move->to->key)
 			mover->key_field = i;
 	}
-	return sw_reader_begin(move->from, columns, attnums, move->transform == NULL ? move->to : NULL);
+	return sw_reader_begin(move->from, columns, attnums, move->transform == NULL ? move->to : NULL,
+						   move->instant);
 }
 
 static void
@@ -225,9 +235,10 @@ static void
 move_from_storage(Mover *mover)
 {
 	Relation storage = mover->move->from_storage;
+	const SwInstant *instant = mover->move->instant;
 
 	/* The transaction's own snapshot could miss rows committed before the caller got its lock. */
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Snapshot snapshot = RegisterSnapshot(instant != NULL ? instant->here : GetLatestSnapshot());
 	TupleTableSlot *slot = table_slot_create(storage, NULL);
 
 	/* Not a synchronized scan, which may start anywhere: rows keep their order. */
@@ -237,7 +248,7 @@ move_from_storage(Mover *mover)
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
-		sw_load_row(mover->loader, slot);
+		load_slot(mover, slot);
 		count_row(mover,
 				  TTS_IS_BUFFERTUPLE(slot) ? ((HeapTupleTableSlot *) slot)->tuple->t_len : 0);
 	}

@@ -51,6 +51,7 @@ struct SwShardReader
 	MemoryContext memory; /* of one round */
 	const SwTable *table;
 	const SwTable *target;
+	const SwInstant *instant;
 	char *column_list;
 	char *select_list;
 	bool reads_text;
@@ -103,13 +104,15 @@ append_lock(StringInfo sql, const char *root)
 }
 
 static SwRequest *
-start_survey(const SwTable *table, int node_id)
+start_survey(const SwShardReader *reader, int node_id)
 {
+	const SwTable *table = reader->table;
 	const char *separator = "";
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	append_lock(&sql, sw_catalog_quoted_name(node_id, &table->remote));
+	if (reader->instant == NULL)
+		append_lock(&sql, sw_catalog_quoted_name(node_id, &table->remote));
 	appendStringInfoString(
 		&sql, "SELECT n, pg_catalog.pg_table_size(c.oid), CASE a.amname WHEN 'heap' THEN "
 			  "pg_catalog.pg_relation_size(c.oid) / pg_catalog.current_setting('block_size')::int "
@@ -155,14 +158,16 @@ finish_survey(const SwShardReader *reader, SwRequest *request)
 }
 
 SwShardReader *
-sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums, const SwTable *target)
+sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums, const SwTable *target,
+				const SwInstant *instant)
 {
 	SwShardReader *reader = palloc0(sizeof(SwShardReader));
 
 	reader->memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright read round",
 										   ALLOCSET_DEFAULT_SIZES);
 	reader->table = table;
-	reader->target = target;
+	reader->target = instant == NULL ? target : NULL;
+	reader->instant = instant;
 	print_columns(reader, columns, attnums);
 	reader->count = list_length(table->node_ids);
 	reader->sources = palloc0(reader->count * sizeof(Source));
@@ -170,7 +175,7 @@ sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums, co
 	for (int i = 0; i < reader->count; i++)
 	{
 		reader->sources[i].node_id = list_nth_int(table->node_ids, i);
-		reader->requests[i] = start_survey(table, reader->sources[i].node_id);
+		reader->requests[i] = start_survey(reader, reader->sources[i].node_id);
 	}
 	for (int i = 0; i < reader->count; i++)
 	{
@@ -225,6 +230,18 @@ finish_keeping(SwShardReader *reader, SwRequest *request, const Slice *slice)
 	sw_progress_count(rows, (uint64) (slice->bytes * slice->kept.share));
 }
 
+/* The transaction's own connection cannot go back to an earlier snapshot. */
+static SwRequest *
+start_at_instant(const SwInstant *instant, int node_id, SwCommand command)
+{
+	int position = 0;
+
+	while (list_nth_int(instant->node_ids, position) != node_id)
+		position++;
+	command.sql = psprintf("%s%s", (char *) list_nth(instant->openings, position), command.sql);
+	return sw_remote_start_aside(node_id, &command);
+}
+
 static SwRequest *
 start_sending(const SwShardReader *reader, Source *source)
 {
@@ -240,7 +257,9 @@ start_sending(const SwShardReader *reader, Source *source)
 	if (reader->reads_text)
 		sw_ship_print_begin(&printing);
 
-	SwRequest *request = sw_remote_start(source->node_id, NULL, SW_INTENT_READ, &command);
+	SwRequest *request = reader->instant != NULL
+							 ? start_at_instant(reader->instant, source->node_id, command)
+							 : sw_remote_start(source->node_id, NULL, SW_INTENT_READ, &command);
 
 	if (reader->reads_text)
 		sw_ship_print_end(&printing);

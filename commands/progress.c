@@ -41,11 +41,16 @@ typedef struct Board
 	Report reports[FLEXIBLE_ARRAY_MEMBER];
 } Board;
 
-static const char *const phase_names[] = {
-	[SW_PHASE_NONE] = "starting",			[SW_PHASE_CREATING] = "creating tables",
-	[SW_PHASE_MOVING] = "moving rows",		[SW_PHASE_INDEXING] = "building indexes",
-	[SW_PHASE_ANALYZING] = "analyzing",		[SW_PHASE_WAITING] = "waiting for readers",
-	[SW_PHASE_SWAPPING] = "swapping tables"};
+static const char *const phase_names[] = {[SW_PHASE_NONE] = "starting",
+										  [SW_PHASE_CREATING] = "creating tables",
+										  [SW_PHASE_MOVING] = "moving rows",
+										  [SW_PHASE_INDEXING] = "building indexes",
+										  [SW_PHASE_ANALYZING] = "analyzing",
+										  [SW_PHASE_WAITING] = "waiting for readers",
+										  [SW_PHASE_SWAPPING] = "swapping tables",
+										  [SW_PHASE_CATCHING_UP] = "catching up",
+										  [SW_PHASE_AWAITING_PAUSE] = "waiting for transactions",
+										  [SW_PHASE_CLEANING] = "cleaning up"};
 
 static Board *board;
 static Report own;
@@ -95,7 +100,7 @@ sw_progress_run(const char *command, void (*work)(void *argument), void *argumen
 	}
 	own = (Report){.pid = MyProcPid,
 				   .database = MyDatabaseId,
-				   .user = GetSessionUserId(),
+				   .user = IsBackgroundWorker ? GetUserId() : GetSessionUserId(),
 				   .started_at = GetCurrentTimestamp()};
 	namestrcpy(&own.command, command);
 	own.command.data[strcspn(own.command.data, "(")] = '\0';

@@ -77,6 +77,9 @@ extern void sw_home_swap(const SwHome *home); /* once the table is stripped; dro
 /* convert_lock.c: takes AccessExclusiveLock on a table that the caller has locked for writing. */
 extern void sw_convert_exclude_readers(Oid relid);
 
+/* Gives 40P01 to those who hold a lock on the table and wait for us. Returns whether any did. */
+extern bool sw_convert_fail_waiting_readers(Oid relid);
+
 typedef enum SwDestination
 {
 	SW_TO_SHARDS,

@@ -11,15 +11,24 @@
 
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 
 #include "catalog.h"
 
-/* Turns an old row into a new one, which lasts until the next call. */
+/* Turns an old row into a new one, which lasts until the next call, or into none. */
 typedef struct SwTransform
 {
 	TupleDesc old_columns;
 	TupleTableSlot *(*apply)(struct SwTransform *transform, TupleTableSlot *old_row);
 } SwTransform;
+
+/* The rows as they were at one moment. To move those, nobody need be locked out. */
+typedef struct SwInstant
+{
+	Snapshot here;
+	List *node_ids;
+	List *openings; /* for each of those, the statements that give a transaction its snapshot */
+} SwInstant;
 
 /* Each end is a layout, which need not be the active one, or else storage on the coordinator. */
 typedef struct SwMove
@@ -28,7 +37,8 @@ typedef struct SwMove
 
 	const SwTable *from;
 	Relation from_storage;
-	SwTransform *transform; /* optional, for rows from shards */
+	SwTransform *transform;	  /* optional */
+	const SwInstant *instant; /* optional */
 
 	const SwTable *to;
 	const List *replicas; /* the node ids, if "to" is a reference table's */
@@ -49,11 +59,12 @@ typedef struct SwShardReader SwShardReader;
 #define SW_ROUND_BYTES ((Size) 16 * 1024 * 1024) /* of all workers together, roughly */
 
 /*
- * Also locks writers out on the workers. A type without a binary form comes as text. With a target
- * that has the same columns, a worker may put rows into its own new shards instead of sending them.
+ * Without an instant, also locks writers out on the workers; with a target that has the same
+ * columns, a worker may then put rows into its own new shards instead of sending them. A type
+ * without a binary form comes as text.
  */
 extern SwShardReader *sw_reader_begin(const SwTable *table, TupleDesc columns, const List *attnums,
-									  const SwTable *target);
+									  const SwTable *target, const SwInstant *instant);
 extern uint64 sw_reader_rows_kept(const SwShardReader *reader);
 
 /* False if there is nothing left to read. */

@@ -18,6 +18,12 @@
 
 #include "nodes/execnodes.h"
 
+/*
+ * A stable function's views are taken before its tables are locked. Its caller holds RowShareLock
+ * on this table of the catalog, so that no shard changes its place in between.
+ */
+#define SW_PLACEMENT_LOCK "cluster"
+
 typedef enum SwIntent
 {
 	SW_INTENT_READ,

@@ -197,7 +197,8 @@ sw_deadline_slice(TimestampTz deadline)
 void
 sw_check_client(void)
 {
-	if (whereToSendOutput == DestRemote && WaitEventSetCanReportClosed() && !pq_check_connection())
+	if (MyProcPort != NULL && whereToSendOutput == DestRemote && WaitEventSetCanReportClosed() &&
+		!pq_check_connection())
 	{
 		ClientConnectionLost = true;
 		InterruptPending = true;

@@ -39,6 +39,11 @@ static const char *const point_names[SW_POINT_COUNT] = {
 	[SW_POINT_BETWEEN_SNAPSHOTS] = "between_snapshots",
 	[SW_POINT_MOVING_ROWS] = "moving_rows",
 	[SW_POINT_BEFORE_SWAP] = "before_swap",
+	[SW_POINT_AFTER_CAPTURE] = "after_capture",
+	[SW_POINT_AFTER_CATCH_UP] = "after_catch_up",
+	[SW_POINT_IN_SWITCH] = "in_switch",
+	[SW_POINT_AFTER_SWITCH] = "after_switch",
+	[SW_POINT_IN_CLEANUP] = "in_cleanup",
 };
 
 static Point *points;

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -339,6 +340,9 @@ list_takings(const SwViewRequest *request, Taking *takings)
 void
 sw_view_take(const SwViewRequest *request)
 {
+	if (request->others_too && request->token != 0)
+		LockRelationOid(sw_catalog_relid(SW_PLACEMENT_LOCK), RowShareLock);
+
 	Taking *takings = palloc(list_length(sw_catalog_nodes()) * sizeof(Taking));
 	int count = list_takings(request, takings);
 
