@@ -33,6 +33,7 @@
 #include "commands.h"
 #include "hierarchy.h"
 #include "shape.h"
+#include "system_rows.h"
 
 /* One utility statement. Its lists are in TopTransactionContext. */
 typedef struct Change
@@ -217,13 +218,10 @@ on_relation_drop(Oid relid, int column)
 static void
 on_constraint_drop(Oid constraint_id)
 {
-	HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint_id));
+	Form_pg_constraint constraint = sw_system_constraint(constraint_id);
 
-	if (!HeapTupleIsValid(row))
+	if (constraint == NULL)
 		return;
-
-	Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
-
 	if (OidIsValid(constraint->contypid))
 		on_type_part_drop(constraint->contypid);
 	else if (constraint->contype != CONSTRAINT_FOREIGN)

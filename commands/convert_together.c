@@ -16,7 +16,7 @@
 #include "utils/syscache.h"
 
 #include "convert.h"
-#include "keys.h"
+#include "system_rows.h"
 
 #define BRIEF_ROUNDS 20
 
@@ -32,7 +32,7 @@ typedef struct Locking
 static List *
 add_other_ends(List *ends, Oid relid, Oid index_id, AttrNumber column)
 {
-	List *constraints = sw_keys_find_rows(ConstraintRelationId, index_id, column, relid);
+	List *constraints = sw_system_rows(ConstraintRelationId, index_id, column, relid, NULL);
 	ListCell *cell;
 
 	foreach(cell, constraints)

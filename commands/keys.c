@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -21,7 +20,6 @@
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/planner.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -30,6 +28,7 @@
 #include "commands.h"
 #include "keys.h"
 #include "replicate.h"
+#include "system_rows.h"
 
 #define VALIDATION_QUERY_START "SELECT fk."
 
@@ -46,32 +45,6 @@ static Statement *current = NULL;
 
 static object_access_hook_type next_access_hook = NULL;
 static planner_hook_type next_planner = NULL;
-
-static List *
-find_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value, Snapshot snapshot)
-{
-	Relation catalog = table_open(catalog_id, AccessShareLock);
-	ScanKeyData condition;
-	List *rows = NIL;
-	HeapTuple row;
-
-	ScanKeyInit(&condition, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-
-	SysScanDesc scan =
-		systable_beginscan(catalog, index_id, OidIsValid(index_id), snapshot, 1, &condition);
-
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-		rows = lappend(rows, heap_copytuple(row));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return rows;
-}
-
-List *
-sw_keys_find_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value)
-{
-	return find_rows(catalog_id, index_id, column, value, NULL);
-}
 
 void
 sw_keys_require_all_rows(Oid relid, const char *action)
@@ -105,14 +78,14 @@ void
 sw_keys_sync(Oid relid, bool moved)
 {
 	sw_keys_sync_unique(relid, moved);
-	sync_foreign_keys(sw_keys_find_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
-										Anum_pg_constraint_conrelid, relid));
+	sync_foreign_keys(sw_system_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+									 Anum_pg_constraint_conrelid, relid, NULL));
 
 	/* A table that is referred to has triggers, and this column has no index. */
 	if (((Form_pg_class) GETSTRUCT(SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid))))
 			->relhastriggers)
-		sync_foreign_keys(sw_keys_find_rows(ConstraintRelationId, InvalidOid,
-											Anum_pg_constraint_confrelid, relid));
+		sync_foreign_keys(sw_system_rows(ConstraintRelationId, InvalidOid,
+										 Anum_pg_constraint_confrelid, relid, NULL));
 }
 
 static void
@@ -123,8 +96,8 @@ hide_partitions(Oid relid)
 	if (table == NULL || table->is_root)
 		return;
 
-	List *links = sw_keys_find_rows(InheritsRelationId, InheritsParentIndexId,
-									Anum_pg_inherits_inhparent, relid);
+	List *links = sw_system_rows(InheritsRelationId, InheritsParentIndexId,
+								 Anum_pg_inherits_inhparent, relid, NULL);
 	ListCell *cell;
 
 	if (links == NIL)
@@ -162,8 +135,8 @@ show_partitions(Statement *statement)
 static void *
 read_row(Oid catalog_id, Oid index_id, Oid object_id, bool created)
 {
-	List *rows = find_rows(catalog_id, index_id, get_object_attnum_oid(catalog_id), object_id,
-						   created ? SnapshotSelf : NULL);
+	List *rows = sw_system_rows(catalog_id, index_id, get_object_attnum_oid(catalog_id), object_id,
+								created ? SnapshotSelf : NULL);
 
 	return rows != NIL ? GETSTRUCT((HeapTuple) linitial(rows)) : NULL;
 }
@@ -310,6 +283,8 @@ sw_keys_around_statement(SwUtility *utility, void (*run)(SwUtility *utility))
 	Statement statement = {0};
 	Statement *outer = current;
 
+	if (utility->context != PROCESS_UTILITY_SUBCOMMAND)
+		sw_keys_try_deferred(utility->planned->utilityStmt);
 	if (IsA(utility->planned->utilityStmt, TruncateStmt))
 		sw_keys_spread_truncate((TruncateStmt *) sw_utility_edit(utility));
 	if (utility->context != PROCESS_UTILITY_SUBCOMMAND || outer == NULL)

@@ -7,19 +7,15 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/indexing.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_trigger.h"
-#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "commands.h"
 #include "compat.h"
@@ -27,31 +23,12 @@
 #include "events.h"
 #include "foreign_key.h"
 #include "keys.h"
+#include "system_rows.h"
 
 static Form_pg_trigger
 form_of(HeapTuple trigger)
 {
 	return (Form_pg_trigger) GETSTRUCT(trigger);
-}
-
-/* Events that are waiting would be lost with their trigger, or go to the wrong one. */
-static void
-lock_for_change(Oid relid)
-{
-	Relation relation = table_open(relid, ShareRowExclusiveLock);
-
-	CheckTableNotInUse(relation, "ALTER TABLE");
-	table_close(relation, NoLock);
-}
-
-void
-sw_keys_store_trigger(HeapTuple trigger)
-{
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
-
-	CatalogTupleUpdate(catalog, &trigger->t_self, trigger);
-	table_close(catalog, RowExclusiveLock);
-	CacheInvalidateRelcacheByRelid(form_of(trigger)->tgrelid);
 }
 
 static void
@@ -65,8 +42,8 @@ set_silent(HeapTuple trigger, bool silent)
 	Datum condition = CStringGetTextDatum(nodeToString(makeBoolConst(false, false)));
 	bool isnull = !silent;
 
-	sw_keys_store_trigger(heap_modify_tuple_by_cols(trigger, RelationGetDescr(catalog), 1, &column,
-													&condition, &isnull));
+	sw_system_store_trigger(heap_modify_tuple_by_cols(trigger, RelationGetDescr(catalog), 1,
+													  &column, &condition, &isnull));
 	table_close(catalog, RowExclusiveLock);
 }
 
@@ -96,7 +73,7 @@ drop_twin(Form_pg_trigger twin)
 {
 	ObjectAddress object = {TriggerRelationId, twin->oid, 0};
 
-	lock_for_change(twin->tgrelid);
+	sw_relay_require_no_events(twin->tgrelid);
 	deleteDependencyRecordsFor(TriggerRelationId, twin->oid, false);
 	CommandCounterIncrement();
 	performDeletion(&object, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
@@ -113,7 +90,7 @@ copy_timing(Form_pg_trigger original, HeapTuple twin)
 	form->tgdeferrable = original->tgdeferrable;
 	form->tginitdeferred = original->tginitdeferred;
 	form->tgenabled = original->tgenabled;
-	sw_keys_store_trigger(twin);
+	sw_system_store_trigger(twin);
 }
 
 /* Removes it from the list. */
@@ -153,20 +130,11 @@ sync_original(HeapTuple trigger, bool reaches_workers, List **twins)
 									  get_rel_relispartition(relid)));
 }
 
-/* NULL if it has been dropped. */
-static Form_pg_constraint
-find_constraint(Oid constraint_id)
-{
-	HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint_id));
-
-	return HeapTupleIsValid(row) ? (Form_pg_constraint) GETSTRUCT(row) : NULL;
-}
-
 static List *
 triggers_of(Oid constraint_id, bool twins)
 {
-	List *all = sw_keys_find_rows(TriggerRelationId, TriggerConstraintIndexId,
-								  Anum_pg_trigger_tgconstraint, constraint_id);
+	List *all = sw_system_rows(TriggerRelationId, TriggerConstraintIndexId,
+							   Anum_pg_trigger_tgconstraint, constraint_id, NULL);
 	Oid twin_function = sw_catalog_own_function("enforce_key");
 	List *chosen = NIL;
 	ListCell *cell;
@@ -194,7 +162,7 @@ reaches_workers(Form_pg_constraint constraint)
 void
 sw_keys_sync_foreign(Oid constraint_id)
 {
-	Form_pg_constraint constraint = find_constraint(constraint_id);
+	Form_pg_constraint constraint = sw_system_constraint(constraint_id);
 
 	if (constraint == NULL)
 		return;
@@ -286,7 +254,7 @@ stands_alone(Form_pg_constraint constraint)
 		return false;
 	for (Form_pg_constraint above = constraint; OidIsValid(above->conparentid);)
 	{
-		above = find_constraint(above->conparentid);
+		above = sw_system_constraint(above->conparentid);
 		if (above->confrelid != constraint->confrelid)
 			return false;
 	}
@@ -296,7 +264,7 @@ stands_alone(Form_pg_constraint constraint)
 void
 sw_keys_validate_foreign(Oid constraint_id)
 {
-	Form_pg_constraint constraint = find_constraint(constraint_id);
+	Form_pg_constraint constraint = sw_system_constraint(constraint_id);
 
 	if (constraint == NULL || !constraint->convalidated || !stands_alone(constraint))
 		return;

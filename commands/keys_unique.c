@@ -32,6 +32,7 @@
 #include "convert.h"
 #include "events.h"
 #include "keys.h"
+#include "system_rows.h"
 #include "unique.h"
 
 static void
@@ -148,21 +149,17 @@ depend_only_on(Oid class_id, Oid object_id, Oid relid)
 static void
 link_to_index(Oid trigger_id, Oid index_id)
 {
-	HeapTuple row = linitial(
-		sw_keys_find_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid, trigger_id));
+	HeapTuple row = sw_system_trigger(trigger_id);
 
 	((Form_pg_trigger) GETSTRUCT(row))->tgconstrindid = index_id;
-	sw_keys_store_trigger(row);
+	sw_system_store_trigger(row);
 }
 
 static void
 create_trigger(Oid relid, Oid index_id)
 {
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	HeapTuple constraint =
-		SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(get_index_constraint(index_id)));
-	Form_pg_constraint form =
-		HeapTupleIsValid(constraint) ? (Form_pg_constraint) GETSTRUCT(constraint) : NULL;
+	Form_pg_constraint form = sw_system_constraint(get_index_constraint(index_id));
 
 	statement->trigname = SW_UNIQUE_TRIGGER_NAME;
 	statement->row = true;
@@ -221,8 +218,7 @@ create_values(const SwTable *table, Oid index_id, bool moved)
 static List *
 visit_triggers(Oid relid, bool drop)
 {
-	List *triggers = sw_keys_find_rows(TriggerRelationId, TriggerRelidNameIndexId,
-									   Anum_pg_trigger_tgrelid, relid);
+	List *triggers = sw_system_triggers_of(relid);
 	Oid function = sw_catalog_own_function("keep_unique");
 	List *index_ids = NIL;
 	ListCell *cell;

@@ -278,17 +278,21 @@ sw_routed_add_events(SwRouted *routed, TupleTableSlot *old_row, TupleTableSlot *
 {
 	const Leaf *from = old_row != NULL ? leaf_of(routed, old_row) : NULL;
 	const Leaf *to = new_row != NULL ? leaf_of(routed, new_row) : NULL;
+	const Leaf *leaf = from != NULL ? from : to;
+	bool moves = to != NULL && to != leaf;
 
-	if (from != NULL && from->events != NULL)
-	{
-		TupleTableSlot *old = show(from, old_row, from->old_row);
-		TupleTableSlot *new = show(from, new_row, from->new_row);
+	if (leaf->events == NULL && !moves)
+		return;
 
-		if (to == NULL || to == from)
-			sw_events_add(from->events, to == from ? CMD_UPDATE : CMD_DELETE, old, new);
-		else
-			sw_events_add_departure(from->events, old, new);
-	}
-	if (to != NULL && to != from && to->events != NULL)
-		sw_events_add(to->events, CMD_INSERT, NULL, show(to, new_row, to->new_row));
+	TupleTableSlot *old = show(leaf, old_row, leaf->old_row);
+	TupleTableSlot *new = show(leaf, new_row, leaf->new_row);
+
+	if (moves)
+		sw_events_add_move(from->events, old, new, to->events, show(to, new_row, to->new_row));
+	else
+		sw_events_add(leaf->events,
+					  from == NULL ? CMD_INSERT
+					  : to == NULL ? CMD_DELETE
+								   : CMD_UPDATE,
+					  old, new);
 }

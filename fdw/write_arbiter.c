@@ -30,7 +30,8 @@
 typedef struct Arbiter
 {
 	IndexInfo *index;
-	bool global; /* the row that it conflicts with can be in any shard */
+	bool global;		/* the row that it conflicts with can be in any shard */
+	Bitmapset *columns; /* that it reads, if so */
 	ExprState *predicate;
 	List *types;		   /* of its key columns */
 	StringInfoData clause; /* true of a stored row that conflicts with a proposed one */
@@ -113,6 +114,7 @@ sw_arbiter_begin(SwWrite *write)
 					 errmsg("ON CONFLICT DO UPDATE not supported with exclusion constraints")));
 		arbiter->index = BuildIndexInfo(index);
 		arbiter->global = sw_index_is_global(index, write->table);
+		arbiter->columns = arbiter->global ? sw_unique_columns(lfirst_oid(cell)) : NULL;
 		arbiter->predicate = ExecPrepareQual(arbiter->index->ii_Predicate, write->node.ss.ps.state);
 		sw_ship_print_begin(&print);
 		describe_index(arbiter, write->relation, index);
@@ -120,6 +122,24 @@ sw_arbiter_begin(SwWrite *write)
 		index_close(index, NoLock);
 		write->arbiters = lappend(write->arbiters, arbiter);
 	}
+}
+
+bool
+sw_arbiter_update_takes_value(const SwWrite *write)
+{
+	ListCell *cell;
+
+	foreach(cell, write->arbiters)
+	{
+		const Bitmapset *columns = ((const Arbiter *) lfirst(cell))->columns;
+
+		for (int attnum = -1; (attnum = bms_next_member(columns, attnum)) >= 0;)
+		{
+			if (!sw_write_keeps_value(write, attnum))
+				return true;
+		}
+	}
+	return false;
 }
 
 static char *

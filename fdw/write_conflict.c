@@ -90,16 +90,18 @@ prepare_update(SwWrite *write, SwPendingRow *row)
 	(void) ExecProject(write->on_conflict.projection);
 
 	/* A subquery among the new values can run a WITH query that changes the same row. */
-	if (sw_versions_find(write, row->shard, row->tid) == SW_VERSION_UNKNOWN &&
-		sw_write_check(write, CMD_UPDATE))
-		sw_write_keep(write, row, CMD_UPDATE);
+	if (sw_versions_find(write, row->shard, row->tid) != SW_VERSION_UNKNOWN ||
+		!sw_write_check(write, CMD_UPDATE))
+		return;
+	write->values_unlogged |= sw_arbiter_update_takes_value(write);
+	sw_write_keep(write, row, CMD_UPDATE);
 }
 
 static bool
 prepare_proposal(SwWrite *write, SwPendingRow *row)
 {
 	if (row->old_row == NULL)
-		return true;
+		return !write->values_unlogged;
 
 	/* The update of an earlier row may have ended the conflict. */
 	if (sw_versions_find(write, row->shard, row->tid) != SW_VERSION_UNKNOWN)
@@ -123,6 +125,7 @@ redo_proposal(SwWrite *write, SwPendingRow *row)
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
+		write->values_unlogged = false;
 
 		/* The row was locked, so only its own triggers can have changed it. */
 		if (row->command == CMD_UPDATE)

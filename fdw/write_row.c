@@ -71,22 +71,27 @@ sw_write_load(SwWrite *write, const SwPendingRow *row)
 	return source;
 }
 
+bool
+sw_write_keeps_value(const SwWrite *write, int attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(write->relation), attnum - 1);
+	bool was_null;
+	bool is_null;
+	Datum old = slot_getattr(write->old_row, attnum, &was_null);
+	Datum new = slot_getattr(write->new_row, attnum, &is_null);
+
+	return was_null || is_null ? was_null == is_null
+							   : datumIsEqual(old, new, column->attbyval, column->attlen);
+}
+
 /* Only the columns that may differ are sent. */
 static void
 note_changed_columns(SwWrite *write)
 {
-	const TupleTableSlot *old = write->old_row;
-	const TupleTableSlot *new = write->new_row;
-
-	for (int i = 0; i < new->tts_tupleDescriptor->natts; i++)
+	for (int attnum = 1; attnum <= RelationGetNumberOfAttributes(write->relation); attnum++)
 	{
-		Form_pg_attribute column = TupleDescAttr(new->tts_tupleDescriptor, i);
-
-		if (old->tts_isnull[i] || new->tts_isnull[i]
-				? old->tts_isnull[i] != new->tts_isnull[i]
-				: !datumIsEqual(old->tts_values[i], new->tts_values[i], column->attbyval,
-								column->attlen))
-			write->changed = bms_add_member(write->changed, column->attnum);
+		if (!sw_write_keeps_value(write, attnum))
+			write->changed = bms_add_member(write->changed, attnum);
 	}
 }
 
@@ -164,6 +169,20 @@ sw_write_keep(SwWrite *write, SwPendingRow *row, CmdType command)
 		sw_moves_begin(write->table->family);
 }
 
+static void
+add_events(SwWrite *write, CmdType command, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	SwRouted *routed = write->routed;
+
+	if (routed != NULL && command == CMD_UPDATE && write->plan.core->operation == CMD_MERGE &&
+		sw_routed_leaf_of(routed, old_row) != sw_routed_leaf_of(routed, new_row))
+		sw_events_add_merged_move(write->events, old_row, new_row);
+	else
+		sw_events_add(write->events, command, old_row, new_row);
+	if (routed != NULL)
+		sw_routed_add_events(routed, old_row, new_row);
+}
+
 /* For a row that is written, or certain to be. An insert has no old row, a delete no new one. */
 void
 sw_write_complete(SwWrite *write, CmdType command, TupleTableSlot *old_row, TupleTableSlot *new_row,
@@ -175,9 +194,7 @@ sw_write_complete(SwWrite *write, CmdType command, TupleTableSlot *old_row, Tupl
 	if (write->plan.core->canSetTag)
 		estate->es_processed++;
 	if (write->events != NULL)
-		sw_events_add(write->events, command, old_row, new_row);
-	if (write->events != NULL && write->routed != NULL)
-		sw_routed_add_events(write->routed, old_row, new_row);
+		add_events(write, command, old_row, new_row);
 	if (new_row != NULL && write->target->ri_WithCheckOptions != NIL)
 		ExecWithCheckOptions(WCO_VIEW_CHECK, write->target, new_row, estate);
 	if (write->returned == NULL)

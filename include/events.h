@@ -37,19 +37,32 @@ extern void sw_events_add(SwEvents *events, CmdType command, TupleTableSlot *old
 extern SwEvents *sw_events_begin_leaf(SwEvents **root, EState *estate, ResultRelInfo *target,
 									  const List *commands, const Bitmapset *assigned);
 
-/* For a row that goes to another leaf: a delete, but an update to the keys that reference it. */
-extern void sw_events_add_departure(SwEvents *events, TupleTableSlot *old_row,
-									TupleTableSlot *new_row);
+/*
+ * For a row that goes to another leaf: a delete, an insert, and then an update to the keys that
+ * reference it. "arrived" is the new row in the form of its new leaf. Either's events may be NULL.
+ */
+extern void sw_events_add_move(SwEvents *from, TupleTableSlot *old_row, TupleTableSlot *new_row,
+							   SwEvents *to, TupleTableSlot *arrived);
+
+/* In place of sw_events_add: to the transition tables of a MERGE, such a row is not updated. */
+extern void sw_events_add_merged_move(SwEvents *root, TupleTableSlot *old_row,
+									  TupleTableSlot *new_row);
 extern void sw_events_end(SwEvents *events);
 
-/* relay.c: both advance the command counter. Installing keeps the relays that are up to date. */
+/* relay_install.c: both advance the command counter. Installing keeps the relays that are up to
+ * date. */
 extern void sw_relay_install(Oid relid);
 extern void sw_relay_remove(Oid relid);
+
+/* Call before dropping a trigger: events that wait would be lost with it, or go to the wrong one.
+ */
+extern void sw_relay_require_no_events(Oid relid);
 
 /* spool.c, for a set trigger. Rows come in their order, and last until the next call. */
 extern void sw_events_init(void);
 extern bool sw_events_next(SwEventRows *rows, TupleTableSlot **old_row, TupleTableSlot **new_row);
-extern void sw_events_rewind(SwEventRows *rows);
-extern int64 sw_events_count(const SwEventRows *rows);
+
+/* The deferrable constraints whose events have yet to fire. */
+extern List *sw_events_pending_constraints(void);
 
 #endif

@@ -8,6 +8,7 @@
 #define SW_FOREIGN_KEY_H
 
 #include "executor/tuptable.h"
+#include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 #include "utils/reltrigger.h"
 
@@ -38,9 +39,33 @@ typedef struct SwForeignKey
 	AttrNumber cleared[INDEX_MAX_KEYS];
 } SwForeignKey;
 
-/* foreign_key_cache.c. Copy the result before anything that can take a lock. */
+static inline char
+sw_foreign_key_action(const SwForeignKey *key, CmdType command)
+{
+	return command == CMD_DELETE ? key->on_delete : key->on_update;
+}
+
+static inline bool
+sw_foreign_key_acts(char action)
+{
+	return action != FKCONSTR_ACTION_NOACTION && action != FKCONSTR_ACTION_RESTRICT;
+}
+
+/* foreign_key_cache.c */
 extern void sw_foreign_key_cache_init(void);
+extern uint64 sw_foreign_key_generation(void); /* changes with any constraint */
+extern bool sw_foreign_key_read(Oid constraint_id, SwForeignKey *key); /* false if it has gone */
+
+/* Copy the result before anything that can take a lock. */
 extern const SwForeignKey *sw_foreign_key_of(Oid constraint_id);
+
+/* Reads a row of that end, and returns the number of nulls. */
+extern int sw_foreign_key_values(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *row,
+								 Datum *values, bool *nulls);
+
+/* The child's columns that an action other than deletion sets, and their number. */
+extern int sw_foreign_key_assigned(const SwForeignKey *key, CmdType command,
+								   const AttrNumber **columns);
 
 /* An empty set for values of one end. With "doubled", each key is followed by a new one. */
 extern SwKeySet *sw_foreign_key_new_set(const SwForeignKey *key, SwKeyEnd end, bool doubled);
@@ -57,6 +82,15 @@ extern bool sw_foreign_key_concerns(const SwForeignKey *key, SwKeyEnd end, Tuple
 									TupleTableSlot *new_row);
 extern void sw_foreign_key_enforce(Oid constraint_id, SwKeyEnd end, CmdType command, SwNextRow next,
 								   void *rows);
+
+/* foreign_key_order.c. Must each row of such a write go to all keys before the next row does? */
+extern bool sw_foreign_key_order_matters(Oid parent, CmdType command);
+
+/* Has the table a key to itself with an action ON UPDATE? */
+extern bool sw_foreign_key_updates_itself(Oid relid);
+
+/* May an updated parent have taken the key that a later one gives up? */
+extern bool sw_foreign_key_may_chain(const SwForeignKey *key, SwNextRow next, void *rows);
 
 /* foreign_key_error.c. The values are the key's, of that end, as text. */
 extern ErrorData *sw_foreign_key_error(const SwForeignKey *key, SwKeyEnd end, char action,

@@ -4,7 +4,6 @@
 #ifndef SW_KEYS_H
 #define SW_KEYS_H
 
-#include "access/htup.h"
 #include "nodes/parsenodes.h"
 
 #include "commands.h"
@@ -23,14 +22,10 @@ extern void sw_keys_around_core(SwUtility *utility, void (*run)(SwUtility *utili
  */
 extern void sw_keys_sync(Oid relid, bool moved);
 
-/* Copies of the catalog's rows that have this OID in the column. The index is optional. */
-extern List *sw_keys_find_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value);
-
 /* Errors if the transaction's snapshot could miss rows of the table, which it must read whole. */
 extern void sw_keys_require_all_rows(Oid relid, const char *action);
 
 /* keys_foreign.c */
-extern void sw_keys_store_trigger(HeapTuple trigger); /* a changed copy of its row */
 extern void sw_keys_sync_foreign(Oid constraint_id);
 extern void sw_keys_validate_foreign(Oid constraint_id);
 
@@ -41,6 +36,9 @@ extern void sw_keys_sync_unique(Oid relid, bool moved);
 
 /* DISABLE TRIGGER does not stop an index. So its trigger goes, until the table is next synced. */
 extern void sw_keys_spare_unique(const AlterTableStmt *statement);
+
+/* keys_deferred.c: call before any utility statement. */
+extern void sw_keys_try_deferred(Node *statement);
 
 /* keys_truncate.c: names the tables that CASCADE will reach, if one is distributed. */
 extern void sw_keys_spread_truncate(TruncateStmt *statement);

@@ -5,7 +5,7 @@
  * A set trigger is an AFTER .. FOR EACH ROW row of pg_trigger on the table, whose function is never
  * called there. It is enabled, deferred and dropped like any other. It fires once for each kind of
  * change that a statement made, in the place of its first row. If a row trigger sorts before it by
- * name, it fires after them all.
+ * name, it fires after them all. One that takes turns fires for each row instead, in its place.
  */
 #ifndef SW_SET_TRIGGER_H
 #define SW_SET_TRIGGER_H
@@ -32,6 +32,15 @@ typedef struct SwSetTrigger
 	/* Optional: does this row concern it? An insert has no old row, a delete no new one. */
 	bool (*needs_row)(Relation relation, const Trigger *trigger, TupleTableSlot *old_row,
 					  TupleTableSlot *new_row);
+
+	/*
+	 * Optional, together. The second may read the rows before the first turn, and has that turn
+	 * take them all. "changed" is NULL if the write updates nothing.
+	 */
+	bool (*takes_turns)(Relation relation, const Trigger *trigger, CmdType command,
+						const Bitmapset *changed);
+	bool (*needs_all_at_once)(Relation relation, const Trigger *trigger, CmdType command,
+							  SwEventRows *rows);
 
 	/* There is at least one row, and all are on the workers. One that moved counts as updated. */
 	void (*fire)(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *rows);
@@ -60,6 +69,9 @@ extern bool sw_trigger_any_applies_before_row(Relation relation, CmdType command
 /* The trigger that this one relays (see events.h), or InvalidOid. */
 #define SW_RELAY_NAME "shardwright_relay"
 extern Oid sw_trigger_relayed_by(const Trigger *trigger);
+
+/* What needs_rows gets as "changed". */
+extern Bitmapset *sw_trigger_changed_by(Relation relation, const Bitmapset *assigned);
 
 /* The columns that a target list sets. */
 extern Bitmapset *sw_trigger_assigned_by(const List *target_list);

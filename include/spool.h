@@ -16,7 +16,8 @@ struct SwEventRows
 	dlist_node in_transaction;
 	CmdType command;
 	Bitmapset *updated_columns;
-	bool deferrable;
+	Oid deferrable; /* its constraint, if it is */
+	bool each_row;	/* has an event; else one is for them all */
 	SubTransactionId made_in;
 	SubTransactionId read_in; /* invalid until the first event fires */
 
@@ -28,6 +29,8 @@ struct SwEventRows
 	StringInfoData reading;
 	char *loaded; /* what "reading" points to, if that came from the file */
 	int64 position;
+	int64 end;	 /* of the rows of the event that is firing */
+	int64 fired; /* events */
 
 	/* Whoever reads provides heap tuple slots, and the transition tables. */
 	HeapTupleData tuples[2];
@@ -38,7 +41,7 @@ struct SwEventRows
 };
 
 /* A row that does not fire the trigger is there for its transition tables. */
-extern SwEventRows *sw_spool_create(const Trigger *trigger, CmdType command,
+extern SwEventRows *sw_spool_create(const Trigger *trigger, CmdType command, bool each_row,
 									const Bitmapset *updated_columns);
 extern void sw_spool_add(SwEventRows *rows, HeapTuple old_row, HeapTuple new_row, bool fires);
 extern void sw_spool_close(SwEventRows *rows);
@@ -49,6 +52,9 @@ extern SwEventRows *sw_spool_find(const Bitmapset *name);
 
 /* Puts the next row in the slots, whether it fires the trigger or not. */
 extern bool sw_spool_read(SwEventRows *rows, bool *fires);
+extern void sw_spool_rewind(SwEventRows *rows);
+
+extern bool sw_spool_has_fired(const SwEventRows *rows);
 
 /* Call when all of the events have fired. */
 extern void sw_spool_release(SwEventRows *rows);

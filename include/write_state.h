@@ -156,7 +156,8 @@ struct SwWrite
 	List *conflict_values;
 	SwAction on_conflict;
 	List *arbiters;
-	List *guards; /* SwKeyGuards */
+	bool values_unlogged; /* prepared updates take values that a claim would not find taken */
+	List *guards;		  /* SwKeyGuards */
 
 	/* UPDATE, DELETE and MERGE */
 	List *actions[SW_MATCH_KINDS];
@@ -183,6 +184,7 @@ extern LockTupleMode sw_write_lock_mode(SwWrite *write, CmdType command);
 extern void sw_write_set_old_row(SwWrite *write, const HeapTupleData *tuple);
 extern void sw_write_read_old_row(SwWrite *write, TupleTableSlot *source);
 extern TupleTableSlot *sw_write_load(SwWrite *write, const SwPendingRow *row); /* the source */
+extern bool sw_write_keeps_value(const SwWrite *write, int attnum);			   /* to the byte */
 extern bool sw_write_check(SwWrite *write, CmdType command); /* false if a trigger drops the row */
 extern void sw_write_keep(SwWrite *write, SwPendingRow *row, CmdType command);
 extern void sw_write_complete(SwWrite *write, CmdType command, TupleTableSlot *old_row,
@@ -232,5 +234,8 @@ extern void sw_claim_and_insert(SwWrite *write, List *rows);
 /* write_arbiter.c: gives each proposed row the locked row that it conflicts with, if any. */
 extern void sw_arbiter_begin(SwWrite *write);
 extern void sw_arbiter_find_conflicts(SwWrite *write, List *rows);
+
+/* Do the old and new rows differ in a global arbiter? */
+extern bool sw_arbiter_update_takes_value(const SwWrite *write);
 
 #endif

@@ -97,8 +97,8 @@ counts_as_updated(Relation relation, AttrNumber attnum, const Bitmapset *assigne
 			is_computed_from(relation, attnum, assigned));
 }
 
-static Bitmapset *
-columns_that_may_change(Relation relation, const Bitmapset *assigned)
+Bitmapset *
+sw_trigger_changed_by(Relation relation, const Bitmapset *assigned)
 {
 	bool any = sw_trigger_any_applies_before_row(relation, CMD_UPDATE, assigned);
 	Bitmapset *changed = NULL;
@@ -157,7 +157,7 @@ sw_trigger_applies(Relation relation, const Trigger *trigger, CmdType command,
 
 	if (set != NULL)
 		return set->needs_rows(relation, trigger, command,
-							   command == CMD_UPDATE ? columns_that_may_change(relation, assigned)
+							   command == CMD_UPDATE ? sw_trigger_changed_by(relation, assigned)
 													 : NULL);
 
 	/* Workers do the work of a deferrable unique constraint's trigger. */

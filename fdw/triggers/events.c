@@ -25,6 +25,7 @@ typedef struct Listener
 {
 	const Trigger *trigger;
 	const SwSetTrigger *set;
+	bool each_row; /* has an event */
 	bool fires_last;
 	Trigger *relay;
 	ExprState *condition;
@@ -146,6 +147,7 @@ find_listeners(const SwEvents *events, CmdType command, const Bitmapset *assigne
 {
 	Relation relation = events->target->ri_RelationDesc;
 	const TriggerDesc *triggers = events->target->ri_TrigDesc;
+	Bitmapset *changed = assigned != NULL ? sw_trigger_changed_by(relation, assigned) : NULL;
 	bool follows_row_trigger = false;
 	List *listeners = NIL;
 
@@ -162,7 +164,10 @@ find_listeners(const SwEvents *events, CmdType command, const Bitmapset *assigne
 		*listener = (Listener){.trigger = trigger, .set = sw_trigger_set_methods(trigger)};
 		if (listener->set == NULL && RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE)
 			elog(ERROR, "nothing enforces the foreign key of trigger \"%s\"", trigger->tgname);
-		listener->fires_last = listener->set != NULL && follows_row_trigger;
+		listener->each_row = listener->set == NULL ||
+							 (listener->set->takes_turns != NULL &&
+							  listener->set->takes_turns(relation, trigger, command, changed));
+		listener->fires_last = !listener->each_row && follows_row_trigger;
 		listener->condition = prepare_condition(events, trigger);
 		follows_row_trigger |= listener->set == NULL;
 		listeners = lappend(listeners, listener);
@@ -339,7 +344,7 @@ start_listening(SwEvents *events, Listener *listener, CmdType command)
 		events->stage = make_stage(events->target->ri_RelationDesc);
 	listener->relay = find_relay(events->target, listener->trigger);
 	listener->rows = sw_spool_create(
-		listener->trigger, command,
+		listener->trigger, command, listener->each_row,
 		command == CMD_UPDATE ? ExecGetAllUpdatedCols(events->target, events->estate) : NULL);
 	listener->name = sw_spool_name(listener->rows);
 	MemoryContextSwitchTo(caller);
@@ -382,7 +387,7 @@ tell_listeners(SwEvents *events, CmdType type, const List *listeners, TupleTable
 		if (listener->rows == NULL)
 			start_listening(events, listener, type);
 		sw_spool_add(listener->rows, old_tuple, new_tuple, fires);
-		if (listener->set == NULL ? fires : listener->rows->count == 1 && !listener->fires_last)
+		if (listener->each_row ? fires : listener->rows->count == 1 && !listener->fires_last)
 			queue_event(events, listener);
 	}
 }
@@ -405,6 +410,7 @@ sw_events_add(SwEvents *events, CmdType type, TupleTableSlot *old_row, TupleTabl
 static List *
 listeners_for(const SwEvents *events, CmdType type, bool references_to_root)
 {
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(events->estate));
 	List *chosen = NIL;
 	ListCell *cell;
 
@@ -416,19 +422,34 @@ listeners_for(const SwEvents *events, CmdType type, bool references_to_root)
 			references_to_root)
 			chosen = lappend(chosen, lfirst(cell));
 	}
+	MemoryContextSwitchTo(caller);
 	return chosen;
 }
 
 void
-sw_events_add_departure(SwEvents *events, TupleTableSlot *old_row, TupleTableSlot *new_row)
+sw_events_add_move(SwEvents *from, TupleTableSlot *old_row, TupleTableSlot *new_row, SwEvents *to,
+				   TupleTableSlot *arrived)
 {
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(events->estate));
-	List *deleting = listeners_for(events, CMD_DELETE, false);
-	List *updating = listeners_for(events, CMD_UPDATE, true);
+	if (from != NULL)
+		tell_listeners(from, CMD_DELETE, listeners_for(from, CMD_DELETE, false), old_row, NULL);
+	if (to != NULL)
+		sw_events_add(to, CMD_INSERT, NULL, arrived);
+	if (from != NULL)
+		tell_listeners(from, CMD_UPDATE, listeners_for(from, CMD_UPDATE, true), old_row, new_row);
+}
 
-	MemoryContextSwitchTo(caller);
-	tell_listeners(events, CMD_DELETE, deleting, old_row, NULL);
-	tell_listeners(events, CMD_UPDATE, updating, old_row, new_row);
+void
+sw_events_add_merged_move(SwEvents *root, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	ListCell *cell;
+
+	foreach(cell, root->commands)
+	{
+		const Command *command = lfirst(cell);
+
+		if (command->type != CMD_UPDATE && command->transitions != NULL)
+			add_transition(root, command, old_row, new_row);
+	}
 }
 
 static void

@@ -35,20 +35,6 @@ typedef struct Firing
 	int node_id; /* where the first child row lies, if that is on a worker */
 } Firing;
 
-/* Returns the number of nulls. */
-static int
-read_key(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *row, Datum *values, bool *nulls)
-{
-	int null_count = 0;
-
-	for (int i = 0; i < key->count; i++)
-	{
-		values[i] = slot_getattr(row, key->columns[end][i], &nulls[i]);
-		null_count += nulls[i];
-	}
-	return null_count;
-}
-
 static bool
 keeps_key(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *row, const Datum *values)
 {
@@ -72,7 +58,8 @@ sw_foreign_key_concerns(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *o
 	TupleTableSlot *other = end == SW_END_CHILD ? old_row : new_row;
 	Datum values[INDEX_MAX_KEYS];
 	bool nulls[INDEX_MAX_KEYS];
-	int null_count = read_key(key, end, end == SW_END_CHILD ? new_row : old_row, values, nulls);
+	int null_count =
+		sw_foreign_key_values(key, end, end == SW_END_CHILD ? new_row : old_row, values, nulls);
 
 	if (null_count > 0)
 		return end == SW_END_CHILD && key->match_full && null_count < key->count;
@@ -179,9 +166,10 @@ gather(Firing *firing)
 		if (firing->end == SW_END_CHILD && keys->count == 0)
 			firing->node_id = node_of(key->relids[SW_END_CHILD], new_row);
 		if (passes_keys_on(firing))
-			(void) read_key(key, SW_END_PARENT, new_row, values + key->count, nulls + key->count);
-		if (read_key(key, firing->end, firing->end == SW_END_CHILD ? new_row : old_row, values,
-					 nulls) > 0)
+			(void) sw_foreign_key_values(key, SW_END_PARENT, new_row, values + key->count,
+										 nulls + key->count);
+		if (sw_foreign_key_values(key, firing->end, firing->end == SW_END_CHILD ? new_row : old_row,
+								  values, nulls) > 0)
 			check_mixed_nulls(key, values, nulls);
 		else
 			(void) sw_key_set_add(keys, values, nulls);
@@ -220,7 +208,7 @@ follow_parents(const Firing *firing, const SwKeySet *keys)
 {
 	const SwForeignKey *key = &firing->key;
 	char action = firing->action;
-	bool acts = action != FKCONSTR_ACTION_NOACTION && action != FKCONSTR_ACTION_RESTRICT;
+	bool acts = sw_foreign_key_acts(action);
 
 	/* There PostgreSQL's own triggers do the rest: only they can tell a move from a deletion. */
 	if (is_local_partition(key->relids[SW_END_PARENT]))
@@ -256,7 +244,7 @@ sw_foreign_key_enforce(Oid constraint_id, SwKeyEnd end, CmdType command, SwNextR
 	LockRelationOid(firing.key.relids[end == SW_END_CHILD ? SW_END_PARENT : SW_END_CHILD],
 					RowShareLock);
 	if (end == SW_END_PARENT)
-		firing.action = command == CMD_DELETE ? firing.key.on_delete : firing.key.on_update;
+		firing.action = sw_foreign_key_action(&firing.key, command);
 	while (!firing.ended)
 	{
 		SwKeySet *keys = gather(&firing);
@@ -304,10 +292,50 @@ needs_row(Relation relation, const Trigger *trigger, TupleTableSlot *old_row,
 								   old_row, new_row);
 }
 
+/* Does an update of these columns fire any key's trigger for that end? */
+static bool
+update_reaches(Relation relation, SwKeyEnd end, const Bitmapset *changed)
+{
+	for (int i = 0; i < relation->trigdesc->numtriggers; i++)
+	{
+		Trigger trigger = relation->trigdesc->triggers[i];
+
+		if (claims(&trigger) && end_of(&trigger) == end &&
+			needs_rows(relation, &trigger, CMD_UPDATE, changed))
+			return true;
+	}
+	return false;
+}
+
+/* An action can mend the very row that is to be checked. One that changes partitions always is. */
+static bool
+takes_turns(Relation relation, const Trigger *trigger, CmdType command, const Bitmapset *changed)
+{
+	Oid relid = RelationGetRelid(relation);
+
+	if (end_of(trigger) == SW_END_PARENT && sw_foreign_key_order_matters(relid, command))
+		return true;
+	return changed != NULL && command != CMD_DELETE && sw_foreign_key_updates_itself(relid) &&
+		   update_reaches(relation, SW_END_PARENT, changed) &&
+		   (relation->rd_rel->relispartition || update_reaches(relation, SW_END_CHILD, changed));
+}
+
 static bool
 next_event(void *rows, TupleTableSlot **old_row, TupleTableSlot **new_row)
 {
 	return sw_events_next(rows, old_row, new_row);
+}
+
+/* Rows do not come in an order that a unique index has accepted, so a child could be passed on
+ * twice. */
+static bool
+needs_all_at_once(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *rows)
+{
+	SwForeignKey key = *sw_foreign_key_of(trigger->tgconstraint);
+
+	return command == CMD_UPDATE && end_of(trigger) == SW_END_PARENT &&
+		   key.on_update == FKCONSTR_ACTION_CASCADE &&
+		   sw_foreign_key_may_chain(&key, next_event, rows);
 }
 
 static void
@@ -319,8 +347,12 @@ fire(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *ro
 void
 sw_foreign_key_init(void)
 {
-	static const SwSetTrigger methods = {
-		.claims = claims, .needs_rows = needs_rows, .needs_row = needs_row, .fire = fire};
+	static const SwSetTrigger methods = {.claims = claims,
+										 .needs_rows = needs_rows,
+										 .needs_row = needs_row,
+										 .takes_turns = takes_turns,
+										 .needs_all_at_once = needs_all_at_once,
+										 .fire = fire};
 
 	sw_foreign_key_cache_init();
 	sw_foreign_key_query_init();

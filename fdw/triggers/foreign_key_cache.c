@@ -14,12 +14,13 @@
 #include "foreign_key.h"
 
 static HTAB *keys_by_id = NULL;
-static bool outdated = false;
+static uint64 generation = 0;
+static uint64 keys_generation = 0;
 
 static void
 on_constraint_change(Datum arg, int cache_id, uint32 hash)
 {
-	outdated = true;
+	generation++;
 }
 
 void
@@ -28,13 +29,19 @@ sw_foreign_key_cache_init(void)
 	CacheRegisterSyscacheCallback(CONSTROID, on_constraint_change, 0);
 }
 
-static void
-read_key(Oid constraint_id, SwForeignKey *key)
+uint64
+sw_foreign_key_generation(void)
+{
+	return generation;
+}
+
+bool
+sw_foreign_key_read(Oid constraint_id, SwForeignKey *key)
 {
 	HeapTuple row = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint_id));
 
 	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for constraint %u", constraint_id);
+		return false;
 
 	Form_pg_constraint form = (Form_pg_constraint) GETSTRUCT(row);
 
@@ -51,19 +58,20 @@ read_key(Oid constraint_id, SwForeignKey *key)
 							   key->equals[SW_END_PARENT], key->equals[SW_END_CHILD],
 							   &key->cleared_count, key->cleared);
 	ReleaseSysCache(row);
+	return true;
 }
 
 const SwForeignKey *
 sw_foreign_key_of(Oid constraint_id)
 {
-	if (unlikely(outdated || keys_by_id == NULL))
+	if (unlikely(keys_generation != generation || keys_by_id == NULL))
 	{
 		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(SwForeignKey)};
 
 		hash_destroy(keys_by_id);
 		keys_by_id = NULL;
 		keys_by_id = hash_create("shardwright foreign keys", 16, &control, HASH_ELEM | HASH_BLOBS);
-		outdated = false;
+		keys_generation = generation;
 	}
 
 	SwForeignKey *entry = hash_search(keys_by_id, &constraint_id, HASH_FIND, NULL);
@@ -72,11 +80,35 @@ sw_foreign_key_of(Oid constraint_id)
 	{
 		SwForeignKey key;
 
-		read_key(constraint_id, &key);
+		if (!sw_foreign_key_read(constraint_id, &key))
+			elog(ERROR, "cache lookup failed for constraint %u", constraint_id);
 		entry = hash_search(keys_by_id, &constraint_id, HASH_ENTER, NULL);
 		*entry = key;
 	}
 	return entry;
+}
+
+int
+sw_foreign_key_values(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *row, Datum *values,
+					  bool *nulls)
+{
+	int null_count = 0;
+
+	for (int i = 0; i < key->count; i++)
+	{
+		values[i] = slot_getattr(row, key->columns[end][i], &nulls[i]);
+		null_count += nulls[i];
+	}
+	return null_count;
+}
+
+int
+sw_foreign_key_assigned(const SwForeignKey *key, CmdType command, const AttrNumber **columns)
+{
+	bool some = command == CMD_DELETE && key->cleared_count > 0;
+
+	*columns = some ? key->cleared : key->columns[SW_END_CHILD];
+	return some ? key->cleared_count : key->count;
 }
 
 SwKeySet *

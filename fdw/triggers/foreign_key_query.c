@@ -216,13 +216,13 @@ sw_foreign_key_any_child(const SwForeignKey *key, SwKeyEnd values, const SwKeySe
 static char *
 assignments(const SwForeignKey *key, CmdType command, const SwKeySet *keys)
 {
-	char action = command == CMD_DELETE ? key->on_delete : key->on_update;
-	bool some = command == CMD_DELETE && key->cleared_count > 0;
-	const AttrNumber *columns = some ? key->cleared : key->columns[SW_END_CHILD];
+	char action = sw_foreign_key_action(key, command);
+	const AttrNumber *columns;
+	int count = sw_foreign_key_assigned(key, command, &columns);
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	for (int i = 0; i < (some ? key->cleared_count : key->count); i++)
+	for (int i = 0; i < count; i++)
 		appendStringInfo(
 			&sql, "%s%s = %s", i > 0 ? ", " : "",
 			quote_identifier(get_attname(key->relids[SW_END_CHILD], columns[i], false)),

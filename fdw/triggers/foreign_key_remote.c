@@ -241,7 +241,7 @@ sw_foreign_key_crosscheck(const SwForeignKey *key, char action, const SwKeySet *
 								  .flags = SW_COMMAND_PREPARE | SW_COMMAND_TEXT};
 	const SwTable *child = sw_catalog_distributed_table(key->relids[SW_END_CHILD]);
 	SwKeyMatch match = sw_foreign_key_match(key, SW_END_PARENT, SW_END_CHILD);
-	bool refuses = action == FKCONSTR_ACTION_NOACTION || action == FKCONSTR_ACTION_RESTRICT;
+	bool refuses = !sw_foreign_key_acts(action);
 	List *parcels = child != NULL && others_can_see(child->relid)
 						? crosscheck_parcels(child, &match, keys)
 						: NIL;

@@ -3,7 +3,8 @@
  *
  * PostgreSQL's triggers there would ask the workers about each row. They stay, because much of its
  * DDL looks for them, but their WHEN is false. Each has a twin, whose WHEN notes the place of each
- * row that matters, and is true for a statement's first. That one event takes them all.
+ * row that matters, and is true for a statement's first. That one event takes them all. Where
+ * keys must take turns, each row has an event.
  */
 #include "postgres.h"
 
@@ -48,6 +49,7 @@ typedef struct Reader
 /* What one statement's WHEN keeps between rows. */
 typedef struct Noting
 {
+	bool each_row;
 	NotedRows *rows;
 	TupleTableSlot *slots[2];
 } Noting;
@@ -92,7 +94,7 @@ fetch(Relation relation, ItemPointer place, TupleTableSlot *slot)
 }
 
 static Noting *
-begin_noting(FmgrInfo *call, Relation relation)
+begin_noting(FmgrInfo *call, Relation relation, const RowsId *id)
 {
 	MemoryContext caller = MemoryContextSwitchTo(call->fn_mcxt);
 	Noting *noting = palloc0(sizeof(Noting));
@@ -103,6 +105,10 @@ begin_noting(FmgrInfo *call, Relation relation)
 	for (int i = 0; i < 2; i++)
 		noting->slots[i] = MakeSingleTupleTableSlot(columns, table_slot_callbacks(relation));
 	MemoryContextSwitchTo(caller);
+	noting->each_row =
+		end_of(sw_foreign_key_of(id->constraint_id), RelationGetRelid(relation)) == SW_END_PARENT &&
+		sw_foreign_key_order_matters(RelationGetRelid(relation),
+									 ItemPointerIsValid(&id->new_row) ? CMD_UPDATE : CMD_DELETE);
 	return noting;
 }
 
@@ -158,7 +164,7 @@ sw_foreign_key_note_row(PG_FUNCTION_ARGS)
 				 place_or_none(PG_ARGISNULL(2) ? NULL : (ItemPointer) PG_GETARG_POINTER(2))};
 
 	if (fcinfo->flinfo->fn_extra == NULL)
-		fcinfo->flinfo->fn_extra = begin_noting(fcinfo->flinfo, relation);
+		fcinfo->flinfo->fn_extra = begin_noting(fcinfo->flinfo, relation, &id);
 
 	Noting *noting = fcinfo->flinfo->fn_extra;
 	TupleTableSlot *old_row = fetch(relation, &id.old_row, noting->slots[0]);
@@ -166,7 +172,7 @@ sw_foreign_key_note_row(PG_FUNCTION_ARGS)
 	const SwForeignKey *key = sw_foreign_key_of(id.constraint_id);
 	bool matters =
 		sw_foreign_key_concerns(key, end_of(key, RelationGetRelid(relation)), old_row, new_row);
-	bool first = matters && noting->rows == NULL;
+	bool first = matters && (noting->rows == NULL || noting->each_row);
 
 	ExecClearTuple(noting->slots[0]);
 	ExecClearTuple(noting->slots[1]);

@@ -1,22 +1,14 @@
 /*
- * Relays: making them, and passing their events on with the rows.
- *
- * A relay exists only while its table has partitions, so DDL, which runs without those, never meets
- * one. It is internal, so pg_dump leaves it out.
+ * Passes a relay's events on to the trigger that it stands for, with their rows.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
-#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/rel.h"
 
-#include "catalog.h"
 #include "spool.h"
 
 /* What a relay's function keeps between its calls. */
@@ -30,114 +22,6 @@ typedef struct Route
 } Route;
 
 PG_FUNCTION_INFO_V1(sw_relay_fire);
-
-static TriggerDesc *
-copy_triggers(Oid relid)
-{
-	Relation relation = table_open(relid, NoLock);
-	TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
-
-	table_close(relation, NoLock);
-	return triggers;
-}
-
-/* Sharing the constraint is what makes SET CONSTRAINTS reach the relay. */
-static void
-create_relay(Oid relid, const Trigger *trigger)
-{
-	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	Oid constraint = trigger->tgdeferrable ? trigger->tgconstraint : InvalidOid;
-	ObjectAddress relayed = {TriggerRelationId, trigger->tgoid, 0};
-
-	statement->trigname = SW_RELAY_NAME;
-	statement->args = list_make1(makeString(psprintf("%u", trigger->tgoid)));
-	statement->row = true;
-	statement->timing = TRIGGER_TYPE_AFTER;
-	statement->events = TRIGGER_TYPE_UPDATE;
-	statement->deferrable = trigger->tgdeferrable;
-	statement->initdeferred = trigger->tginitdeferred;
-
-	ObjectAddress relay =
-		CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, constraint, InvalidOid,
-							  sw_catalog_own_function("relay_event"), InvalidOid, NULL, true, false,
-							  TRIGGER_FIRES_ALWAYS);
-
-	if (!OidIsValid(constraint))
-		recordDependencyOn(&relay, &relayed, DEPENDENCY_INTERNAL);
-	CommandCounterIncrement();
-}
-
-static void
-require_no_events(Oid relid)
-{
-	Relation relation = table_open(relid, ShareRowExclusiveLock);
-
-	CheckTableNotInUse(relation, "ALTER TABLE");
-	table_close(relation, NoLock);
-}
-
-static void
-drop_relay(const Trigger *relay)
-{
-	deleteDependencyRecordsFor(TriggerRelationId, relay->tgoid, false);
-	RemoveTriggerById(relay->tgoid);
-}
-
-static bool
-has_partner(const TriggerDesc *triggers, const Trigger *trigger)
-{
-	for (int i = 0; i < triggers->numtriggers; i++)
-	{
-		const Trigger *other = &triggers->triggers[i];
-
-		if ((sw_trigger_relayed_by(other) == trigger->tgoid ||
-			 sw_trigger_relayed_by(trigger) == other->tgoid) &&
-			other->tgdeferrable == trigger->tgdeferrable &&
-			other->tginitdeferred == trigger->tginitdeferred)
-			return true;
-	}
-	return false;
-}
-
-void
-sw_relay_install(Oid relid)
-{
-	CommandCounterIncrement();
-
-	const TriggerDesc *triggers = copy_triggers(relid);
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		const Trigger *trigger = &triggers->triggers[i];
-
-		if (!TRIGGER_FOR_ROW(trigger->tgtype) || !TRIGGER_FOR_AFTER(trigger->tgtype) ||
-			has_partner(triggers, trigger))
-			continue;
-		if (!OidIsValid(sw_trigger_relayed_by(trigger)))
-			create_relay(relid, trigger);
-		else
-		{
-			require_no_events(relid);
-			drop_relay(trigger);
-		}
-	}
-	CommandCounterIncrement();
-}
-
-void
-sw_relay_remove(Oid relid)
-{
-	CommandCounterIncrement();
-
-	const TriggerDesc *triggers = copy_triggers(relid);
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (OidIsValid(sw_trigger_relayed_by(&triggers->triggers[i])))
-			drop_relay(&triggers->triggers[i]);
-	}
-	CommandCounterIncrement();
-}
 
 /* The slot's descriptor is a copy, because nobody would release a pin. */
 static TupleTableSlot *
@@ -192,7 +76,7 @@ fill_transition_tables(const Route *route, SwEventRows *rows)
 		if (rows->new_table != NULL)
 			tuplestore_puttupleslot(rows->new_table, rows->new_row);
 	}
-	sw_events_rewind(rows);
+	sw_spool_rewind(rows);
 }
 
 static void
@@ -219,6 +103,7 @@ fire_for_next_row(Route *route, Relation relation, SwEventRows *rows)
 	if (rows->position == 0 &&
 		(route->trigger->tgoldtable != NULL || route->trigger->tgnewtable != NULL))
 		fill_transition_tables(route, rows);
+	rows->end = rows->count;
 	if (!sw_events_next(rows, &old_row, &new_row))
 		elog(ERROR, "trigger \"%s\" has more events than rows", route->trigger->tgname);
 
@@ -238,6 +123,24 @@ fire_for_next_row(Route *route, Relation relation, SwEventRows *rows)
 	if (event.tg_newslot != NULL)
 		event.tg_newtuple = ExecFetchSlotHeapTuple(event.tg_newslot, false, NULL);
 	call_trigger(route, &event);
+}
+
+static void
+fire_set(const Route *route, Relation relation, SwEventRows *rows)
+{
+	bool all = !rows->each_row || rows->count == 1;
+
+	rows->end = rows->count;
+	if (!all && rows->fired == 0)
+	{
+		all = route->set->needs_all_at_once(relation, route->trigger, rows->command, rows);
+		sw_spool_rewind(rows);
+	}
+	if (rows->position == rows->count)
+		return;
+	if (!all)
+		rows->end = rows->position + 1;
+	route->set->fire(relation, route->trigger, rows->command, rows);
 }
 
 static void
@@ -269,10 +172,11 @@ sw_relay_fire(PG_FUNCTION_ARGS)
 	rows->old_row = route->old_row;
 	rows->new_row = route->new_row;
 	if (route->set != NULL)
-		route->set->fire(event->tg_relation, route->trigger, rows->command, rows);
+		fire_set(route, event->tg_relation, rows);
 	else
 		fire_for_next_row(route, event->tg_relation, rows);
-	if (route->set != NULL || rows->position == rows->count)
+	rows->fired++;
+	if (sw_spool_has_fired(rows))
 		finish(rows);
 	PG_RETURN_POINTER(NULL);
 }

@@ -65,7 +65,8 @@ create_spool(void)
 }
 
 SwEventRows *
-sw_spool_create(const Trigger *trigger, CmdType command, const Bitmapset *updated_columns)
+sw_spool_create(const Trigger *trigger, CmdType command, bool each_row,
+				const Bitmapset *updated_columns)
 {
 	if (spool == NULL)
 		create_spool();
@@ -76,7 +77,8 @@ sw_spool_create(const Trigger *trigger, CmdType command, const Bitmapset *update
 
 	*rows = (SwEventRows){.id = id,
 						  .command = command,
-						  .deferrable = trigger->tgdeferrable,
+						  .deferrable = trigger->tgdeferrable ? trigger->tgconstraint : InvalidOid,
+						  .each_row = each_row,
 						  .made_in = GetCurrentSubTransactionId()};
 	dlist_push_tail(&spool->all, &rows->in_transaction);
 	rows->updated_columns = bms_copy(updated_columns);
@@ -110,6 +112,8 @@ sw_spool_find(const Bitmapset *name)
 
 	if (rows == NULL)
 		elog(ERROR, "the rows of a trigger event are gone");
+	if (rows->read_in == InvalidSubTransactionId)
+		rows->read_in = GetCurrentSubTransactionId();
 	return rows;
 }
 
@@ -271,8 +275,6 @@ bool
 sw_spool_read(SwEventRows *rows, bool *fires)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (rows->read_in == InvalidSubTransactionId)
-		rows->read_in = GetCurrentSubTransactionId();
 	if (rows->reading.cursor == rows->reading.len)
 	{
 		if (rows->next_chunk == list_length(rows->chunks))
@@ -294,7 +296,7 @@ sw_events_next(SwEventRows *rows, TupleTableSlot **old_row, TupleTableSlot **new
 {
 	for (bool fires = false; !fires;)
 	{
-		if (!sw_spool_read(rows, &fires))
+		if (rows->position == rows->end || !sw_spool_read(rows, &fires))
 			return false;
 	}
 	*old_row = rows->command != CMD_INSERT ? rows->old_row : NULL;
@@ -303,7 +305,7 @@ sw_events_next(SwEventRows *rows, TupleTableSlot **old_row, TupleTableSlot **new
 }
 
 void
-sw_events_rewind(SwEventRows *rows)
+sw_spool_rewind(SwEventRows *rows)
 {
 	free_if_set(&rows->loaded);
 	rows->reading = (StringInfoData){0};
@@ -311,16 +313,35 @@ sw_events_rewind(SwEventRows *rows)
 	rows->position = 0;
 }
 
-int64
-sw_events_count(const SwEventRows *rows)
+bool
+sw_spool_has_fired(const SwEventRows *rows)
 {
-	return rows->count;
+	return rows->fired == (rows->each_row ? rows->count : 1);
+}
+
+List *
+sw_events_pending_constraints(void)
+{
+	List *constraints = NIL;
+	dlist_iter each;
+
+	if (spool == NULL)
+		return NIL;
+	dlist_foreach(each, &spool->all)
+	{
+		const SwEventRows *rows = dlist_container(SwEventRows, in_transaction, each.cur);
+
+		if (OidIsValid(rows->deferrable) && !sw_spool_has_fired(rows))
+			constraints = list_append_unique_oid(constraints, rows->deferrable);
+	}
+	return constraints;
 }
 
 void
 sw_spool_release(SwEventRows *rows)
 {
-	if (rows->deferrable && IsSubTransaction() && rows->made_in < GetCurrentSubTransactionId())
+	if (OidIsValid(rows->deferrable) && IsSubTransaction() &&
+		rows->made_in < GetCurrentSubTransactionId())
 		free_if_set(&rows->loaded);
 	else
 		discard(rows);
@@ -343,7 +364,8 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId ended, SubTransacti
 			discard(rows);
 		else if (rows->read_in >= ended)
 		{
-			sw_events_rewind(rows);
+			sw_spool_rewind(rows);
+			rows->fired = 0;
 			rows->read_in = InvalidSubTransactionId;
 		}
 	}

@@ -114,7 +114,33 @@ INSERT INTO seat VALUES (3, 50, 1);
 INSERT INTO seat VALUES (3, 50, 2);
 SELECT * FROM seat WHERE ticket < 4 ORDER BY ticket;
 INSERT INTO seat VALUES (3, 50, 2) ON CONFLICT (ticket) DO NOTHING;
+
+-- Only a duplicate that is waiting stands in the way of DDL, and the constraints stay deferred.
+BEGIN;
+SET CONSTRAINTS one_place DEFERRED;
+INSERT INTO seat VALUES (5, 1, 101);
+ALTER TABLE seat ADD note varchar(5);
+DELETE FROM seat WHERE ticket = 101;
+ALTER TABLE seat ALTER note TYPE varchar(3);
+INSERT INTO seat VALUES (5, 1, 101);
+CREATE INDEX ON seat (note);
+SAVEPOINT s;
+INSERT INTO seat VALUES (5, 1, 102);
+ALTER TABLE seat DROP note;
+ROLLBACK TO s;
+INSERT INTO seat VALUES (6, 1, 101);
+TRUNCATE seat;
+ROLLBACK TO s;
+INSERT INTO seat VALUES (6, 1, 102);
+TRUNCATE seat;
+ROLLBACK TO s;
+INSERT INTO seat VALUES (6, 1, 101);
+CREATE TABLE unrelated ();
+COMMIT;
+BEGIN;
+INSERT INTO seat VALUES (5, 1, 101);
 DROP TABLE seat;
+COMMIT;
 
 -- ON CONFLICT
 CREATE TABLE stock (
@@ -135,6 +161,8 @@ INSERT INTO stock VALUES (9, 20, 20, 'c4') ON CONFLICT (code) DO UPDATE SET shop
 RETURNING *;
 INSERT INTO stock VALUES (9, 21, 21, 'c5') ON CONFLICT (code) DO UPDATE SET id = 1;
 INSERT INTO stock VALUES (1, 1), (2, 1) ON CONFLICT (id) DO UPDATE SET amount = 1;
+INSERT INTO stock VALUES (1, 1), (2, 31) ON CONFLICT (id) DO UPDATE SET id = 31;
+INSERT INTO stock VALUES (1, 1), (2, 32), (3, 31) ON CONFLICT (id) DO UPDATE SET id = 31, shop = 8;
 INSERT INTO stock VALUES (1, 30), (2, 30) ON CONFLICT (id) DO UPDATE SET amount = 1;
 INSERT INTO stock VALUES (1, 1, 1, 'u') ON CONFLICT (shop, slot) DO UPDATE SET code = 'c2';
 INSERT INTO stock VALUES (1, 1, 1, 'u') ON CONFLICT (shop, slot) DO UPDATE SET code = excluded.code;
