@@ -62,6 +62,7 @@ read_nodes(void)
 		node->port = (int) strtol(server_option(server, "port", DEF_PGPORT_STR), NULL, 10);
 		node->dbname = server_option(server, "dbname", get_database_name(MyDatabaseId));
 		node->public_schema = sw_catalog_scan_name(&scan, "public_schema");
+		node->draining = DatumGetChar(sw_catalog_scan_value(&scan, "state")) == 'd';
 		node->inherited =
 			DatumGetObjectId(sw_catalog_scan_value(&scan, "database_id")) != MyDatabaseId;
 		found = lappend(found, node);
@@ -96,6 +97,21 @@ sw_catalog_nodes(void)
 		nodes = found;
 	}
 	return nodes;
+}
+
+List *
+sw_catalog_open_nodes(void)
+{
+	List *all = sw_catalog_nodes();
+	List *open = NIL;
+	ListCell *cell;
+
+	foreach(cell, all)
+	{
+		if (!((const SwNode *) lfirst(cell))->draining)
+			open = lappend(open, lfirst(cell));
+	}
+	return open;
 }
 
 const SwNode *

@@ -31,6 +31,14 @@ sw_store_rename_node(int node_id, const char *server_name)
 }
 
 void
+sw_store_drain_node(int node_id, bool draining)
+{
+	sw_store_run("UPDATE shardwright.node SET state = $2::\"char\" WHERE node_id = $1", "ii",
+				 node_id, draining ? 'd' : 'a');
+	sw_catalog_changed(InvalidOid);
+}
+
+void
 sw_store_remove_node(int node_id)
 {
 	sw_store_run("DELETE FROM shardwright.node WHERE node_id = $1", "i", node_id);

@@ -46,7 +46,7 @@ static SwPlacement
 start_group(const SwGroup *group, bool is_default)
 {
 	SwPlacement placement = {sw_store_add_group(group, is_default), NIL};
-	List *nodes = sw_catalog_nodes();
+	List *nodes = sw_catalog_open_nodes();
 
 	if (nodes == NIL)
 		elog(ERROR, "there are no workers to place shards on");

@@ -13,6 +13,7 @@
 
 #include "backup.h"
 #include "commands.h"
+#include "rebalance.h"
 
 #define PATIENT_ROUNDS 20
 #define SHORT_WAIT_MS 100
@@ -22,7 +23,8 @@ typedef enum LockKind
 	LOCK_NODES = 0x5700,
 	LOCK_GROUP,
 	LOCK_GROUP_CREATION,
-	LOCK_WORKER_OBJECT
+	LOCK_WORKER_OBJECT,
+	LOCK_REBALANCER
 } LockKind;
 
 void
@@ -30,6 +32,12 @@ sw_lock_nodes(LOCKMODE mode)
 {
 	LockDatabaseObject(RelationRelationId, InvalidOid, LOCK_NODES, mode);
 	sw_upgrade_check_idle();
+}
+
+void
+sw_unlock_nodes(LOCKMODE mode)
+{
+	UnlockDatabaseObject(RelationRelationId, InvalidOid, LOCK_NODES, mode);
 }
 
 void
@@ -57,6 +65,27 @@ void
 sw_lock_worker_object(Oid class_id, Oid object_id)
 {
 	LockDatabaseObject(class_id, object_id, LOCK_WORKER_OBJECT, ExclusiveLock);
+}
+
+static bool
+lock_rebalancer(bool for_session)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, InvalidOid, LOCK_REBALANCER);
+	return LockAcquire(&tag, ExclusiveLock, for_session, !for_session) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+bool
+sw_lock_rebalancer_if_free(void)
+{
+	return lock_rebalancer(false);
+}
+
+void
+sw_lock_rebalancer_for_session(void)
+{
+	(void) lock_rebalancer(true);
 }
 
 /*

@@ -14,6 +14,7 @@
 
 #include "commands.h"
 #include "move.h"
+#include "rebalance.h"
 #include "remote.h"
 
 static const char *const worker_setup =
@@ -30,6 +31,15 @@ sw_membership_require_administrator(void)
 						errmsg("permission denied to change the workers"),
 						errdetail("Only a superuser or the owner of extension \"%s\" may.",
 								  SW_EXTENSION_NAME)));
+}
+
+void
+sw_membership_require_open_node(void)
+{
+	if (sw_catalog_nodes() != NIL && sw_catalog_open_nodes() == NIL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("no worker would be left to take new shards"),
+						errhint("Add one, or open a drained one with citus_set_node_property().")));
 }
 
 const SwNode *
@@ -114,12 +124,11 @@ clear_worker(const SwNode *node, const List *references)
 void
 sw_membership_leave(const SwNode *node)
 {
-
 	if (sw_store_node_has_shards(node->id))
 		ereport(ERROR,
 				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				 errmsg("cannot remove worker %s:%d, which holds shards", node->host, node->port),
-				 errhint("citus_shards lists them. Drop their tables first.")));
+				 errhint("Move them with citus_drain_node() first.")));
 
 	List *references = lock_reference_tables();
 
@@ -135,4 +144,5 @@ sw_membership_leave(const SwNode *node)
 								 node->host, node->port),
 						  errhint("Drop its database when it is back.")));
 	sw_store_remove_node(node->id);
+	sw_membership_require_open_node();
 }

@@ -18,6 +18,7 @@
 #include "utils/varlena.h"
 
 #include "commands.h"
+#include "rebalance.h"
 #include "remote.h"
 
 #define COORDINATOR_ID 0
@@ -25,6 +26,10 @@
 
 PG_FUNCTION_INFO_V1(sw_add_node);
 PG_FUNCTION_INFO_V1(sw_remove_node);
+PG_FUNCTION_INFO_V1(sw_update_node);
+PG_FUNCTION_INFO_V1(sw_node_at);
+PG_FUNCTION_INFO_V1(sw_close_if_empty);
+PG_FUNCTION_INFO_V1(sw_set_node_property);
 PG_FUNCTION_INFO_V1(sw_set_coordinator_host);
 PG_FUNCTION_INFO_V1(sw_workers);
 
@@ -109,25 +114,102 @@ sw_add_node(PG_FUNCTION_ARGS)
 		add_node(choose_server_name(host, port), host, port, get_database_name(MyDatabaseId)));
 }
 
-Datum
-sw_remove_node(PG_FUNCTION_ARGS)
+const SwNode *
+sw_nodes_at(const char *host, int port)
 {
-	char *host = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	int port = PG_GETARG_INT32(1);
-
-	sw_membership_require_administrator();
-	sw_lock_nodes(ExclusiveLock);
-
 	const SwNode *node = find_node(host, port);
 
 	if (node == NULL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 						errmsg("there is no worker at %s:%d", host, port),
 						errhint("citus_get_active_worker_nodes() lists the workers.")));
+	return node;
+}
 
-	const char *server = quote_identifier(node->server_name);
+/* The one that the first two arguments name. */
+static const SwNode *
+lock_named_node(FunctionCallInfo fcinfo)
+{
+	sw_membership_require_administrator();
+	sw_lock_nodes(ExclusiveLock);
+	return sw_nodes_at(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_INT32(1));
+}
+
+Datum
+sw_remove_node(PG_FUNCTION_ARGS)
+{
+	const char *server = quote_identifier(lock_named_node(fcinfo)->server_name);
 
 	run_ddl(psprintf("DROP USER MAPPING FOR PUBLIC SERVER %s; DROP SERVER %s", server, server));
+	PG_RETURN_VOID();
+}
+
+static bool
+has_option(const SwNode *node, const char *name)
+{
+	const List *options = GetForeignServer(node->server)->options;
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+Datum
+sw_update_node(PG_FUNCTION_ARGS)
+{
+	sw_membership_require_administrator();
+
+	const SwNode *node = sw_catalog_node(PG_GETARG_INT32(0));
+
+	run_ddl(psprintf("ALTER SERVER %s OPTIONS (%s host %s, %s port '%d'%s)",
+					 quote_identifier(node->server_name), has_option(node, "host") ? "SET" : "ADD",
+					 quote_literal_cstr(text_to_cstring(PG_GETARG_TEXT_PP(1))),
+					 has_option(node, "port") ? "SET" : "ADD", PG_GETARG_INT32(2),
+					 has_option(node, "hostaddr") ? ", DROP hostaddr" : ""));
+	PG_RETURN_VOID();
+}
+
+Datum
+sw_node_at(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(sw_nodes_at(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_INT32(1))->id);
+}
+
+static void
+set_draining(int node_id, bool draining)
+{
+	sw_store_drain_node(node_id, draining);
+	sw_membership_require_open_node();
+}
+
+/* The lock waits for the tables that are getting shards there. It is kept only with success. */
+Datum
+sw_close_if_empty(PG_FUNCTION_ARGS)
+{
+	int node_id = PG_GETARG_INT32(0);
+
+	sw_membership_require_administrator();
+	sw_lock_nodes(ExclusiveLock);
+	if (sw_store_node_has_shards(node_id))
+	{
+		sw_unlock_nodes(ExclusiveLock);
+		PG_RETURN_BOOL(false);
+	}
+	set_draining(node_id, true);
+	PG_RETURN_BOOL(true);
+}
+
+Datum
+sw_set_node_property(PG_FUNCTION_ARGS)
+{
+	if (strcmp(text_to_cstring(PG_GETARG_TEXT_PP(2)), "shouldhaveshards") != 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("the only property of a worker is \"shouldhaveshards\"")));
+	set_draining(lock_named_node(fcinfo)->id, !PG_GETARG_BOOL(3));
 	PG_RETURN_VOID();
 }
 

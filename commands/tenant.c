@@ -55,11 +55,11 @@ sw_tenant_refuse(Oid relid, const char *action)
 }
 
 static bool
-is_worker(int node_id)
+takes_shards(int node_id)
 {
 	ListCell *cell;
 
-	foreach(cell, sw_catalog_nodes())
+	foreach(cell, sw_catalog_open_nodes())
 	{
 		if (((const SwNode *) lfirst(cell))->id == node_id)
 			return true;
@@ -78,9 +78,9 @@ placement_of(Oid schema_id)
 
 	if (placement.node_ids != NIL)
 		return placement;
-	if (!is_worker(tenant_of(schema_id).node_id))
+	if (!takes_shards(tenant_of(schema_id).node_id))
 		sw_lock_group_creation(InvalidOid);
-	if (!is_worker(tenant_of(schema_id).node_id))
+	if (!takes_shards(tenant_of(schema_id).node_id))
 		sw_store_place_tenant(placement.colocation_id);
 	placement.node_ids = list_make1_int(tenant_of(schema_id).node_id);
 	return placement;

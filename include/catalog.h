@@ -31,6 +31,7 @@ typedef struct SwNode
 	int port;
 	char *dbname;
 	char *public_schema;
+	bool draining;	/* it gets no new shards */
 	bool inherited; /* this database is a copy of the one that the worker serves */
 } SwNode;
 
@@ -100,7 +101,8 @@ extern uint64 sw_catalog_generation(void);
 extern void sw_catalog_changed(Oid relid);
 
 /* node.c */
-extern List *sw_catalog_nodes(void); /* of SwNode, by id */
+extern List *sw_catalog_nodes(void);	  /* of SwNode, by id */
+extern List *sw_catalog_open_nodes(void); /* those that take new shards */
 extern const SwNode *sw_catalog_node(int node_id);
 extern const char *sw_catalog_schema_on(int node_id, const char *schema);
 extern char *sw_catalog_quoted_name(int node_id, const SwRemoteName *name);

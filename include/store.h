@@ -26,6 +26,7 @@ extern List *sw_store_run(const char *sql, const char *kinds, ...);
 
 extern int sw_store_add_node(const char *server_name, const char *public_schema);
 extern void sw_store_rename_node(int node_id, const char *server_name);
+extern void sw_store_drain_node(int node_id, bool draining);
 extern void sw_store_remove_node(int node_id);
 extern bool sw_store_node_has_shards(int node_id);
 
