@@ -20,6 +20,7 @@
 
 #include "commands.h"
 #include "hierarchy.h"
+#include "scan.h"
 #include "shape.h"
 
 Oid
@@ -274,30 +275,55 @@ sw_alter_create_index(SwUtility *utility)
 		create_index_on_parent(utility, table->relid);
 }
 
+/* Returns the tables whose foreign partitions it has dropped, since those have the old names. */
+static List *
+watch_renaming(const RenameStmt *statement)
+{
+	ObjectType kind = statement->renameType;
+	LOCKMODE lock = kind == OBJECT_INDEX ? ShareUpdateExclusiveLock : AccessExclusiveLock;
+	const SwTable *table = sw_alter_lock_table(statement->relation, lock, AccessExclusiveLock);
+	List *bare = NIL;
+	ListCell *cell;
+
+	if (table == NULL)
+		return NIL;
+	sw_scan_release_table(table->relid);
+
+	List *members =
+		kind == OBJECT_COLUMN || kind == OBJECT_ATTRIBUTE || kind == OBJECT_TABCONSTRAINT
+			? sw_hierarchy_members(table->relid, AccessExclusiveLock)
+			: list_make1_oid(table->relid);
+
+	foreach(cell, members)
+	{
+		const SwWatch *watch = sw_change_watch_only(lfirst_oid(cell), false);
+
+		if (watch != NULL && table->kind == SW_TABLE_DISTRIBUTED && !watch->before->table->is_root)
+			bare = lappend_oid(bare, lfirst_oid(cell));
+	}
+	foreach(cell, bare)
+		sw_tree_drop_partitions(lfirst_oid(cell));
+	return bare;
+}
+
 void
 sw_alter_rename(SwUtility *utility)
 {
 	RenameStmt *statement = castNode(RenameStmt, utility->planned->utilityStmt);
+	ObjectType kind = statement->renameType;
+	List *bare = NIL;
+	ListCell *cell;
 
-	if (statement->relation != NULL && statement->renameType != OBJECT_TRIGGER &&
-		statement->renameType != OBJECT_RULE && statement->renameType != OBJECT_POLICY)
-	{
-		LOCKMODE lock =
-			statement->renameType == OBJECT_INDEX ? ShareUpdateExclusiveLock : AccessExclusiveLock;
-		const SwTable *table = sw_alter_lock_table(statement->relation, lock, AccessExclusiveLock);
-
-		if (table != NULL &&
-			(statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE ||
-			 statement->renameType == OBJECT_TABCONSTRAINT))
-			(void) sw_change_watch(table->relid, true);
-		else if (table != NULL)
-			(void) sw_change_watch_only(table->relid, true);
-	}
-	sw_alter_watch_named(statement->renameType, statement->relation,
-						 statement->renameType == OBJECT_SCHEMA
-							 ? (Node *) makeString(statement->subname)
-							 : statement->object);
+	if (statement->relation != NULL && kind != OBJECT_TRIGGER && kind != OBJECT_RULE &&
+		kind != OBJECT_POLICY)
+		bare = watch_renaming(statement);
+	sw_alter_watch_named(kind, statement->relation,
+						 kind == OBJECT_SCHEMA ? (Node *) makeString(statement->subname)
+											   : statement->object);
 	sw_utility_run(utility);
+	CommandCounterIncrement();
+	foreach(cell, bare)
+		sw_tree_add_partitions(lfirst_oid(cell));
 }
 
 void
@@ -311,7 +337,10 @@ sw_alter_set_schema(SwUtility *utility)
 			: NULL;
 
 	if (table != NULL)
+	{
+		sw_scan_release_table(table->relid);
 		(void) sw_change_watch_only(table->relid, false);
+	}
 	sw_alter_watch_named(statement->objectType, statement->relation, statement->object);
 	sw_utility_run(utility);
 }

@@ -8,16 +8,15 @@
 #include "holding.h"
 
 static void
-append_elements(StringInfo sql, const SwShape *shape)
+append_elements(const SwHolding *holding, const SwShape *shape)
 {
+	StringInfo sql = holding->sql;
 	int start = sql->len;
 	ListCell *cell;
 
 	foreach(cell, shape->columns)
 		appendStringInfo(sql, "%s%s", sql->len > start ? ", " : "",
-						 sw_holding_column(lfirst(cell)));
-
-	/* With the checks here, their names are taken before the worker names its not-null ones. */
+						 sw_holding_column(holding, lfirst(cell)));
 	foreach(cell, shape->checks)
 	{
 		const SwCheck *check = lfirst(cell);
@@ -40,7 +39,7 @@ create_tables(const SwHolding *holding, const SwShape *shape)
 
 	appendStringInfo(holding->sql, "CREATE %sTABLE %s (", holding->shards == NIL ? persistence : "",
 					 holding->root);
-	append_elements(holding->sql, shape);
+	append_elements(holding, shape);
 	if (table->is_root)
 		appendStringInfo(holding->sql, ") PARTITION BY %s;\n", shape->partition_key);
 	else if (table->key == InvalidAttrNumber)

@@ -195,11 +195,12 @@ change_columns(const SwHolding *holding, const SwShape *before, const SwShape *a
 		if (old != NULL)
 			rename_part(holding, "COLUMN", &old->part, &column->part);
 		if (old == NULL && column->fill == NULL)
-			actions = lappend(actions, psprintf("ADD COLUMN %s", sw_holding_column(column)));
+			actions =
+				lappend(actions, psprintf("ADD COLUMN %s", sw_holding_column(holding, column)));
 		else if (old == NULL)
 		{
 			actions = lappend(actions, psprintf("ADD COLUMN %s DEFAULT %s",
-												sw_holding_column(column), column->fill));
+												sw_holding_column(holding, column), column->fill));
 			afterwards = lappend(afterwards, psprintf("ALTER COLUMN %s DROP DEFAULT", name));
 		}
 		else if (column->retyped)
@@ -245,8 +246,7 @@ tighten_columns(const SwHolding *holding, const SwShape *before, const SwShape *
 		const SwColumn *old = sw_shape_find(before->columns, column->part.id);
 
 		if (column->not_null && (old != NULL ? !old->not_null : stays_attached(before, after)))
-			appendStringInfo(holding->sql, "ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;\n",
-							 holding->root, column->part.name);
+			sw_holding_set_not_null(holding, column, old == NULL);
 		sw_holding_tune_column(holding, column->retyped ? NULL : old, column);
 	}
 }

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "holding.h"
 
 static SwHolding *
@@ -61,12 +62,33 @@ sw_holding_schema(const SwHolding *holding, const SwRemoteName *name)
 	return quote_identifier(sw_catalog_schema_on(holding->node_id, name->schema));
 }
 
-char *
-sw_holding_column(const SwColumn *column)
+/* The name that a worker would choose can be one that the user gives to another constraint. */
+static char *
+name_not_null(const SwHolding *holding, const SwColumn *column)
 {
-	return psprintf(
-		"%s %s%s%s%s", column->part.name, column->type, column->generation != NULL ? " " : "",
-		column->generation != NULL ? column->generation : "", column->not_null ? " NOT NULL" : "");
+	return psprintf("CONSTRAINT shardwright_not_null_%d_%u", holding->table->layout_id,
+					column->part.id);
+}
+
+char *
+sw_holding_column(const SwHolding *holding, const SwColumn *column)
+{
+	char *sql = psprintf("%s %s", column->part.name, column->type);
+
+	if (column->generation != NULL)
+		sql = psprintf("%s %s", sql, column->generation);
+	return column->not_null ? psprintf("%s %s NOT NULL", sql, name_not_null(holding, column)) : sql;
+}
+
+void
+sw_holding_set_not_null(const SwHolding *holding, const SwColumn *column, bool may_have_it)
+{
+	if (SW_COMPAT_NOT_NULL_HAS_NAME && !may_have_it)
+		appendStringInfo(holding->sql, "ALTER TABLE %s ADD %s NOT NULL %s;\n", holding->root,
+						 name_not_null(holding, column), column->part.name);
+	else
+		appendStringInfo(holding->sql, "ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;\n",
+						 holding->root, column->part.name);
 }
 
 List *

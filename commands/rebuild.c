@@ -15,6 +15,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "commands/cluster.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -134,6 +135,34 @@ reach_workers(Task task, Oid relid, Oid index_id)
 	run_job(&job);
 }
 
+/* PostgreSQL marks the indexes only of ordinary tables. */
+static void
+mark_clustered(void *argument)
+{
+	Oid index_id = *(Oid *) argument;
+	Oid relid = IndexGetRelation(index_id, false);
+
+	(void) sw_change_watch_only(relid, true);
+
+	Relation relation = table_open(relid, NoLock);
+
+	mark_index_clustered(relation, index_id, true);
+	table_close(relation, NoLock);
+}
+
+/* As PostgreSQL does, it passes over what the user may not maintain. */
+static void
+cluster_leaf(Oid relid, Oid index_id)
+{
+	if (sw_catalog_table(relid) == NULL || sw_catalog_table(relid)->is_root ||
+		!sw_may_maintain(relid, GetUserId()))
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	sw_change_call(mark_clustered, &index_id);
+	PopActiveSnapshot();
+	reach_workers(TASK_CLUSTER, relid, index_id);
+}
+
 /* Each table gets a transaction of its own. "targets" are tables or indexes. */
 static void
 reach_workers_in_turn(Task task, const List *targets)
@@ -153,8 +182,13 @@ reach_workers_in_turn(Task task, const List *targets)
 		if (sw_catalog_table(relid) == NULL)
 			continue;
 		sw_concurrent_next_transaction();
+		if (task == TASK_CLUSTER)
+			sw_lock_nodes(ShareLock);
 		LockRelationOid(relid, locks[task]);
-		reach_workers(task, relid, relid != lfirst_oid(cell) ? lfirst_oid(cell) : InvalidOid);
+		if (task == TASK_CLUSTER)
+			cluster_leaf(relid, lfirst_oid(cell));
+		else
+			reach_workers(task, relid, relid != lfirst_oid(cell) ? lfirst_oid(cell) : InvalidOid);
 	}
 }
 

@@ -336,19 +336,14 @@ sw_tree_estimate(Oid relid)
 }
 
 void
-sw_tree_build(Oid relid, SwEstimate estimate)
+sw_tree_add_partitions(Oid relid)
 {
 	const SwTable *table = sw_catalog_table(relid);
 	ObjectAddress whole = {RelationRelationId, relid, 0};
+	Relation parent = table_open(relid, NoLock);
 	List *partitions = NIL;
 	ListCell *cell;
 
-	sw_relay_install(relid);
-	become_parent(relid, estimate);
-
-	Relation parent = table_open(relid, NoLock);
-
-	store_key(parent, table);
 	for (int i = 0; i < table->shard_count; i++)
 		partitions = lappend_oid(partitions, create_partition(parent, table, &table->shards[i]));
 
@@ -362,6 +357,27 @@ sw_tree_build(Oid relid, SwEstimate estimate)
 	}
 	table_close(parent, NoLock);
 	sw_catalog_changed(relid);
+}
+
+void
+sw_tree_drop_partitions(Oid relid)
+{
+	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock));
+}
+
+void
+sw_tree_build(Oid relid, SwEstimate estimate)
+{
+	const SwTable *table = sw_catalog_table(relid);
+
+	sw_relay_install(relid);
+	become_parent(relid, estimate);
+
+	Relation parent = table_open(relid, NoLock);
+
+	store_key(parent, table);
+	table_close(parent, NoLock);
+	sw_tree_add_partitions(relid);
 }
 
 static void
@@ -409,7 +425,7 @@ sw_tree_strip(Oid relid)
 
 	stripped_indexes = list_concat_unique_oid(stripped_indexes, index_ids);
 	MemoryContextSwitchTo(caller);
-	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock));
+	sw_tree_drop_partitions(relid);
 	sw_relay_remove(relid);
 	RemovePartitionKeyByRelId(relid);
 	assign_storage(relid, RELKIND_RELATION);

@@ -2,6 +2,8 @@
  * The plan node that sends a remote query and returns its rows.
  *
  * If it is scanned again with the same values, it keeps the rows rather than ask a third time.
+ * An open cursor's scans can be made to fetch all of their rows, so that workers are free to
+ * rename their tables.
  */
 #include "postgres.h"
 
@@ -9,9 +11,12 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
+#include "hierarchy.h"
 #include "join_feed.h"
 #include "lock.h"
 #include "lookup.h"
@@ -30,24 +35,36 @@ typedef struct RemoteScan
 	Tuplestorestate *kept; /* this run's rows so far, or NULL */
 	TupleTableSlot *kept_slot;
 	List *relations; /* held open, so that DDL in this session knows that they are in use */
+
+	dlist_node link; /* in open_scans */
+	MemoryContextCallback unlink;
+	ResourceOwner owner;
+	Tuplestorestate *rest; /* this run's remaining rows, if they were fetched early */
+	bool rest_is_whole;
 } RemoteScan;
+
+static dlist_head open_scans = DLIST_STATIC_INIT(open_scans);
+
+static Tuplestorestate *
+make_store(RemoteScan *scan)
+{
+	EState *estate = scan->node.ss.ps.state;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	Tuplestorestate *store = tuplestore_begin_heap(false, false, work_mem);
+
+	if (scan->kept_slot == NULL)
+		scan->kept_slot = ExecInitExtraTupleSlot(
+			estate, scan->node.ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	MemoryContextSwitchTo(caller);
+	return store;
+}
 
 /* A tuplestore would lose the ctid. */
 static void
 start_keeping(RemoteScan *scan)
 {
-	EState *estate = scan->node.ss.ps.state;
-
-	if (list_member_int(scan->dispatch.query.columns, SelfItemPointerAttributeNumber))
-		return;
-
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-
-	scan->kept = tuplestore_begin_heap(false, false, work_mem);
-	if (scan->kept_slot == NULL)
-		scan->kept_slot = ExecInitExtraTupleSlot(
-			estate, scan->node.ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsMinimalTuple);
-	MemoryContextSwitchTo(caller);
+	if (!list_member_int(scan->dispatch.query.columns, SelfItemPointerAttributeNumber))
+		scan->kept = make_store(scan);
 }
 
 static void
@@ -55,7 +72,24 @@ stop_keeping(RemoteScan *scan)
 {
 	if (scan->kept != NULL)
 		tuplestore_end(scan->kept);
-	scan->kept = NULL;
+	if (scan->rest != NULL)
+		tuplestore_end(scan->rest);
+	scan->kept = scan->rest = NULL;
+}
+
+static void
+forget_scan(void *argument)
+{
+	dlist_delete(&((RemoteScan *) argument)->link);
+}
+
+static void
+remember_scan(RemoteScan *scan, EState *estate)
+{
+	scan->owner = CurrentResourceOwner;
+	scan->unlink = (MemoryContextCallback){.func = forget_scan, .arg = scan};
+	dlist_push_tail(&open_scans, &scan->link);
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &scan->unlink);
 }
 
 static void
@@ -81,6 +115,37 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	}
 	if ((eflags & EXEC_FLAG_REWIND) || (scan->dispatch.query.flags & SW_QUERY_SAMPLES))
 		start_keeping(scan);
+	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY) && estate->es_epq_active == NULL)
+		remember_scan(scan, estate);
+}
+
+static bool
+next_stored(RemoteScan *scan, Tuplestorestate *store, TupleTableSlot *slot)
+{
+	if (!tuplestore_gettupleslot(store, true, false, scan->kept_slot))
+		return false;
+	sw_stream_borrow(slot, scan->kept_slot);
+	return true;
+}
+
+static bool
+next_of_rest(RemoteScan *scan, TupleTableSlot *slot)
+{
+	if (!scan->rest_is_whole)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("cursor cannot be run, because fetching its rows has failed")));
+	return next_stored(scan, scan->rest, slot);
+}
+
+static bool
+next_of_workers(RemoteScan *scan, TupleTableSlot *slot)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(scan->node.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+	bool found = sw_stream_next(&scan->stream, slot);
+
+	MemoryContextSwitchTo(caller);
+	return found;
 }
 
 static TupleTableSlot *
@@ -91,17 +156,11 @@ next_row(ScanState *node)
 
 	if (scan->lookups != NULL && sw_lookup_has_answer(scan->lookups))
 		return sw_lookup_next(scan->lookups, slot);
-	if (scan->kept != NULL && !tuplestore_ateof(scan->kept) &&
-		tuplestore_gettupleslot(scan->kept, true, false, scan->kept_slot))
-	{
-		sw_stream_borrow(slot, scan->kept_slot);
+	if (scan->kept != NULL && !tuplestore_ateof(scan->kept) && next_stored(scan, scan->kept, slot))
 		return slot;
-	}
 
-	MemoryContext caller = MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
-	bool found = sw_stream_next(&scan->stream, slot);
+	bool found = scan->rest != NULL ? next_of_rest(scan, slot) : next_of_workers(scan, slot);
 
-	MemoryContextSwitchTo(caller);
 	if (scan->dispatch.query.command != CMD_SELECT && node->ps.state->es_plannedstmt->canSetTag)
 		node->ps.state->es_processed = scan->dispatch.query.columns != NIL
 										   ? node->ps.state->es_processed + found
@@ -213,6 +272,81 @@ sw_scan_count_shards(PlanState *node, int *node_id, int *shard)
 	*node_id = scan->dispatch.tasks[0].node_id;
 	*shard = scan->dispatch.tasks[0].shard;
 	return count;
+}
+
+/* The rows are the cursor's, so they outlast a savepoint that is current now. */
+static void
+fetch_rest(RemoteScan *scan)
+{
+	EState *estate = scan->node.ss.ps.state;
+	ResourceOwner caller_owner = CurrentResourceOwner;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	CurrentResourceOwner = scan->owner;
+
+	TupleTableSlot *slot = ExecInitExtraTupleSlot(
+		estate, scan->node.ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsVirtual);
+	ExprContext *row = CreateExprContext(estate);
+
+	if (scan->dispatch.requests == NULL && scan->kept == NULL)
+		start_keeping(scan);
+	scan->rest = make_store(scan);
+	scan->rest_is_whole = false;
+	sw_stream_spare_last_row(&scan->stream);
+	PushActiveSnapshot(estate->es_snapshot);
+	MemoryContextSwitchTo(row->ecxt_per_tuple_memory);
+	while (sw_stream_next(&scan->stream, slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		tuplestore_puttupleslot(scan->rest, slot);
+		ResetExprContext(row);
+	}
+	scan->rest_is_whole = true;
+	PopActiveSnapshot();
+	CurrentResourceOwner = caller_owner;
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+reads_table(const RemoteScan *scan, Oid relid)
+{
+	for (int i = 0; i < list_length(scan->dispatch.query.sql.relids); i++)
+	{
+		if (sw_hierarchy_overlap(scan->dispatch.tables[i], relid))
+			return true;
+	}
+	return false;
+}
+
+/* Not if it asks again for each outer row, or its rows are to be locked. */
+static bool
+can_fetch_rest(const RemoteScan *scan)
+{
+	const SwRemoteQuery *query = &scan->dispatch.query;
+
+	return scan->dispatch.param_ids == NULL && !(query->flags & SW_QUERY_LOCKS_ROWS) &&
+		   !list_member_int(query->columns, SelfItemPointerAttributeNumber);
+}
+
+void
+sw_scan_release_table(Oid relid)
+{
+	dlist_iter each;
+
+	dlist_foreach(each, &open_scans)
+	{
+		RemoteScan *scan = dlist_container(RemoteScan, link, each.cur);
+
+		if (scan->rest != NULL || !reads_table(scan, relid))
+			continue;
+		if (!can_fetch_rest(scan))
+			ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+							errmsg("cannot ALTER TABLE \"%s\" because it is being used by active "
+								   "queries in this session",
+								   get_rel_name(relid)),
+							errhint("Close the cursors that read it.")));
+		fetch_rest(scan);
+	}
 }
 
 static Node *

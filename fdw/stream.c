@@ -189,6 +189,17 @@ next_of_run(SwStream *stream, TupleTableSlot *slot)
 	return false;
 }
 
+/* A merge lends the memory of the head that came first. */
+void
+sw_stream_spare_last_row(SwStream *stream)
+{
+	if (stream->dispatch->requests == NULL || stream->heap == NULL ||
+		binaryheap_empty(stream->heap))
+		return;
+	stream->heads[DatumGetInt32(binaryheap_first(stream->heap))].memory = AllocSetContextCreate(
+		stream->dispatch->owner->state->es_query_cxt, "shardwright merge", ALLOCSET_SMALL_SIZES);
+}
+
 bool
 sw_stream_next(SwStream *stream, TupleTableSlot *slot)
 {

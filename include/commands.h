@@ -67,7 +67,11 @@ extern SwEstimate sw_tree_estimate(Oid relid);
 extern void sw_tree_build(Oid relid, SwEstimate estimate); /* discards the heap's rows */
 extern void sw_tree_strip(Oid relid);
 
-/* Cheaper than those two, around a statement that only adds plain columns or sets defaults. */
+/* These leave the parent as it is, so it may be in use. */
+extern void sw_tree_drop_partitions(Oid relid);
+extern void sw_tree_add_partitions(Oid relid);
+
+/* Cheaper still, around a statement that only adds plain columns or sets defaults. */
 extern void sw_tree_hide(Oid relid);
 extern void sw_tree_show(Oid relid, int old_column_count);
 

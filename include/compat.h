@@ -56,10 +56,12 @@
 #define sw_constraint_is_enforced(form) ((form)->conenforced)
 #define sw_constraint_has_period(form) ((form)->conperiod)
 #define SW_COMPAT_RESTRICT_HAS_OWN_ERROR true
+#define SW_COMPAT_NOT_NULL_HAS_NAME true
 #else
 #define sw_constraint_is_enforced(form) true
 #define sw_constraint_has_period(form) false
 #define SW_COMPAT_RESTRICT_HAS_OWN_ERROR false
+#define SW_COMPAT_NOT_NULL_HAS_NAME false
 #endif
 
 #if PG_VERSION_NUM >= 160000

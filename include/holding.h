@@ -26,7 +26,9 @@ extern List *sw_holding_list(List *scripts, const SwTable *table);
 
 extern char *sw_holding_name(const SwHolding *holding, const SwRemoteName *name);
 extern const char *sw_holding_schema(const SwHolding *holding, const SwRemoteName *name);
-extern char *sw_holding_column(const SwColumn *column); /* as in CREATE TABLE */
+extern char *sw_holding_column(const SwHolding *holding, const SwColumn *column);
+extern void sw_holding_set_not_null(const SwHolding *holding, const SwColumn *column,
+									bool may_have_it); /* as in CREATE TABLE */
 
 /* The tables that have a copy of the index, as SwRemoteName, the parent last. */
 extern List *sw_holding_indexed(const SwHolding *holding, const SwIndex *index);

@@ -41,4 +41,7 @@ extern int sw_stream_compare(const SwStream *stream, TupleTableSlot *left, Tuple
 /* Points a virtual slot at another slot's values. */
 extern void sw_stream_borrow(TupleTableSlot *slot, TupleTableSlot *source);
 
+/* The row last returned stays valid however many more are read. */
+extern void sw_stream_spare_last_row(SwStream *stream);
+
 #endif

@@ -149,6 +149,8 @@ CREATE INDEX CONCURRENTLY ON event_0 (day);
 REINDEX TABLE event;
 REINDEX INDEX CONCURRENTLY by_all;
 CLUSTER event USING by_amount;
+SELECT indexrelid::regclass::text FROM pg_index WHERE indisclustered ORDER BY 1;
+CLUSTER event_0;
 VACUUM (FULL, ANALYZE) event;
 SELECT reltuples FROM pg_class WHERE oid = 'event'::regclass;
 DROP INDEX by_all;
