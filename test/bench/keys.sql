@@ -14,7 +14,23 @@ CREATE TABLE sales (
 	remark text,
 	PRIMARY KEY (shop_id, sale_id)
 );
+CREATE TABLE pending_sales (LIKE sales);
+CREATE TABLE baskets (
+	shop_id int,
+	basket_id bigint,
+	gift_id int,
+	changes int NOT NULL DEFAULT 0,
+	PRIMARY KEY (shop_id, basket_id)
+);
+CREATE TABLE items (
+	shop_id int,
+	basket_id bigint,
+	good_id int,
+	amount int NOT NULL,
+	PRIMARY KEY (shop_id, basket_id, good_id)
+);
 
+INSERT INTO baskets SELECT generate_series(1, :tenants), 0;
 INSERT INTO shops SELECT generate_series(1, :tenants);
 INSERT INTO goods SELECT generate_series(1, 1000);
 INSERT INTO buyers SELECT generate_series(1, 100000);
