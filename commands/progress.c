@@ -100,7 +100,7 @@ sw_progress_run(const char *command, void (*work)(void *argument), void *argumen
 	}
 	own = (Report){.pid = MyProcPid,
 				   .database = MyDatabaseId,
-				   .user = IsBackgroundWorker ? GetUserId() : GetSessionUserId(),
+				   .user = MyBackendType == B_BG_WORKER ? GetUserId() : GetSessionUserId(),
 				   .started_at = GetCurrentTimestamp()};
 	namestrcpy(&own.command, command);
 	own.command.data[strcspn(own.command.data, "(")] = '\0';
