@@ -15,7 +15,10 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
+#include "commands/tablespace.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "commands.h"
@@ -229,14 +232,32 @@ names_key(const IndexStmt *statement, const SwTable *table)
 	return false;
 }
 
+/* A partitioned index may not ask for the database's tablespace, which it gets by asking for none.
+ */
+static void
+omit_database_tablespace(IndexStmt *statement)
+{
+	const char *name = statement->tableSpace != NULL
+						   ? statement->tableSpace
+						   : GetConfigOption("default_tablespace", false, false);
+
+	if (get_tablespace_oid(name, true) == MyDatabaseTableSpace)
+	{
+		statement->tableSpace = NULL;
+		statement->reset_default_tblspc = true;
+	}
+}
+
 /* Stripping would lock readers out while workers build the index, so index the parent alone. */
 static void
 create_index_on_parent(SwUtility *utility, Oid relid)
 {
 	List *before = sw_tree_indexes(relid);
+	IndexStmt *statement = castNode(IndexStmt, sw_utility_edit(utility));
 	ListCell *cell;
 
-	castNode(IndexStmt, sw_utility_edit(utility))->relation->inh = false;
+	statement->relation->inh = false;
+	omit_database_tablespace(statement);
 	sw_utility_run(utility);
 	CommandCounterIncrement();
 
