@@ -13,16 +13,16 @@ build_dir = build/$(pg_major)$(SW_VARIANT:%=-%)
 
 SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands
 SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
-FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c) \
+FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c test/clients/*.c) \
 	$(wildcard columnar/*.[ch] columnar/*/*.[ch])
-SCRIPTS = $(wildcard .ci/run demo/run test/assert-server test/cluster test/run test/bench/run test/*/*.sh)
+SCRIPTS = $(wildcard .ci/run demo/run packaging/* test/assert-server test/cluster test/run test/bench/run test/*/*.sh)
 SUITES = unit sql specs differential fault clients shipping
 
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install uninstall clean check installcheck check-assert check-sanitize \
 	check-long $(SUITES:%=check-%) format lint \
-	lint-format lint-tidy lint-shell lint-python demo demo-stop bench
+	lint-format lint-tidy lint-shell lint-python demo demo-stop bench dist deb
 
 # Some distributions keep the compiler that built the server beside it, hence PATH.
 all install uninstall:
@@ -39,7 +39,7 @@ clean:
 	rm -rf build
 
 # Fault tests mostly wait, so even one core has room for two.
-check installcheck check-assert check-sanitize check-clients: export SW_JOBS ?= 2
+check installcheck check-assert check-sanitize check-clients check-shipping: export SW_JOBS ?= 2
 
 check:
 	@test/run $(TESTS)
@@ -63,6 +63,9 @@ SW_FAULT_SECONDS ?= 600
 check-long:
 	@SW_FAULT_SECONDS=$(SW_FAULT_SECONDS) SW_FAULT_SEED=$${SW_FAULT_SEED:-$$$$} \
 		SW_TEST_TIMEOUT=$$((2 * $(SW_FAULT_SECONDS) + 300)) test/run test/fault/random.sh
+
+dist deb:
+	@packaging/$@
 
 demo:
 	@demo/run

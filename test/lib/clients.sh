@@ -14,7 +14,7 @@ start_both() {
 		CREATE ROLE app LOGIN PASSWORD '$SW_WORKER_PASSWORD';
 		CREATE DATABASE plain OWNER app;
 	END
-	sql <<-END
+	sql_on coordinator <<-END
 		CREATE ROLE app LOGIN PASSWORD '$SW_WORKER_PASSWORD';
 		ALTER DATABASE sw OWNER TO app;
 	END

@@ -57,6 +57,15 @@ pg_major() {
 	"${PG_CONFIG:-pg_config}" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
 }
 
+release_version() {
+	sed -n 's/^    "version": "\(.*\)",$/\1/p' "$root/META.json"
+}
+
+# An unpacked archive may lie inside some other project's checkout.
+is_checkout() {
+	[[ $(git -C "$root" rev-parse --show-toplevel 2>/dev/null) -ef $root ]]
+}
+
 as_root() {
 	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }

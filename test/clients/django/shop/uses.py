@@ -74,7 +74,8 @@ def bulk_operations():
 
 def queries():
     show(Store.objects.annotate(total=Sum(F('line__quantity') * F('line__product__price'))).order_by('id').values())
-    show(Order.objects.annotate(day=TruncDay('placed')).values('day').annotate(n=Count('customer', distinct=True)).order_by('day'))
+    show(Order.objects.annotate(day=TruncDay('placed')).values('day').annotate(n=Count('customer', distinct=True))
+         .order_by('day'))
     print(Product.objects.aggregate(Avg('price'), rare=Count('id', filter=Q(tags__name='rare'))))
     latest = Order.objects.filter(customer=OuterRef('id')).order_by('-placed').values('id')[:1]
     show(Customer.objects.annotate(latest=Subquery(latest)).order_by('id').values_list('id', 'latest'))
