@@ -91,7 +91,8 @@ sw_diff_complete(List *scripts, const SwShape *shape)
 		foreach(part, shape->indexes)
 			sw_holding_add_index(lfirst(cell), lfirst(part));
 	}
-	sw_diff_manifest(scripts, shape);
+	if (shape->manifest != NULL)
+		sw_diff_manifest(scripts, shape);
 }
 
 void
