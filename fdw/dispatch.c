@@ -7,6 +7,7 @@
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -25,6 +26,8 @@ static void
 init_values(SwDispatch *dispatch)
 {
 	bool has_plan_params = dispatch->owner->state->es_plannedstmt->paramExecTypes != NIL;
+	bool may_insert =
+		dispatch->query.command == CMD_INSERT || (dispatch->query.flags & SW_QUERY_WRITES_IN_WITH);
 	ListCell *cell;
 
 	dispatch->values = palloc0(list_length(dispatch->query.values) * sizeof(SwValue));
@@ -46,7 +49,10 @@ init_values(SwDispatch *dispatch)
 		value->state = ExecInitExpr(value->expr, dispatch->owner);
 		if (has_plan_params)
 			(void) sw_remote_query_find_params((Node *) value->expr, &ids);
-		value->varies = ids != NULL;
+
+		/* EXPLAIN must not draw from a sequence. */
+		value->varies =
+			ids != NULL || (may_insert && contain_volatile_functions((Node *) value->expr));
 		dispatch->param_ids = bms_join(dispatch->param_ids, ids);
 	}
 	foreach(cell, ((CustomScan *) dispatch->owner->plan)->custom_plans)
@@ -133,7 +139,7 @@ sw_dispatch_choose_tasks(SwDispatch *dispatch)
 static SwIntent
 intent_of(const SwRemoteQuery *query)
 {
-	if (query->command != CMD_SELECT)
+	if (query->command != CMD_SELECT || (query->flags & SW_QUERY_WRITES_IN_WITH))
 		return SW_INTENT_WRITE;
 	return query->flags & SW_QUERY_LOCKS_ROWS ? SW_INTENT_LOCK : SW_INTENT_READ;
 }

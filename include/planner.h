@@ -19,6 +19,11 @@ extern PlannedStmt *sw_whole_plan(Query *query, int cursor_options, ParamListInf
 /* The query of a write that ships whole and would miss a row moving between shards; else NULL. */
 extern Query *sw_whole_exposed_query(const PlannedStmt *statement);
 
+/* whole_write.c. The second is NULL if something cannot ship, and else is as sw_parameterize. */
+extern bool sw_whole_can_write(Query *query);
+extern Query *sw_whole_parameterize(Query *query, List **values);
+extern Node *sw_whole_without_length_cast(Node *assigned);
+
 /* bound.c: is it plain from the query that it returns no more than SW_FEW_ROWS? */
 extern bool sw_bound_returns_few_rows(const Query *query);
 

@@ -110,6 +110,21 @@ alias_other_ranges(Node *node, int *per_shard_count)
 	return false;
 }
 
+static bool settle_rule_references(Node *node, List *levels);
+
+static bool
+settle_query(Query *query, List *outer_levels)
+{
+	(void) query_tree_walker(query, settle_rule_references, lcons(query, list_copy(outer_levels)),
+							 QTW_IGNORE_JOINALIASES);
+	sw_compat_rename_returned_rows(query, SW_TABLE_ALIAS[0]);
+
+	/* The table behind an updated view would be printed again in FROM. */
+	if (query->resultRelation > 0)
+		rt_fetch(query->resultRelation, query->rtable)->inFromCl = false;
+	return false;
+}
+
 /*
  * A rule's action reads the tables of the statement that fired it. They must print in FROM, and
  * their columns must not print as those of NEW. "levels" has the innermost query first.
@@ -120,8 +135,7 @@ settle_rule_references(Node *node, List *levels)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, settle_rule_references,
-								 lcons(node, list_copy(levels)), QTW_IGNORE_JOINALIASES);
+		return settle_query((Query *) node, levels);
 	if (IsA(node, RangeTblRef))
 		rt_fetch(((RangeTblRef *) node)->rtindex, linitial_node(Query, levels)->rtable)->inFromCl =
 			true;
@@ -152,13 +166,7 @@ normalize(Query *query, int *per_shard_count)
 		relids = lappend_oid(relids, range->relid);
 	}
 	(void) alias_other_ranges((Node *) query, per_shard_count);
-	(void) query_tree_walker(query, settle_rule_references, list_make1(query),
-							 QTW_IGNORE_JOINALIASES);
-	sw_compat_rename_returned_rows(query, SW_TABLE_ALIAS[0]);
-
-	/* The table behind an updated view would be printed again in FROM. */
-	if (query->resultRelation > 0)
-		rt_fetch(query->resultRelation, query->rtable)->inFromCl = false;
+	(void) settle_query(query, NIL);
 
 	/* With a single entry, columns print unqualified, and an output name could shadow them. */
 	if (list_length(query->rtable) == 1)

@@ -17,6 +17,7 @@
 #include "fragment.h"
 #include "function.h"
 #include "modify.h"
+#include "planner.h"
 #include "prune.h"
 #include "set_trigger.h"
 #include "ship.h"
@@ -62,19 +63,6 @@ value_of(PlannerInfo *root, int attnum)
 	return (Node *) get_tle_by_resno(root->processed_tlist, (AttrNumber) attnum)->expr;
 }
 
-/* Printed, an assignment's cast would be an explicit one, which truncates where it should fail. */
-static Node *
-without_length_cast(Node *value)
-{
-	if (IsA(value, FuncExpr) && exprIsLengthCoercion(value, NULL) &&
-		((FuncExpr *) value)->funcformat == COERCE_IMPLICIT_CAST)
-		return linitial(((FuncExpr *) value)->args);
-	if (IsA(value, ArrayCoerceExpr) &&
-		((ArrayCoerceExpr *) value)->coerceformat == COERCE_IMPLICIT_CAST)
-		return (Node *) ((ArrayCoerceExpr *) value)->arg;
-	return value;
-}
-
 static Insert *
 make_insert(PlannerInfo *root, SwSelect *select, Relation relation)
 {
@@ -91,7 +79,7 @@ make_insert(PlannerInfo *root, SwSelect *select, Relation relation)
 
 		appendStringInfo(&columns, "%s%s", outputs != NIL ? ", " : "",
 						 quote_identifier(NameStr(column->attname)));
-		outputs = lappend(outputs, without_length_cast(value_of(root, column->attnum)));
+		outputs = lappend(outputs, sw_whole_without_length_cast(value_of(root, column->attnum)));
 	}
 	*insert = (Insert){select, RelationGetRelid(relation), columns.data, ""};
 	if (root->parse->onConflict != NULL)

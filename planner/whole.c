@@ -2,11 +2,10 @@
  * Plans a statement that ships whole, without running PostgreSQL's planner.
  *
  * That is a statement whose distributed tables are all pinned to shards on one worker, or an
- * UPDATE, DELETE or MERGE that each worker can do alone.
+ * UPDATE, DELETE or MERGE that each worker can do alone. whole_write.c judges the writes.
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -14,20 +13,15 @@
 #include "optimizer/planmain.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "catalog.h"
 #include "compat.h"
 #include "deparse.h"
 #include "function.h"
 #include "merge.h"
-#include "parameterize.h"
 #include "pin.h"
 #include "planner.h"
 #include "prune.h"
-#include "root.h"
-#include "set_trigger.h"
 #include "ship.h"
 
 /* Below that of any other plan, so that the plan cache keeps a generic plan that ships whole. */
@@ -121,66 +115,10 @@ outputs_are_binary(const Query *query)
 	return true;
 }
 
-/* A worker has no defaults, and lacks some of a domain's checks. */
-static bool
-omits_domain_column(Relation relation, List *values)
-{
-	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
-
-		if (!column->attisdropped && get_tle_by_resno(values, column->attnum) == NULL &&
-			get_typtype(column->atttypid) == TYPTYPE_DOMAIN)
-			return true;
-	}
-	return false;
-}
-
-static bool
-worker_can_do(Relation relation, const SwTable *table, CmdType command, List *values)
-{
-	Bitmapset *assigned = sw_trigger_assigned_by(values);
-
-	if (sw_trigger_any_applies(relation, command, assigned))
-		return false;
-	if (command == CMD_INSERT && (table->is_root || omits_domain_column(relation, values)))
-		return false;
-	if (command == CMD_UPDATE &&
-		(bms_is_member(table->key, assigned) ||
-		 (table->is_root && sw_root_may_move_rows(table->relid, assigned))))
-		return false;
-	return command == CMD_DELETE || sw_ship_worker_enforces_all(relation);
-}
-
 static const SwTable *
 target_of(const Query *query)
 {
 	return sw_catalog_distributed_table(rt_fetch(query->resultRelation, query->rtable)->relid);
-}
-
-/* Can the write be done without the coordinator seeing its rows? */
-static bool
-worker_can_write(const Query *query)
-{
-	const SwTable *table = target_of(query);
-	ListCell *cell;
-
-	if (table == NULL)
-		return false;
-
-	Relation relation = table_open(table->relid, NoLock);
-	bool can = query->commandType == CMD_MERGE ||
-			   worker_can_do(relation, table, query->commandType, query->targetList);
-
-	foreach(cell, query->mergeActionList)
-	{
-		const MergeAction *action = lfirst(cell);
-
-		can = can && (action->commandType == CMD_NOTHING ||
-					  worker_can_do(relation, table, action->commandType, action->targetList));
-	}
-	table_close(relation, NoLock);
-	return can;
 }
 
 /* The shard of a pinned table, if this plan can know it; else -1. */
@@ -354,8 +292,10 @@ make_statement(const Query *query)
 	statement->queryId = query->queryId;
 	statement->hasReturning = query->returningList != NIL;
 	statement->canSetTag = query->canSetTag;
-	statement->dependsOnRole = query->hasRowSecurity || query->commandType == CMD_UPDATE ||
-							   query->commandType == CMD_MERGE;
+	statement->hasModifyingCTE = query->hasModifyingCTE;
+	statement->dependsOnRole =
+		query->hasRowSecurity || query->hasModifyingCTE ||
+		(query->commandType != CMD_SELECT && query->commandType != CMD_DELETE);
 	statement->utilityStmt = query->utilityStmt;
 	statement->stmt_location = query->stmt_location;
 	statement->stmt_len = query->stmt_len;
@@ -380,14 +320,14 @@ note_exposure(CustomScan *scan, Query *query, const SwRemoteQuery *remote)
 PlannedStmt *
 sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 {
-	bool writes = is_change(query->commandType);
+	bool writes = query->commandType != CMD_SELECT || query->hasModifyingCTE;
 
-	if (query->hasModifyingCTE || (cursor_options & SW_PLAN_NOT_WHOLE) ||
-		(writes ? !worker_can_write(query) : query->commandType != CMD_SELECT))
+	if ((cursor_options & SW_PLAN_NOT_WHOLE) || (writes && !sw_whole_can_write(query)))
 		return NULL;
 
 	SwRemoteQuery remote = {.command = query->commandType,
-							.flags = SW_QUERY_WHOLE | SW_QUERY_ALONE};
+							.flags = SW_QUERY_WHOLE | SW_QUERY_ALONE |
+									 (query->hasModifyingCTE ? SW_QUERY_WRITES_IN_WITH : 0)};
 	List *tables = sw_deparse_tables(query);
 	bool merges = query->commandType == CMD_MERGE;
 	int signaller = -1;
@@ -395,7 +335,8 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 						 : route_to_one_worker(query, tables, params, &remote);
 	bool one_worker = routed && signaller < 0;
 
-	if (!routed && (merges || !writes || !route_to_each_worker(query, tables, &remote)))
+	if (!routed && (merges || !is_change(query->commandType) || query->hasModifyingCTE ||
+					!route_to_each_worker(query, tables, &remote)))
 		return NULL;
 
 	Survey survey = {.statement = make_statement(query)};
@@ -408,10 +349,9 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	if (survey.needs_own_locks || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
 		return NULL;
 
-	const char *refusal;
-	Query *shipped = (Query *) sw_parameterize((Node *) query, &remote.values, &refusal);
+	Query *shipped = sw_whole_parameterize(query, &remote.values);
 
-	if (refusal != NULL)
+	if (shipped == NULL)
 		return NULL;
 
 	/* A worker picks the rows to change or lock under a later snapshot than a function's here. */

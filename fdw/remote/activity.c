@@ -33,8 +33,11 @@ static bool notified;				 /* the commit fails if the queue of notifications is f
 static bool
 writes_only_remotely(const PlannedStmt *statement)
 {
-	return statement->commandType != CMD_SELECT && !statement->hasModifyingCTE &&
-		   statement->rowMarks == NIL && !IsA(statement->planTree, ModifyTable);
+	/* Writes in WITH have no plans of their own when the statement ships whole. */
+	if (statement->hasModifyingCTE)
+		return statement->subplans == NIL;
+	return statement->commandType != CMD_SELECT && statement->rowMarks == NIL &&
+		   !IsA(statement->planTree, ModifyTable);
 }
 
 static void
