@@ -12,6 +12,7 @@
 #include "convert.h"
 #include "foreign_key.h"
 #include "keys.h"
+#include "online.h"
 #include "planner.h"
 #include "progress.h"
 #include "replicate.h"
@@ -45,6 +46,7 @@ _PG_init(void)
 	sw_commands_init();
 	sw_keys_init();
 	sw_progress_init();
+	sw_online_init();
 	sw_tenant_init();
 	sw_replicate_init();
 	sw_statistics_init();

@@ -230,15 +230,21 @@ finish_keeping(SwShardReader *reader, SwRequest *request, const Slice *slice)
 	sw_progress_count(rows, (uint64) (slice->bytes * slice->kept.share));
 }
 
-/* The transaction's own connection cannot go back to an earlier snapshot. */
-static SwRequest *
-start_at_instant(const SwInstant *instant, int node_id, SwCommand command)
+const char *
+sw_instant_opening(const SwInstant *instant, int node_id)
 {
 	int position = 0;
 
 	while (list_nth_int(instant->node_ids, position) != node_id)
 		position++;
-	command.sql = psprintf("%s%s", (char *) list_nth(instant->openings, position), command.sql);
+	return list_nth(instant->openings, position);
+}
+
+/* The transaction's own connection cannot go back to an earlier snapshot. */
+static SwRequest *
+start_at_instant(const SwInstant *instant, int node_id, SwCommand command)
+{
+	command.sql = psprintf("%s%s", sw_instant_opening(instant, node_id), command.sql);
 	return sw_remote_start_aside(node_id, &command);
 }
 

@@ -30,6 +30,8 @@ typedef struct SwInstant
 	List *openings; /* for each of those, the statements that give a transaction its snapshot */
 } SwInstant;
 
+extern const char *sw_instant_opening(const SwInstant *instant, int node_id);
+
 /* Each end is a layout, which need not be the active one, or else storage on the coordinator. */
 typedef struct SwMove
 {

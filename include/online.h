@@ -21,17 +21,19 @@ typedef enum SwTransferMode
 	SW_TRANSFER_BLOCK_WRITES
 } SwTransferMode;
 
+extern void sw_online_init(void);
+
 /* From the text of a shard_transfer_mode argument. */
 extern SwTransferMode sw_online_transfer_mode(const char *name);
 
 /*
- * Makes the SwShardMoves, of any groups and nodes, with one copy and one switch for each group.
+ * Makes the SwShardMoves, of any groups and nodes, and lets those of a group share their pauses.
  * Checks that the current user owns the tables and that the shards are on their sources.
  *
- * Call it in a transaction that has written nothing and holds no lock on the tables, nor one of
- * sw_lock_nodes beyond ShareLock. It leaves that transaction open, and commits its work apart from
- * it: when it returns, everybody sees the new placements. After an error or a cancel, each group
- * has made all of its moves or none. "command" is for shardwright.progress.
+ * Call it in a READ COMMITTED transaction that has written nothing. It leaves that transaction
+ * open, and commits its work apart from it: when it returns, everybody sees the new placements.
+ * After an error or a cancel, each move has been made whole or not at all. "command" is for
+ * shardwright.progress.
  */
 extern void sw_online_move_shards(const List *moves, SwTransferMode mode, const char *command);
 

@@ -1,0 +1,324 @@
+/*
+ * Logs the changes to shards with triggers, which need neither a key nor a special login.
+ *
+ * The log has the text of each row that came or went, and no order. What one snapshot sees of it
+ * adds up to the difference between two states of the table, and that is all a replay needs. Since
+ * the log knows no columns, one that is left behind by a crash stands in the way of no DDL.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "point.h"
+#include "progress.h"
+#include "remote.h"
+#include "transfer.h"
+
+#define SNAPSHOT_TIMEOUT_MS 10000
+
+typedef struct Start
+{
+	SwTransfer *transfer;
+	const List *taps;
+	SwPause *pause;
+	bool done;
+} Start;
+
+/* Under these, equal rows have equal texts, and every node reads them back exactly. */
+static const struct
+{
+	const char *name;
+	const char *value;
+} settings[] = {{"datestyle", "ISO, YMD"},	 {"intervalstyle", "postgres"}, {"timezone", "UTC"},
+				{"extra_float_digits", "3"}, {"bytea_output", "hex"},		{"lc_monetary", "C"}};
+
+char *
+sw_capture_print_settings(const char *opening, const char *closing)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (size_t i = 0; i < lengthof(settings); i++)
+		appendStringInfo(&sql, "%s %s = '%s'%s ", opening, settings[i].name, settings[i].value,
+						 closing);
+	return sql.data;
+}
+
+void
+sw_capture_pin_settings(GucAction action)
+{
+	for (size_t i = 0; i < lengthof(settings); i++)
+		set_config_option(settings[i].name, settings[i].value, PGC_USERSET, PGC_S_SESSION, action,
+						  true, 0, false);
+}
+
+/* The index lets a replay skip the space that earlier ones have emptied. */
+void
+sw_capture_add_log(const SwTransfer *transfer, StringInfo sql)
+{
+	const char *schema = transfer->schema;
+
+	appendStringInfo(
+		sql,
+		"CREATE UNLOGGED TABLE %1$s.change (tap int, surplus int, image text COLLATE "
+		"\"C\") USING heap WITH (autovacuum_enabled = off);\n"
+		"CREATE INDEX ON %1$s.change (tap);\n"
+		"CREATE FUNCTION %1$s.log_change() RETURNS trigger LANGUAGE plpgsql %2$s"
+		"AS $$DECLARE number int := TG_ARGV[0]; BEGIN "
+		"IF TG_OP = 'INSERT' THEN INSERT INTO %1$s.change VALUES (number, 1, NEW); "
+		"ELSIF TG_OP = 'DELETE' THEN INSERT INTO %1$s.change VALUES (number, -1, OLD); "
+		"ELSE INSERT INTO %1$s.change VALUES (number, -1, OLD), (number, 1, NEW); "
+		"END IF; RETURN NULL; END$$;\n"
+		"CREATE FUNCTION %1$s.digest(record) RETURNS int8 LANGUAGE plpgsql IMMUTABLE "
+		"AS $$BEGIN RETURN pg_catalog.hashtextextended($1::pg_catalog.text, 0); END$$;\n",
+		schema, sw_capture_print_settings("SET", ""));
+}
+
+/* Takes no lock on the tables. */
+char *
+sw_capture_print_stop(const char *schema)
+{
+	return psprintf("CREATE OR REPLACE FUNCTION %s.log_change() RETURNS trigger LANGUAGE plpgsql "
+					"AS 'BEGIN RETURN NULL; END'",
+					schema);
+}
+
+static char *
+list_columns(Oid relid)
+{
+	Relation relation = table_open(relid, NoLock);
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
+
+		if (!column->attisdropped)
+			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+							 quote_literal_cstr(NameStr(column->attname)));
+	}
+	table_close(relation, NoLock);
+	return names.data;
+}
+
+/*
+ * A table that was imported can have its columns in another order, and objects of the worker's own
+ * that depend on it, which would be dropped with it.
+ */
+static void
+add_inspection(const SwTransfer *transfer, const SwTap *tap, SwScript *script)
+{
+	char *block = psprintf(
+		"DECLARE shard regclass := %s; dependent text := (SELECT pg_describe_object(classid, objid, "
+		"0) FROM pg_depend d WHERE deptype = 'n' AND (refclassid, refobjid) IN (('pg_class'::regclass, "
+		"shard), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = shard))) "
+		"AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, refclassid, refobjid) = "
+		"(d.classid, d.objid, 'pg_class'::regclass, shard) AND deptype IN ('a', 'i')) LIMIT 1); "
+		"BEGIN IF dependent IS NOT NULL THEN RAISE dependent_objects_still_exist USING "
+		"MESSAGE = format('cannot move %%s, because %%s on its worker depends on it', shard, dependent), "
+		"HINT = 'Drop that on the worker.'; END IF; "
+		"IF %s AND ARRAY[%s]::name[] <> ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = shard "
+		"AND attnum > 0 AND NOT attisdropped ORDER BY attnum) THEN RAISE feature_not_supported USING "
+		"MESSAGE = format('cannot move %%s online, because its worker has other columns', shard), "
+		"HINT = 'Move it once with writes blocked.'; END IF; END",
+		quote_literal_cstr(tap->name), transfer->blocks_writes ? "false" : "true",
+		list_columns(tap->relid));
+
+	appendStringInfo(&script->sql, "DO %s;\n", quote_literal_cstr(block));
+}
+
+/* Autovacuum takes a second to give way, which must not be part of a pause. */
+void
+sw_capture_lock_taps(const List *taps, List *scripts)
+{
+	ListCell *cell;
+
+	foreach(cell, taps)
+	{
+		const SwTap *tap = lfirst(cell);
+
+		if (tap->node_id == SW_TAP_HERE)
+			continue;
+		appendStringInfo(
+			&sw_transfer_script(scripts, tap->node_id)->sql,
+			"LOCK ONLY %s, ONLY %s IN SHARE UPDATE EXCLUSIVE MODE;\n",
+			sw_catalog_quoted_name(tap->node_id, &sw_catalog_table(tap->relid)->remote), tap->name);
+	}
+}
+
+/* A write that was cancelled can outlive its lock on the coordinator, but not the trigger's. */
+static void
+create_triggers(const Start *start)
+{
+	const SwTransfer *transfer = start->transfer;
+	List *scripts = sw_transfer_scripts(transfer);
+	ListCell *cell;
+
+	foreach(cell, start->taps)
+	{
+		const SwTap *tap = lfirst(cell);
+		int number = list_length(transfer->taps) + foreach_current_index(cell);
+
+		if (tap->node_id == SW_TAP_HERE)
+			sw_local_tap(transfer, tap->relid, number);
+		else
+			appendStringInfo(&sw_transfer_script(scripts, tap->node_id)->sql,
+							 "CREATE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s "
+							 "FOR EACH ROW EXECUTE FUNCTION %s.log_change(%d);\n",
+							 transfer->schema, tap->name, transfer->schema, number);
+	}
+	sw_scripts_run(scripts);
+}
+
+/* With writers locked out, the snapshots are of one instant, and the log has all that follows. */
+static void
+start_in_pause(void *argument)
+{
+	const Start *start = argument;
+	SwTransfer *transfer = start->transfer;
+	ListCell *cell;
+
+	create_triggers(start);
+
+	MemoryContext caller = MemoryContextSwitchTo(transfer->memory);
+
+	foreach(cell, transfer->keepers)
+	{
+		char **exported = linitial(sw_probe_query(
+			lfirst(cell), "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()"));
+
+		transfer->instant.openings = lappend(
+			transfer->instant.openings,
+			psprintf("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
+					 "SET TRANSACTION SNAPSHOT %s; %s",
+					 quote_literal_cstr(exported[0]), sw_capture_print_settings("SET LOCAL", ";")));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+try_to_start(void *argument)
+{
+	Start *start = argument;
+	List *scripts = sw_transfer_scripts(start->transfer);
+
+	if (!sw_pause_is_near(start->pause))
+		return;
+	sw_capture_lock_taps(start->taps, scripts);
+	sw_scripts_run(scripts);
+	start->done = sw_pause_try(start->pause, start_in_pause, start);
+}
+
+static void
+get_ready(const Start *start)
+{
+	SwTransfer *transfer = start->transfer;
+	List *scripts = sw_transfer_scripts(transfer);
+	ListCell *cell;
+
+	transfer->instant = (SwInstant){0};
+	foreach(cell, start->taps)
+	{
+		const SwTap *tap = lfirst(cell);
+
+		if (tap->node_id == SW_TAP_HERE)
+			continue;
+		add_inspection(transfer, tap, sw_transfer_script(scripts, tap->node_id));
+		transfer->instant.node_ids =
+			list_append_unique_int(transfer->instant.node_ids, tap->node_id);
+	}
+	sw_scripts_run(scripts);
+	foreach(cell, transfer->instant.node_ids)
+		transfer->keepers =
+			lappend(transfer->keepers, sw_probe_open_node(lfirst_int(cell), SNAPSHOT_TIMEOUT_MS));
+}
+
+void
+sw_capture_start(SwTransfer *transfer, const List *relids, const List *taps)
+{
+	Start start = {transfer, taps};
+
+	sw_job_begin();
+	get_ready(&start);
+	start.pause = sw_pause_create(relids, ShareRowExclusiveLock);
+	sw_job_commit();
+	sw_progress_phase(linitial_oid(relids), SW_PHASE_AWAITING_PAUSE);
+	while (!start.done)
+		sw_job_step(try_to_start, &start);
+	sw_pause_end();
+	transfer->taps = list_concat(transfer->taps, taps);
+	sw_point_pass(SW_POINT_AFTER_CAPTURE);
+}
+
+void
+sw_capture_release(SwTransfer *transfer)
+{
+	ListCell *cell;
+
+	foreach(cell, transfer->keepers)
+		sw_probe_close(lfirst(cell));
+	transfer->keepers = NIL;
+}
+
+static List *
+tapped_nodes(const SwTransfer *transfer)
+{
+	List *node_ids = NIL;
+	ListCell *cell;
+
+	foreach(cell, transfer->taps)
+		node_ids = list_append_unique_int(node_ids, ((const SwTap *) lfirst(cell))->node_id);
+	return node_ids;
+}
+
+char *
+sw_capture_print_drain(const char *schema, const char *condition)
+{
+	return psprintf("WITH taken AS (DELETE FROM %s.change WHERE %s RETURNING *) "
+					"SELECT tap, pg_catalog.sum(surplus), image FROM taken GROUP BY tap, image "
+					"HAVING pg_catalog.sum(surplus) <> 0",
+					schema, condition);
+}
+
+void
+sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument)
+{
+	SwCommand command = {.sql = sw_capture_print_drain(transfer->schema, "tap >= 0"),
+						 .flags = SW_COMMAND_TEXT | SW_COMMAND_STREAM};
+	List *node_ids = tapped_nodes(transfer);
+	List *requests = NIL;
+	ListCell *cell;
+
+	foreach(cell, node_ids)
+	{
+		if (lfirst_int(cell) == SW_TAP_HERE)
+			sw_local_drain(transfer, take, argument);
+		else
+			requests = lappend(requests,
+							   sw_remote_start(lfirst_int(cell), NULL, SW_INTENT_WRITE, &command));
+	}
+	foreach(cell, requests)
+	{
+		for (const SwRow *row; (row = sw_request_next(lfirst(cell))) != NULL;)
+			take(argument, pg_strtoint32(row->values[0]), pg_strtoint64(row->values[1]),
+				 row->values[2]);
+		sw_request_finish(lfirst(cell));
+	}
+}
+
+void
+sw_capture_vacuum(void *argument)
+{
+	const SwTransfer *transfer = argument;
+	List *scripts = sw_transfer_scripts(transfer);
+	ListCell *cell;
+
+	foreach(cell, scripts)
+		((SwScript *) lfirst(cell))->errands =
+			list_make1(psprintf("VACUUM (TRUNCATE off) %s.change", transfer->schema));
+	sw_scripts_run_errands(scripts);
+}

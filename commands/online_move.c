@@ -1,0 +1,474 @@
+/*
+ * Moving shards to other workers, each with its co-located ones.
+ *
+ * The moves of one group share a transfer. Its tables are locked against DDL throughout, but new
+ * ones may join the group, and are then taken along.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "convert.h"
+#include "haul.h"
+#include "point.h"
+#include "progress.h"
+#include "rebalance.h"
+#include "ship.h"
+#include "transfer.h"
+
+/* Each takes a millisecond or two of the pause. */
+#define MOST_SHARDS_A_SWITCH 64
+
+typedef struct Order
+{
+	SwTransferMode mode;
+	int count;
+	SwShardMove moves[FLEXIBLE_ARRAY_MEMBER];
+} Order;
+
+typedef struct Batch
+{
+	int colocation_id;
+	List *moves;
+	SwTransfer *transfer;
+	List *relids;
+	List *pieces;
+	List *newest; /* the pieces that have yet to be copied */
+} Batch;
+
+PGDLLEXPORT void sw_online_move_main(Datum segment);
+
+PG_FUNCTION_INFO_V1(sw_move_shard_placement);
+PG_FUNCTION_INFO_V1(sw_schema_move);
+
+static bool
+is_administrator(void)
+{
+	return has_privs_of_role(GetUserId(), sw_catalog_owner());
+}
+
+static List *
+unlocked_tables(const Batch *batch)
+{
+	return list_difference_oid(sw_store_group_tables(batch->colocation_id), batch->relids);
+}
+
+static void
+check_source(const SwShardMove *move, const SwTable *table)
+{
+	const SwShard *shard = &table->shards[move->shard_index];
+	const SwNode *source = sw_catalog_node(move->source_node);
+
+	if (shard->node_id != move->source_node)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("shard " INT64_FORMAT " is not on worker %s:%d", shard->id,
+							   source->host, source->port),
+						errhint("citus_shards says where it is.")));
+}
+
+static void
+check_owner(const List *relids)
+{
+	ListCell *cell;
+
+	foreach(cell, is_administrator() ? NIL : relids)
+		sw_convert_require_owner(lfirst_oid(cell));
+}
+
+static void
+keep_writers_out(void *relids)
+{
+	sw_job_lock(relids, ExclusiveLock);
+}
+
+/* Returns the tables that it has added to the batch. Some may leave the group while it waits. */
+static List *
+lock_new_tables(Batch *batch)
+{
+	List *wanted = unlocked_tables(batch);
+
+	check_owner(wanted);
+	sw_job_lock(wanted, ShareUpdateExclusiveLock);
+
+	List *added = list_difference_oid(wanted, list_difference_oid(wanted, unlocked_tables(batch)));
+
+	sw_job_unlock(list_difference_oid(wanted, added), ShareUpdateExclusiveLock);
+	check_owner(added);
+	batch->relids = list_concat(batch->relids, added);
+	if (!batch->transfer->blocks_writes || added == NIL)
+		return added;
+
+	SwPause *pause = sw_pause_create(added, ExclusiveLock);
+
+	pause->insists = true;
+	while (!sw_pause_try(pause, keep_writers_out, added))
+		continue;
+	sw_pause_end();
+	return added;
+}
+
+/* Returns the taps. */
+static List *
+stage(Batch *batch, const List *relids)
+{
+	List *scripts = sw_scripts_for(sw_catalog_nodes());
+	List *taps = NIL;
+	ListCell *relid;
+	ListCell *move;
+
+	batch->newest = NIL;
+	foreach(relid, relids)
+	{
+		const SwTable *table = sw_catalog_table(lfirst_oid(relid));
+
+		sw_objects_provide(scripts, table->relid);
+		foreach(move, batch->moves)
+		{
+			SwPiece *piece = palloc(sizeof(SwPiece));
+
+			*piece = (SwPiece){table->relid, lfirst(move)};
+			check_source(piece->move, table);
+			batch->pieces = lappend(batch->pieces, piece);
+			if (table->is_root)
+				continue;
+			piece->tap = sw_graft_stage(batch->transfer, piece->move, table, scripts);
+			taps = lappend(taps, piece->tap);
+			batch->newest = lappend(batch->newest, piece);
+		}
+	}
+	sw_scripts_run(scripts);
+	return taps;
+}
+
+static const char *
+copy_format(Oid relid)
+{
+	Relation relation = table_open(relid, NoLock);
+	bool binary = true;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
+
+		binary = binary && (column->attisdropped || sw_ship_type_is_binary(column->atttypid));
+	}
+	table_close(relation, NoLock);
+	return binary ? "binary" : "text";
+}
+
+/* One transaction makes the table and fills it, so its rows are frozen and need no VACUUM. */
+static SwHaul *
+plan_haul(const SwTransfer *transfer, const SwTap *tap)
+{
+	const SwSink *sink = linitial(tap->sinks);
+	int target = sink->layout->shards[0].node_id;
+	char *name = sw_catalog_quoted_name(target, &sink->layout->remote);
+	const char *format = copy_format(tap->relid);
+	List *scripts = sw_transfer_scripts(transfer);
+	StringInfo sql = &sw_transfer_script(scripts, target)->sql;
+	SwShape *shape = sw_shape_of(tap->relid);
+	SwHaul *haul = palloc(sizeof(SwHaul));
+
+	shape->table = sink->layout;
+	shape->manifest = NULL;
+	appendStringInfoString(sql, sw_capture_print_settings("SET LOCAL", ";"));
+	sw_diff_create(scripts, shape);
+	appendStringInfo(sql, "COPY %s %s FROM STDIN (FORMAT %s, FREEZE);\n", name,
+					 sw_sink_print_columns(sink), format);
+	sw_diff_complete(scripts, shape);
+	appendStringInfo(sql, "ANALYZE %s", name);
+	*haul = (SwHaul){tap->node_id,
+					 psprintf("%sCOPY %s %s TO STDOUT (FORMAT %s)",
+							  sw_instant_opening(&transfer->instant, tap->node_id), tap->name,
+							  sw_sink_print_columns(sink), format),
+					 target, sql->data};
+	return haul;
+}
+
+static void
+count_rows(int64 rows, uint64 bytes)
+{
+	sw_progress_count(rows, bytes);
+	if (rows > 0)
+		sw_point_pass(SW_POINT_MOVING_ROWS);
+}
+
+static void
+copy_rows(void *argument)
+{
+	const Batch *batch = argument;
+	List *hauls = NIL;
+	ListCell *cell;
+
+	foreach(cell, batch->newest)
+		hauls = lappend(hauls, plan_haul(batch->transfer, ((const SwPiece *) lfirst(cell))->tap));
+	sw_progress_phase(linitial_oid(batch->relids), SW_PHASE_MOVING);
+	sw_haul_run(hauls, count_rows);
+}
+
+static void
+take_in_new_tables(Batch *batch)
+{
+	sw_job_begin();
+
+	List *relids = lock_new_tables(batch);
+	List *taps = stage(batch, relids);
+
+	sw_job_commit();
+	if (taps == NIL)
+		return;
+	sw_capture_start(batch->transfer, relids, taps);
+	sw_job_step(copy_rows, batch);
+	sw_capture_release(batch->transfer);
+}
+
+static void
+attach(void *argument)
+{
+	const Batch *batch = argument;
+
+	sw_graft_attach(batch->transfer, batch->pieces);
+}
+
+static bool
+has_all_tables(void *batch)
+{
+	return unlocked_tables(batch) == NIL;
+}
+
+/* The group's lock is held by those who are adding a table, with the old placement. */
+static void
+swap(void *argument)
+{
+	const Batch *batch = argument;
+
+	if (!sw_lock_group_if_unused(batch->colocation_id) || !has_all_tables(argument))
+		sw_pause_give_up();
+	sw_graft_swap(batch->transfer, batch->pieces);
+	sw_store_run("UPDATE shardwright.tenant SET node_id = $2 WHERE colocation_id = $1", "ii",
+				 batch->colocation_id, ((const SwShardMove *) linitial(batch->moves))->target_node);
+}
+
+static void
+move_batch(Batch *batch, SwTransferMode mode)
+{
+	SwSwitch plan = {
+		.argument = batch, .prepare = attach, .swap = swap, .is_complete = has_all_tables};
+	List *node_ids = NIL;
+	ListCell *cell;
+
+	sw_progress_phase(InvalidOid, SW_PHASE_CREATING);
+	sw_job_begin();
+	foreach(cell, batch->moves)
+	{
+		const SwShardMove *move = lfirst(cell);
+
+		/* The worker of a schema without tables may be gone. */
+		if (sw_store_node_has_shards(move->source_node))
+			node_ids = list_append_unique_int(node_ids, move->source_node);
+		node_ids = list_append_unique_int(node_ids, move->target_node);
+	}
+	plan.transfer = batch->transfer = sw_transfer_begin(node_ids);
+	batch->transfer->blocks_writes = mode == SW_TRANSFER_BLOCK_WRITES;
+	sw_job_commit();
+	do
+	{
+		take_in_new_tables(batch);
+		plan.relids = batch->relids;
+	} while (!sw_switch_run(&plan));
+	sw_job_begin();
+	if (batch->transfer->blocks_writes)
+		sw_job_unlock(batch->relids, ExclusiveLock);
+	sw_job_unlock(batch->relids, ShareUpdateExclusiveLock);
+	sw_job_commit();
+	sw_transfer_end(batch->transfer);
+}
+
+static bool
+moves_shard(const List *moves, int shard_index)
+{
+	ListCell *cell;
+
+	foreach(cell, moves)
+	{
+		if (((const SwShardMove *) lfirst(cell))->shard_index == shard_index)
+			return true;
+	}
+	return false;
+}
+
+/* Takes moves of the first one's group out of the list. A shard's second move has to wait. */
+static List *
+take_batch(List **waiting)
+{
+	int colocation_id = ((const SwShardMove *) linitial(*waiting))->colocation_id;
+	List *moves = NIL;
+	ListCell *cell;
+
+	sw_job_begin();
+
+	int tables = list_length(sw_store_group_tables(colocation_id));
+
+	sw_job_commit();
+	foreach(cell, *waiting)
+	{
+		SwShardMove *move = lfirst(cell);
+
+		if (move->colocation_id != colocation_id)
+			continue;
+		if (moves_shard(moves, move->shard_index) ||
+			(moves != NIL && (list_length(moves) + 1) * tables > MOST_SHARDS_A_SWITCH))
+			break;
+		moves = lappend(moves, move);
+		*waiting = foreach_delete_current(*waiting, cell);
+	}
+	return moves;
+}
+
+static void
+move_all(void *argument)
+{
+	Order *order = argument;
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "shardwright moves", ALLOCSET_DEFAULT_SIZES);
+	List *waiting = NIL;
+
+	for (int i = 0; i < order->count; i++)
+		waiting = lappend(waiting, &order->moves[i]);
+	MemoryContextSwitchTo(memory);
+	while (waiting != NIL)
+	{
+		Batch batch = {.moves = take_batch(&waiting)};
+
+		batch.colocation_id = ((const SwShardMove *) linitial(batch.moves))->colocation_id;
+		move_batch(&batch, order->mode);
+		MemoryContextReset(memory);
+	}
+}
+
+void
+sw_online_move_main(Datum segment)
+{
+	sw_job_main(segment, move_all);
+}
+
+SwTransferMode
+sw_online_transfer_mode(const char *name)
+{
+	if (strcmp(name, "block_writes") == 0)
+		return SW_TRANSFER_BLOCK_WRITES;
+	if (strcmp(name, "auto") != 0 && strcmp(name, "force_logical") != 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("there is no shard_transfer_mode \"%s\"", name),
+						errhint("Use auto, force_logical or block_writes.")));
+	return SW_TRANSFER_ONLINE;
+}
+
+void
+sw_online_move_shards(const List *moves, SwTransferMode mode, const char *command)
+{
+	Size size = offsetof(Order, moves) + list_length(moves) * sizeof(SwShardMove);
+	Order *order = palloc(size);
+	ListCell *cell;
+
+	sw_job_check_caller(command);
+	sw_lock_nodes(ShareLock);
+	order->mode = mode;
+	order->count = 0;
+	foreach(cell, moves)
+	{
+		const SwShardMove *move = lfirst(cell);
+
+		if (move->source_node != move->target_node)
+			order->moves[order->count++] = *move;
+	}
+	if (order->count > 0)
+		sw_job_run("sw_online_move_main", command, order, size);
+}
+
+static int
+node_argument(FunctionCallInfo fcinfo, int position)
+{
+	return sw_nodes_at(text_to_cstring(PG_GETARG_TEXT_PP(position)), PG_GETARG_INT32(position + 1))
+		->id;
+}
+
+/* "mode" is the position of the argument, which follows those of the target. */
+static void
+move_one(SwShardMove *move, FunctionCallInfo fcinfo, int mode, const char *command)
+{
+	const SwNode *target = sw_catalog_node(node_argument(fcinfo, mode - 2));
+
+	move->target_node = target->id;
+	if (move->source_node == target->id)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot move to worker %s:%d from itself", target->host, target->port)));
+	if (target->draining)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("cannot move to worker %s:%d, which is being drained", target->host,
+							   target->port)));
+	sw_online_move_shards(list_make1(move),
+						  sw_online_transfer_mode(text_to_cstring(PG_GETARG_TEXT_PP(mode))),
+						  command);
+}
+
+Datum
+sw_move_shard_placement(PG_FUNCTION_ARGS)
+{
+	char *id = psprintf(INT64_FORMAT, PG_GETARG_INT64(0));
+
+	sw_lock_nodes(ShareLock);
+
+	List *found = sw_store_run("SELECT unnest(ARRAY[colocation_id, shard_index, node_id]) "
+							   "FROM shardwright.shard JOIN shardwright.layout USING (layout_id) "
+							   "WHERE shard_id = $1::int8",
+							   "s", id);
+
+	if (found == NIL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("there is no shard %s", id),
+						errhint("citus_shards lists the shards.")));
+	if (lthird_int(found) == SW_EVERY_NODE)
+		sw_refuse("cannot move a replica of a reference table", "Every worker has one.");
+
+	SwShardMove move = {linitial_int(found), lsecond_int(found), node_argument(fcinfo, 1)};
+
+	move_one(&move, fcinfo, 5, "citus_move_shard_placement()");
+	PG_RETURN_VOID();
+}
+
+Datum
+sw_schema_move(PG_FUNCTION_ARGS)
+{
+	char *schema = get_namespace_name(PG_GETARG_OID(0));
+
+	if (schema == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_SCHEMA),
+						errmsg("schema with OID %u does not exist", PG_GETARG_OID(0))));
+	if (!is_administrator() && !sw_owns_schema(PG_GETARG_OID(0), GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SCHEMA, schema);
+	sw_lock_nodes(ShareLock);
+
+	SwTenant tenant = sw_store_tenant(schema);
+
+	if (tenant.colocation_id == 0)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a distributed schema", schema),
+						errhint("Use citus_schema_distribute().")));
+
+	List *placement = sw_store_group_placement(tenant.colocation_id);
+	SwShardMove move = {tenant.colocation_id, 0,
+						placement != NIL ? linitial_int(placement) : tenant.node_id};
+
+	move_one(&move, fcinfo, 3, "citus_schema_move()");
+	PG_RETURN_VOID();
+}

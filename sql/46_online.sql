@@ -1,0 +1,38 @@
+
+-- Moving rows while they are read and written; see include/transfer.h.
+
+-- A row for each transfer that may have left something on these workers.
+CREATE TABLE shardwright.transfer (
+    transfer_id serial PRIMARY KEY,
+    node_ids int[] NOT NULL
+) USING heap;
+
+-- What has changed in the coordinator's own tables that are being distributed.
+CREATE UNLOGGED TABLE shardwright.change (
+    transfer_id int NOT NULL,
+    tap int NOT NULL,
+    surplus int NOT NULL,
+    image text COLLATE "C" NOT NULL
+) USING heap;
+
+CREATE FUNCTION shardwright.log_change() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_local_log_change';
+REVOKE ALL ON FUNCTION shardwright.log_change() FROM PUBLIC;
+
+CREATE FUNCTION pg_catalog.citus_move_shard_placement(
+    shard_id bigint,
+    source_node_name text,
+    source_node_port int,
+    target_node_name text,
+    target_node_port int,
+    shard_transfer_mode text DEFAULT 'auto'
+) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_move_shard_placement';
+
+CREATE FUNCTION pg_catalog.citus_schema_move(
+    schema_id regnamespace,
+    target_node_name text,
+    target_node_port int,
+    shard_transfer_mode text DEFAULT 'auto'
+) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_schema_move';
