@@ -19,9 +19,6 @@
 #include "replicate.h"
 #include "write.h"
 
-/* A plan made for a long list's actual values can hash them, and a generic plan cannot. */
-#define LONG_ARRAY_BYTES 1024
-
 static void
 init_values(SwDispatch *dispatch)
 {
@@ -116,6 +113,7 @@ sw_dispatch_choose_tasks(SwDispatch *dispatch)
 	dispatch->tasks = palloc(list_length(table->node_ids) * sizeof(SwTask));
 	dispatch->task_count = 0;
 	dispatch->shards = 0;
+	dispatch->chosen = NULL;
 	if (dispatch->query.fixed_shards != NIL)
 		add_shard(dispatch, fixed_shard_of_spread(dispatch));
 	else if (!sw_prune_evaluate(dispatch->query.pruning, table, sw_dispatch_value, dispatch,
@@ -131,6 +129,7 @@ sw_dispatch_choose_tasks(SwDispatch *dispatch)
 	}
 	else
 	{
+		dispatch->chosen = shards;
 		for (int shard = -1; (shard = bms_next_member(shards, shard)) >= 0;)
 			add_shard(dispatch, shard);
 	}
@@ -255,7 +254,7 @@ make_params(SwDispatch *dispatch, SwCommand *command)
 			sw_params_set(&command->params, i, type, datum, isnull);
 		else
 			return false;
-		if (command->params.lengths[i] > LONG_ARRAY_BYTES && type_is_array(type))
+		if (command->params.lengths[i] > SW_LONG_ARRAY_BYTES && type_is_array(type))
 			command->flags &= ~SW_COMMAND_PREPARE;
 	}
 	return true;
@@ -278,6 +277,26 @@ command_flags(const SwDispatch *dispatch)
 	return flags;
 }
 
+static SwRequest *
+start_task(SwDispatch *dispatch, SwTask *task, SwCommand command, const SwTaskKeys *keys)
+{
+	command.sql = sw_dispatch_sql(dispatch, dispatch->sql, task);
+	command.flags |= sw_dispatch_shard_flags(dispatch, task);
+	if (keys != NULL)
+		sw_task_keys_narrow(keys, task, &command);
+	task->traffic = sw_traffic_start(&dispatch->traffic, dispatch->owner, task->node_id);
+	return sw_remote_start(task->node_id, dispatch->snapshot, intent_of(&dispatch->query),
+						   &command);
+}
+
+bool
+sw_dispatch_can_start_early(const SwDispatch *dispatch)
+{
+	return (dispatch->query.flags & SW_QUERY_ALONE) &&
+		   intent_of(&dispatch->query) == SW_INTENT_READ && dispatch->param_ids == NULL &&
+		   !contain_mutable_functions((Node *) dispatch->query.values);
+}
+
 void
 sw_dispatch_start(SwDispatch *dispatch)
 {
@@ -294,15 +313,11 @@ sw_dispatch_start(SwDispatch *dispatch)
 		dispatch->query.command != CMD_INSERT)
 		sw_turn_take(dispatch->owner->state, dispatch->spread->family, dispatch->shards);
 	dispatch->requests = palloc0(dispatch->task_count * sizeof(SwRequest *));
-	for (int i = 0; i < dispatch->task_count; i++)
-	{
-		SwTask *task = &dispatch->tasks[i];
 
-		command.sql = sw_dispatch_sql(dispatch, dispatch->sql, task);
-		task->traffic = sw_traffic_start(&dispatch->traffic, dispatch->owner, task->node_id);
-		dispatch->requests[i] = sw_remote_start(task->node_id, dispatch->snapshot,
-												intent_of(&dispatch->query), &command);
-	}
+	const SwTaskKeys *keys = sw_task_keys_sort(dispatch, &command.params);
+
+	for (int i = 0; i < dispatch->task_count; i++)
+		dispatch->requests[i] = start_task(dispatch, &dispatch->tasks[i], command, keys);
 	sw_snapshot_sent(dispatch->snapshot);
 	MemoryContextSwitchTo(caller);
 }
@@ -367,6 +382,7 @@ sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain)
 	explained.task_count = dispatch->task_count;
 	explained.node_id = dispatch->tasks[0].node_id;
 	explained.sql = sw_dispatch_sql(dispatch, &dispatch->query.sql, &dispatch->tasks[0]);
+	explained.shard_flags = sw_dispatch_shard_flags(dispatch, &dispatch->tasks[0]);
 	explained.values = dispatch->query.values;
 	explained.params = make_params(dispatch, &command) ? &command.params : NULL;
 	sw_explain(&explained, explain);

@@ -101,7 +101,7 @@ explain_worker_plan(const SwExplained *explained, ExplainState *explain)
 	SwCommand command = {.sql = psprintf("EXPLAIN (COSTS %s, VERBOSE %s) %s",
 										 explain->costs ? "on" : "off",
 										 explain->verbose ? "on" : "off", explained->sql),
-						 .flags = SW_COMMAND_TEXT,
+						 .flags = SW_COMMAND_TEXT | explained->shard_flags,
 						 .params = *explained->params};
 	SwRequest *request = sw_remote_start(explained->node_id, NULL, SW_INTENT_READ, &command);
 	List *lines = NIL;

@@ -274,7 +274,7 @@ inquire(SwLookups *lookups, int node_id)
 		return inquiry;
 
 	SwCommand command = {.sql = sw_dispatch_sql(dispatch, &dispatch->query.lookup_sql, &task),
-						 .flags = SW_COMMAND_STREAM};
+						 .flags = SW_COMMAND_STREAM | sw_dispatch_shard_flags(dispatch, &task)};
 
 	sw_params_init(&command.params, dispatch->query.param_count);
 	for (int i = 0; i < dispatch->query.param_count; i++)

@@ -93,6 +93,12 @@ remember_scan(RemoteScan *scan, EState *estate)
 }
 
 static void
+start_early(void *stream)
+{
+	sw_stream_start(stream);
+}
+
+static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	RemoteScan *scan = (RemoteScan *) node;
@@ -115,6 +121,9 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	}
 	if ((eflags & EXEC_FLAG_REWIND) || (scan->dispatch.query.flags & SW_QUERY_SAMPLES))
 		start_keeping(scan);
+	if (sw_snapshot_is_cursor() && scan->dispatch.snapshot != NULL &&
+		sw_dispatch_can_start_early(&scan->dispatch))
+		sw_snapshot_offer_start(scan->dispatch.snapshot, start_early, &scan->stream);
 	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY) && estate->es_epq_active == NULL)
 		remember_scan(scan, estate);
 }

@@ -163,17 +163,21 @@ next_merged(SwStream *stream, TupleTableSlot *slot)
 	return true;
 }
 
+void
+sw_stream_start(SwStream *stream)
+{
+	sw_dispatch_start(stream->dispatch);
+	stream->open_tasks = stream->dispatch->task_count;
+	stream->heap = NULL;
+}
+
 static bool
 next_of_run(SwStream *stream, TupleTableSlot *slot)
 {
 	SwDispatch *dispatch = stream->dispatch;
 
 	if (dispatch->requests == NULL)
-	{
-		sw_dispatch_start(dispatch);
-		stream->open_tasks = dispatch->task_count;
-		stream->heap = NULL;
-	}
+		sw_stream_start(stream);
 	if (dispatch->task_count == 1)
 		return stream->open_tasks > 0 && read_task(stream, 0, slot);
 	if (dispatch->query.merge_keys != NIL)

@@ -21,11 +21,11 @@ typedef struct Filling
 
 /* A root's shards are all one table, which the worker would then read once for each. */
 static bool
-plans_apart(const SwDispatch *dispatch, const SwTemplate *template)
+plans_apart(const SwDispatch *dispatch)
 {
 	const SwTable *table = dispatch->spread;
 
-	for (int i = 0; i < list_length(template->relids); i++)
+	for (int i = 0; i < list_length(dispatch->query.sql.relids); i++)
 	{
 		if (dispatch->tables[i]->is_root)
 			return false;
@@ -82,14 +82,20 @@ append_for_each_shard(Filling *filling, int first)
 	return last;
 }
 
+int
+sw_dispatch_shard_flags(const SwDispatch *dispatch, const SwTask *task)
+{
+	if (task->shard != SW_SEVERAL_SHARDS)
+		return 0;
+	return plans_apart(dispatch) ? SW_COMMAND_SHARDS_APART : SW_COMMAND_SHARDS_TOGETHER;
+}
+
 char *
 sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template, const SwTask *task)
 {
 	Filling filling = {dispatch, template, task};
-	bool apart = task->shard == SW_SEVERAL_SHARDS && plans_apart(dispatch, template);
+	bool apart = task->shard == SW_SEVERAL_SHARDS && plans_apart(dispatch);
 
-	if (task->shard == SW_SEVERAL_SHARDS)
-		sw_remote_plan_by_shard(apart);
 	initStringInfo(&filling.sql);
 
 	int last = append_stretch(&filling, 0, task->shard);

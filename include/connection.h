@@ -112,7 +112,8 @@ typedef struct SwConnection
 	bool last_runs_alone;
 	bool last_cancellable;
 	bool last_abandoned;
-	bool ending; /* it ends a transaction, and must not be cancelled */
+	bool last_for_cursor; /* its rows may be wanted only after other statements have run */
+	bool ending;		  /* it ends a transaction, and must not be cancelled */
 
 	ErrorData *error; /* the first that was not contained, until it is rolled back */
 
@@ -124,6 +125,7 @@ typedef struct SwConnection
 	uint64 savepoint_to_release; /* or 0 */
 
 	uint64 settings_version;
+	bool plans_together; /* as last set on the worker */
 	bool warm;
 	bool settings_uncommitted;
 
@@ -203,6 +205,8 @@ extern List *sw_pool_all(void);
 extern SwConnection *sw_pool_try_take(SwPool *pool, const SwConnection *except,
 									  TimestampTz deadline, ErrorData **error);
 extern SwConnection *sw_pool_take(SwPool *pool);
+extern int sw_pool_count_cursors(SwPool *pool);
+extern void sw_pool_spill_cursors(SwPool *pool);
 extern void sw_pool_trim(SwPool *pool);
 extern void sw_pool_close_all(void);
 extern void sw_pool_close_if_options_changed(void);
@@ -238,8 +242,8 @@ extern SwStep *sw_statement_send(SwConnection *connection, const SwCommand *comm
 extern void sw_statement_forget(SwConnection *connection, uint64 number);
 
 /* settings.c */
-extern bool sw_settings_differ(const SwConnection *connection);
-extern void sw_settings_send(SwConnection *connection);
+extern bool sw_settings_differ(const SwConnection *connection, int command_flags);
+extern void sw_settings_send(SwConnection *connection, int command_flags);
 extern void sw_settings_rolled_back(SwConnection *connection);
 
 /* rows.c */
@@ -264,7 +268,7 @@ extern List *sw_transaction_pools(void);
 extern void sw_transaction_doom(const SwSnapshot *snapshot);
 extern void sw_transaction_check(SwConnection *connection);
 extern void sw_transaction_make_way(const SwRoute *route);
-extern void sw_transaction_send_prelude(const SwRoute *route);
+extern void sw_transaction_send_prelude(const SwRoute *route, int command_flags);
 extern void sw_transaction_send_end(SwConnection *connection, const char *sql);
 
 /* commit.c */

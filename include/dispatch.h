@@ -13,6 +13,9 @@
 
 #define SW_SEVERAL_SHARDS (-1)
 
+/* A plan made for a long list's actual values can hash them, and a generic plan cannot. */
+#define SW_LONG_ARRAY_BYTES 1024
+
 typedef struct SwTask
 {
 	int node_id;
@@ -47,6 +50,7 @@ typedef struct SwDispatch
 
 	MemoryContext memory; /* of one run: holds what follows */
 	SwShardSet shards;
+	Bitmapset *chosen; /* the shards that pruning left, if it left some and not all */
 	const SwTemplate *sql;
 	bool more_to_feed; /* another run must follow, for the next portion of the fed rows */
 	int task_count;
@@ -56,6 +60,9 @@ typedef struct SwDispatch
 
 extern void sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags);
 extern void sw_dispatch_start(SwDispatch *dispatch);
+
+/* Would a start before the first fetch send the same commands? */
+extern bool sw_dispatch_can_start_early(const SwDispatch *dispatch);
 
 /* For a task whose rows have all been read. Returns the count in its command tag. */
 extern uint64 sw_dispatch_finish(SwDispatch *dispatch, int task);
@@ -68,9 +75,16 @@ extern void sw_dispatch_stop(SwDispatch *dispatch);
 extern bool sw_dispatch_value(int position, Datum *datum, bool *isnull, void *dispatch);
 extern void sw_dispatch_choose_tasks(SwDispatch *dispatch);
 
-/* task_sql.c: also tells workers how to plan the SQL, so send it before any other. */
+/* task_sql.c */
 extern char *sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template,
 							 const SwTask *task);
+extern int sw_dispatch_shard_flags(const SwDispatch *dispatch, const SwTask *task);
+
+/* task_keys.c: the first returns NULL unless the parameters hold a long list of keys. */
+typedef struct SwTaskKeys SwTaskKeys;
+
+extern SwTaskKeys *sw_task_keys_sort(const SwDispatch *dispatch, const SwParams *params);
+extern void sw_task_keys_narrow(const SwTaskKeys *keys, const SwTask *task, SwCommand *command);
 
 extern int sw_dispatch_count_shards(SwDispatch *dispatch); /* for EXPLAIN: chooses the tasks */
 extern void sw_dispatch_explain(SwDispatch *dispatch, ExplainState *explain);

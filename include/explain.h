@@ -34,6 +34,7 @@ typedef struct SwExplained
 
 	/* One of the tasks. Without parameters, its plan is not asked for. */
 	int node_id;
+	int shard_flags; /* of its SwCommand */
 	const char *sql;
 	const SwParams *params;
 	List *values; /* the expressions that those come from */

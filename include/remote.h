@@ -50,7 +50,11 @@ typedef enum SwCommandFlag
 	 */
 	SW_COMMAND_SOLE = 1 << 5,
 	/* The command calls shardwright.snapshot_taken() before it can wait for a row lock. */
-	SW_COMMAND_SIGNALS = 1 << 6
+	SW_COMMAND_SIGNALS = 1 << 6,
+
+	/* It scans several shards, which the worker may join and group one at a time, or must not. */
+	SW_COMMAND_SHARDS_APART = 1 << 7,
+	SW_COMMAND_SHARDS_TOGETHER = 1 << 8
 } SwCommandFlag;
 
 /* The arrays are libpq's. A type is 0 unless it is built in, so the SQL must then give it. */
@@ -98,6 +102,15 @@ extern SwSnapshot *sw_snapshot_of(EState *estate);
 extern void sw_snapshot_expect(SwSnapshot *snapshot, int node_id, SwIntent intent, bool later);
 extern void sw_snapshot_sent(SwSnapshot *snapshot);
 
+/* Is the executor that is starting a cursor's? */
+extern bool sw_snapshot_is_cursor(void);
+
+/*
+ * The statement's only remote node can be started, by this call, before its first row is wanted. A
+ * cursor's view is then the snapshot of that command.
+ */
+extern void sw_snapshot_offer_start(SwSnapshot *snapshot, void (*start)(void *), void *arg);
+
 /* Does a statement that is running use this snapshot too? Ask before the executor starts. */
 extern bool sw_snapshot_is_shared(Snapshot snapshot);
 
@@ -116,9 +129,6 @@ extern void sw_remote_mark_transit(int node_id);
 /* Without a snapshot, the command sees what the transaction's isolation level gives it there. */
 extern SwRequest *sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent,
 								  const SwCommand *command);
-
-/* From now on, may workers join and group their shards one at a time? */
-extern void sw_remote_plan_by_shard(bool wanted);
 
 /* Starts one statement outside the transaction, such as VACUUM. It cannot be rolled back. */
 extern SwRequest *sw_remote_start_apart(int node_id, const char *sql);

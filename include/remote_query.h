@@ -71,6 +71,7 @@ typedef struct SwRemoteQuery
 	/* Either the shard of each of sql.relids, or NIL and a way to find them: see prune.h. */
 	List *fixed_shards;
 	Node *pruning;
+	FuncExpr *key_list; /* see key_list.h */
 
 	/*
 	 * Expressions for the coordinator. The first param_count are the parameters of the SQL. A Param

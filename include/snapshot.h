@@ -27,6 +27,10 @@ struct SwSnapshot
 	List *nodes_read; /* ids of those expected with SW_INTENT_READ */
 	bool later;		  /* its commands cannot all be sent at once */
 	bool cursor;
+	bool
+		started_early; /* it is a cursor whose commands were sent as it opened, in place of views */
+	void (*start)(void *arg);
+	void *start_arg;
 	bool covers_functions; /* it has had views of all nodes from its start */
 	bool has_late_views;   /* it got them only when a function needed them */
 	bool read_otherwise; /* it, or a stable function of its, reads under an earlier view than those
@@ -76,6 +80,7 @@ typedef struct SwViewRequest
 
 extern void sw_view_overwrite_local(Snapshot snapshot, Snapshot later);
 extern void sw_view_take(const SwViewRequest *request);
+extern bool sw_view_can_be_command(const List *node_ids);
 extern void sw_view_defer(SwToken token, const List *node_ids);
 extern void sw_view_defer_all(SwToken token);
 extern void sw_view_before_write(SwPool *pool);

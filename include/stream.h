@@ -32,6 +32,8 @@ typedef struct SwStream
 
 extern void sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc shape);
 
+extern void sw_stream_start(SwStream *stream);
+
 /* Starts a run if none has started. The tuple lasts until the next call. False after the last. */
 extern bool sw_stream_next(SwStream *stream, TupleTableSlot *slot);
 

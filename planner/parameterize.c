@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -137,18 +138,29 @@ is_cast(Node *node)
 								   ((FuncExpr *) node)->funcformat == COERCE_IMPLICIT_CAST);
 }
 
-/* A constant, perhaps cast, or a list of them such as IN makes. */
+static bool
+is_arithmetic(Node *node)
+{
+	return IsA(node, OpExpr) && ((OpExpr *) node)->opno < FirstGenbkiObjectId &&
+		   op_volatile(((OpExpr *) node)->opno) == PROVOLATILE_IMMUTABLE;
+}
+
+/* A constant, perhaps cast or computed from others, or a list of them such as IN makes. */
 static bool
 is_literal(Node *node)
 {
 	ListCell *cell;
 
+	check_stack_depth();
 	if (IsA(node, RelabelType))
 		return is_literal((Node *) ((RelabelType *) node)->arg);
 	if (IsA(node, ArrayCoerceExpr))
 		return is_literal((Node *) ((ArrayCoerceExpr *) node)->arg);
 	if (is_cast(node))
 		return is_literal(linitial(((FuncExpr *) node)->args));
+	if (is_arithmetic(node))
+		return IsA(llast(((OpExpr *) node)->args), Const) &&
+			   is_literal(linitial(((OpExpr *) node)->args));
 	if (!IsA(node, ArrayExpr))
 		return IsA(node, Const);
 	foreach(cell, ((ArrayExpr *) node)->elements)

@@ -22,6 +22,7 @@ enum PrivateField
 	FIELD_RELIDS,
 	FIELD_FIXED_SHARDS,
 	FIELD_PRUNING,
+	FIELD_KEY_LIST,
 	FIELD_COLUMNS,
 	FIELD_MERGE_KEYS,
 	FIELD_REMARKS,
@@ -72,6 +73,7 @@ sw_remote_query_plan(const SwRemoteQuery *query)
 								 [FIELD_RELIDS] = query->sql.relids,
 								 [FIELD_FIXED_SHARDS] = query->fixed_shards,
 								 [FIELD_PRUNING] = query->pruning,
+								 [FIELD_KEY_LIST] = query->key_list,
 								 [FIELD_COLUMNS] = query->columns,
 								 [FIELD_MERGE_KEYS] = merge_keys,
 								 [FIELD_REMARKS] = query->remarks};
@@ -104,6 +106,7 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 							 .sql.relids = list_nth(fields, FIELD_RELIDS),
 							 .fixed_shards = list_nth(fields, FIELD_FIXED_SHARDS),
 							 .pruning = list_nth(fields, FIELD_PRUNING),
+							 .key_list = list_nth(fields, FIELD_KEY_LIST),
 							 .columns = list_nth(fields, FIELD_COLUMNS),
 							 .remarks = list_nth(fields, FIELD_REMARKS),
 							 .values = linitial(plan->custom_exprs),

@@ -23,6 +23,7 @@
 #include "correlated.h"
 #include "deparse.h"
 #include "fragment.h"
+#include "key_list.h"
 #include "lookahead_plan.h"
 #include "parameterize.h"
 #include "prune.h"
@@ -473,6 +474,7 @@ sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *
 	if (has_sample(query))
 		remote->flags |= SW_QUERY_SAMPLES;
 	remote->sql = sw_deparse_cached(query);
+	remote->key_list = sw_key_list_find(query);
 	remote->param_count = list_length(remote->values);
 	remote->pruning = sw_prune_for_plan(select->from->spread.pruning, &remote->values);
 

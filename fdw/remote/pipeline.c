@@ -137,6 +137,7 @@ pop_step(SwConnection *connection)
 	if (--connection->step_count > 0)
 		return;
 	connection->last_runs_alone = false;
+	connection->last_for_cursor = false;
 	connection->ending = false;
 	connection->last_abandoned = false;
 	if (!connection->in_transaction)

@@ -191,6 +191,43 @@ is_free(const SwConnection *connection)
 	return !connection->pinned && connection != connection->pool->main;
 }
 
+/* To use it for anything else, all the rows that a cursor has yet to fetch would have to spill. */
+static bool
+serves_cursor(SwConnection *connection)
+{
+	if (!connection->last_for_cursor || connection->last_abandoned || !is_free(connection))
+		return false;
+	while (sw_pipeline_advance(connection))
+		continue;
+	return connection->step_count > 0;
+}
+
+int
+sw_pool_count_cursors(SwPool *pool)
+{
+	dlist_iter iter;
+	int count = 0;
+
+	dlist_foreach(iter, &pool->connections)
+		count += serves_cursor(dlist_container(SwConnection, in_pool, iter.cur));
+	return count;
+}
+
+/* Ends their queries, and so frees the tables that those have locked. */
+void
+sw_pool_spill_cursors(SwPool *pool)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &pool->connections)
+	{
+		SwConnection *connection = dlist_container(SwConnection, in_pool, iter.cur);
+
+		if (serves_cursor(connection))
+			sw_pipeline_drain(connection, SW_NO_DEADLINE);
+	}
+}
+
 /* A worker says nothing to an idle connection except goodbye. */
 static bool
 is_sound(SwConnection *connection)
@@ -219,7 +256,8 @@ sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline,
 	{
 		SwConnection *connection = dlist_container(SwConnection, in_pool, iter.cur);
 
-		if (!is_free(connection) || connection == except || connection->pg == NULL)
+		if (!is_free(connection) || connection == except || serves_cursor(connection) ||
+			connection->pg == NULL)
 			continue;
 		if (connection->step_count > 0)
 		{

@@ -113,7 +113,7 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 
 	int before = connection->step_count;
 
-	sw_transaction_send_prelude(route);
+	sw_transaction_send_prelude(route, command->flags);
 	if (command->flags & (SW_COMMAND_SCRIPT | SW_COMMAND_COPY))
 	{
 		send_simple(connection, command);
@@ -139,6 +139,7 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 	connection->last_cancellable = harmless;
 	connection->last_abandoned = false;
 	connection->last_snapshot = route->snapshot;
+	connection->last_for_cursor = route->snapshot != NULL && route->snapshot->started_early;
 
 	/* A caller that holds off cancellation watches for it itself, as it waits for the answer. */
 	if (QueryCancelHoldoffCount == 0)

@@ -76,6 +76,7 @@ sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwIntent intent, int f
 	bool reads = intent == SW_INTENT_READ;
 	bool may_be_abandoned =
 		reads && (flags & SW_COMMAND_STREAM) && (snapshot == NULL || !snapshot->reads_to_end);
+	bool may_be_unwanted = snapshot != NULL && snapshot->started_early;
 	bool transaction = pool->main != NULL || !reads || IsolationUsesXactSnapshot();
 
 	return (SwRoute){.connection = pool->main != NULL ? pool->main : sw_pool_take(pool),
@@ -83,7 +84,7 @@ sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwIntent intent, int f
 														: GetCurrentTransactionNestLevel(),
 					 .snapshot = snapshot,
 					 .transaction = transaction,
-					 .guarded = transaction && may_be_abandoned};
+					 .guarded = transaction && (may_be_abandoned || may_be_unwanted)};
 }
 
 void
@@ -115,7 +116,8 @@ may_commit_alone(SwIntent intent, int flags)
 static bool
 joins_volley(const SwSnapshot *snapshot, SwIntent intent, int flags)
 {
-	return snapshot != NULL && list_length(snapshot->nodes) > 1 && !IsolationUsesXactSnapshot() &&
+	return snapshot != NULL && (list_length(snapshot->nodes) > 1 || snapshot->started_early) &&
+		   !IsolationUsesXactSnapshot() &&
 		   (intent != SW_INTENT_WRITE || (flags & SW_COMMAND_SIGNALS));
 }
 
@@ -145,7 +147,10 @@ sw_remote_start(int node_id, SwSnapshot *snapshot, SwIntent intent, const SwComm
 	{
 		sw_snapshot_before_write(node_id);
 		if (command->flags & SW_COMMAND_SCRIPT)
+		{
 			sw_view_before_ddl(pool);
+			sw_pool_spill_cursors(pool);
+		}
 		pool->last_write = ++writes;
 	}
 	else if (intent == SW_INTENT_LOCK && snapshot != NULL)

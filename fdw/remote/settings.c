@@ -30,9 +30,12 @@ static const char *const mirrored[] = {
 #define FREE_A_LARGE_BLOCK                                                                         \
 	"SELECT pg_catalog.octet_length(pg_catalog.repeat(pg_catalog.repeat(' ', 1024), 1024))"
 
+#define PLAN_APART(value)                                                                          \
+	"SELECT pg_catalog.set_config('enable_partitionwise_join', '" value "', false), "              \
+	"pg_catalog.set_config('enable_partitionwise_aggregate', '" value "', false)"
+
 static uint64 version = 1;
 static char *statement = NULL; /* sets this version's values; NULL until it is needed */
-static bool plans_by_shard = true;
 
 static void
 changed(void)
@@ -41,14 +44,6 @@ changed(void)
 	if (statement != NULL)
 		pfree(statement);
 	statement = NULL;
-}
-
-void
-sw_remote_plan_by_shard(bool wanted)
-{
-	if (wanted != plans_by_shard)
-		changed();
-	plans_by_shard = wanted;
 }
 
 static void
@@ -104,11 +99,27 @@ check_all(void)
 	check_thresholds();
 }
 
+static bool
+is_planned_otherwise(const SwConnection *connection, int command_flags)
+{
+	return command_flags &
+		   (connection->plans_together ? SW_COMMAND_SHARDS_APART : SW_COMMAND_SHARDS_TOGETHER);
+}
+
+static bool
+needs_warming(const SwConnection *connection, int command_flags)
+{
+	return !connection->warm &&
+		   (command_flags & (SW_COMMAND_SHARDS_APART | SW_COMMAND_SHARDS_TOGETHER));
+}
+
 bool
-sw_settings_differ(const SwConnection *connection)
+sw_settings_differ(const SwConnection *connection, int command_flags)
 {
 	check_all();
-	return connection->settings_version != version;
+	return connection->settings_version != version ||
+		   is_planned_otherwise(connection, command_flags) ||
+		   needs_warming(connection, command_flags);
 }
 
 static char *
@@ -117,12 +128,9 @@ build_statement(void)
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql,
-					 "SELECT pg_catalog.set_config('enable_partitionwise_join', '%d', false), "
-					 "pg_catalog.set_config('enable_partitionwise_aggregate', '%d', false)",
-					 plans_by_shard, plans_by_shard);
 	for (size_t i = 0; i < lengthof(mirrored); i++)
-		appendStringInfo(&sql, ", pg_catalog.set_config('%s', %s, false)", mirrored[i],
+		appendStringInfo(&sql, "%s pg_catalog.set_config('%s', %s, false)", i == 0 ? "SELECT" : ",",
+						 mirrored[i],
 						 quote_literal_cstr(GetConfigOption(mirrored[i], false, false)));
 	for (int i = 0; i < SW_THRESHOLD_COUNT; i++)
 	{
@@ -135,14 +143,24 @@ build_statement(void)
 
 /* Sends what sw_settings_differ last saw. */
 void
-sw_settings_send(SwConnection *connection)
+sw_settings_send(SwConnection *connection, int command_flags)
 {
+	bool outdated = connection->settings_version != version;
+	bool switches = is_planned_otherwise(connection, command_flags);
+
 	if (statement == NULL)
 		statement = build_statement();
-	if (!connection->warm)
+	if (needs_warming(connection, command_flags))
+	{
 		sw_pipeline_control(connection, FREE_A_LARGE_BLOCK);
-	connection->warm = true;
-	sw_pipeline_control(connection, statement);
+		connection->warm = true;
+	}
+	connection->plans_together ^= switches;
+	if (outdated)
+		sw_pipeline_control(connection, statement);
+	if (outdated || switches)
+		sw_pipeline_control(connection,
+							connection->plans_together ? PLAN_APART("off") : PLAN_APART("on"));
 	connection->settings_version = version;
 	connection->settings_uncommitted = true;
 }

@@ -3,8 +3,8 @@
  *
  * Most do not. A single command has its worker's own snapshot, and commands that are sent to
  * several workers at once take theirs inside the gate (volley.c). Views (view.c) serve the rest:
- * cursors, plans that ask a worker twice or read local tables too, and the queries of stable
- * functions.
+ * plans that ask a worker twice or read local tables too, the queries of stable functions, and
+ * cursors that cannot send their commands as they open.
  */
 #include "postgres.h"
 
@@ -108,6 +108,13 @@ sw_snapshot_expect(SwSnapshot *snapshot, int node_id, SwIntent intent, bool late
 	MemoryContextSwitchTo(caller);
 }
 
+void
+sw_snapshot_offer_start(SwSnapshot *snapshot, void (*start)(void *), void *arg)
+{
+	snapshot->start = start;
+	snapshot->start_arg = arg;
+}
+
 bool
 sw_snapshot_token_is_live(SwToken token)
 {
@@ -202,8 +209,8 @@ query_uses_local_table(const QueryDesc *query)
 }
 
 /* Other statements can run between a cursor's start and its first row. */
-static bool
-is_cursor(void)
+bool
+sw_snapshot_is_cursor(void)
 {
 	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
 		   ActivePortal->name[0] != '\0';
@@ -296,6 +303,13 @@ sw_snapshot_before_write(int node_id)
 	}
 }
 
+static bool
+can_start_early(const SwSnapshot *snapshot)
+{
+	return snapshot->start != NULL && snapshot->stable_calls == NIL &&
+		   !IsolationUsesXactSnapshot() && sw_view_can_be_command(snapshot->nodes_read);
+}
+
 static void
 take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 {
@@ -311,6 +325,12 @@ take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
 
 	if (!snapshot->later && !local && !snapshot->cursor)
 		return;
+	if (!snapshot->later && !local && can_start_early(snapshot))
+	{
+		snapshot->started_early = true;
+		snapshot->start(snapshot->start_arg);
+		return;
+	}
 	snapshot->token = SW_TOKEN_OF(query->snapshot);
 	if (IsolationUsesXactSnapshot() && for_functions)
 		sw_view_defer_all(snapshot->token);
@@ -435,7 +455,7 @@ on_executor_start(QueryDesc *query, int flags)
 	bool reads_workers = snapshot != NULL && snapshot->nodes_read != NIL;
 
 	if (snapshot != NULL)
-		snapshot->cursor = is_cursor();
+		snapshot->cursor = sw_snapshot_is_cursor();
 	if (held)
 		return;
 	if (sharer == NULL)

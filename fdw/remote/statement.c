@@ -11,6 +11,8 @@
 #include "connection.h"
 
 #define MOST_STATEMENTS 1024
+#define KEPT_AT_FIRST_SIGHT 256
+#define RECENT_MISSES 512
 #define MOST_BYTES ((size_t) 4 * 1024 * 1024)
 
 typedef struct StatementKey
@@ -116,6 +118,25 @@ drop_all(SwConnection *connection)
 	connection->statements_generation = sw_catalog_generation();
 }
 
+/*
+ * Past the first few, a statement must come again soon to be kept. Otherwise those that differ in a
+ * literal would fill the worker's memory, and push out the others before they had paid.
+ */
+static bool
+is_worth_keeping(const SwConnection *connection, StatementKey key)
+{
+	static uint32 recent_misses[RECENT_MISSES];
+
+	if (hash_get_num_entries(connection->statements) < KEPT_AT_FIRST_SIGHT)
+		return true;
+
+	uint32 hash = hash_combine(hash_key(&key, sizeof(key)), connection->pid);
+	bool seen = recent_misses[hash % RECENT_MISSES] == hash;
+
+	recent_misses[hash % RECENT_MISSES] = hash;
+	return seen;
+}
+
 static Statement *
 prepare(SwConnection *connection, StatementKey key)
 {
@@ -166,7 +187,7 @@ find_or_prepare(SwConnection *connection, const SwCommand *command)
 	Statement *statement = hash_search(connection->statements, &key, HASH_FIND, NULL);
 
 	if (statement == NULL)
-		return prepare(connection, key);
+		return is_worth_keeping(connection, key) ? prepare(connection, key) : NULL;
 	dlist_move_head(&connection->statements_by_use, &statement->by_use);
 	return statement;
 }

@@ -155,11 +155,11 @@ retire_savepoint(SwConnection *connection)
 
 /* Sends what must precede a command. One guard serves any number of reads in a row. */
 void
-sw_transaction_send_prelude(const SwRoute *route)
+sw_transaction_send_prelude(const SwRoute *route, int command_flags)
 {
 	SwConnection *connection = route->connection;
 	int level = GetCurrentTransactionNestLevel();
-	bool needs_settings = sw_settings_differ(connection);
+	bool needs_settings = sw_settings_differ(connection, command_flags);
 	bool needs_savepoint =
 		route->transaction && !connection->pinned && savepoint_level(connection) < level;
 
@@ -187,7 +187,7 @@ sw_transaction_send_prelude(const SwRoute *route)
 	if (needs_savepoint)
 		send_savepoint(connection, level);
 	if (needs_settings)
-		sw_settings_send(connection);
+		sw_settings_send(connection, command_flags);
 	if (route->guarded && connection->guard == SW_GUARD_NONE)
 	{
 		sw_pipeline_control(connection, "SAVEPOINT guard");

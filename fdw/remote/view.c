@@ -88,6 +88,34 @@ count_pins(const SwPool *pool)
 	return count;
 }
 
+static bool
+has_written(const SwPool *pool)
+{
+	return pool->main != NULL && pool->main->intent == SW_INTENT_WRITE;
+}
+
+static bool
+can_spare_connection(SwPool *pool)
+{
+	return count_pins(pool) + sw_pool_count_cursors(pool) < MOST_PINS_PER_NODE;
+}
+
+/* Not on a main connection, where its rows would spill, unless an anchor's would do so too. */
+bool
+sw_view_can_be_command(const List *node_ids)
+{
+	ListCell *cell;
+
+	foreach(cell, node_ids)
+	{
+		SwPool *pool = sw_pool_of(lfirst_int(cell));
+
+		if (pool->main != NULL ? !has_written(pool) : !can_spare_connection(pool))
+			return false;
+	}
+	return true;
+}
+
 /* Nobody waits for the answer. */
 static void
 end_reading(SwConnection *connection)
@@ -152,7 +180,7 @@ begin_flight(SwConnection *connection, int level)
 	SwRoute route = {.connection = connection, .level = level, .transaction = true};
 
 	sw_transaction_make_way(&route);
-	sw_transaction_send_prelude(&route);
+	sw_transaction_send_prelude(&route, 0);
 	connection->last_level = level;
 	connection->last_cancellable = false;
 }
@@ -192,10 +220,10 @@ get_ready(Taking *taking, const SwViewRequest *request)
 	/* Left by an attempt that came to nothing. */
 	if (request->token == 0 && pool->main != NULL)
 		end_reading(pool->main);
-	if (pool->main != NULL && pool->main->intent == SW_INTENT_WRITE)
+	if (has_written(pool))
 		taking->optional = false;
 	else
-		taking->pins = request->token != 0 && count_pins(pool) < MOST_PINS_PER_NODE;
+		taking->pins = request->token != 0 && can_spare_connection(pool);
 	settle(taking);
 	if (taking->missed)
 		return;

@@ -108,14 +108,23 @@ await_signal(SwRequest *request)
 	}
 }
 
-static void
-send_shot(Shot *shot, bool quick)
+static SwCommand
+command_of(const Shot *shot, bool quick)
 {
 	SwCommand command = shot->command;
 
 	if (!quick && !(command.flags & SW_COMMAND_SIGNALS))
 		command.sql = psprintf(SIGNALLING_QUERY, command.sql);
-	sw_request_send(shot->request, &shot->route, &command);
+	return command;
+}
+
+static void
+await_snapshot(SwRequest *request, bool quick)
+{
+	if (quick)
+		sw_request_await_answer(request);
+	else
+		await_signal(request);
 }
 
 static bool
@@ -127,9 +136,10 @@ attempt(const SwSnapshot *snapshot, const List *shots, int number, bool quick)
 	foreach(cell, shots)
 	{
 		Shot *shot = lfirst(cell);
+		SwCommand command = command_of(shot, quick);
 
 		sw_route_settle(shot->request->pool);
-		send_shot(shot, quick);
+		sw_request_send(shot->request, &shot->route, &command);
 		if (foreach_current_index(cell) == 0)
 			sw_point_pass(SW_POINT_BETWEEN_SNAPSHOTS);
 	}
@@ -137,13 +147,11 @@ attempt(const SwSnapshot *snapshot, const List *shots, int number, bool quick)
 	{
 		SwRequest *request = ((Shot *) lfirst(cell))->request;
 
-		if (quick)
-			sw_request_await_answer(request);
-		else
-			await_signal(request);
+		await_snapshot(request, quick);
 
-		/* It would be no use waiting for the others. */
-		if (request->error != NULL && !request->signalled && !sw_rows_available(request))
+		/* It would be no use waiting for the others. A cursor's error belongs to its fetch. */
+		if (request->error != NULL && !request->signalled && !sw_rows_available(request) &&
+			!snapshot->started_early)
 			sw_request_check(request);
 	}
 	return sw_gate_leave();
@@ -202,6 +210,18 @@ sw_volley_end(const SwSnapshot *snapshot)
 	quick_reads[snapshot->volley_hash % QUICK_SLOTS] = slow ? 0 : snapshot->volley_hash;
 }
 
+/* One worker needs no gate, but a cursor must have its snapshot before it counts as open. */
+static void
+send_only_shot(SwSnapshot *snapshot, const Shot *shot)
+{
+	bool quick = !snapshot->started_early || start_timing(snapshot, shot);
+	SwCommand command = command_of(shot, quick);
+
+	sw_route_send(shot->request, snapshot, shot->intent, &command);
+	if (snapshot->started_early)
+		await_snapshot(shot->request, quick);
+}
+
 void
 sw_snapshot_sent(SwSnapshot *snapshot)
 {
@@ -215,9 +235,7 @@ sw_snapshot_sent(SwSnapshot *snapshot)
 		((Shot *) lfirst(cell))->request->held = false;
 	if (list_length(shots) == 1)
 	{
-		Shot *shot = linitial(shots);
-
-		sw_route_send(shot->request, snapshot, shot->intent, &shot->command);
+		send_only_shot(snapshot, linitial(shots));
 		return;
 	}
 

@@ -116,3 +116,31 @@ ROLLBACK TO before;
 INSERT INTO counted SELECT generate_series(1, 9);
 FETCH counts;
 COMMIT;
+
+-- A cursor that sends its query as it opens keeps an error for the fetch that would meet it.
+BEGIN;
+DECLARE one_shard CURSOR FOR SELECT 1 / (v - v) FROM big WHERE k = 77777 LIMIT 1;
+DECLARE all_shards CURSOR FOR SELECT sum(1 / (v - v)) FROM big;
+UPDATE t SET v = v + 1;
+DECLARE after_write CURSOR FOR SELECT 1 / (v - v) FROM big WHERE k = 77777 LIMIT 1;
+DECLARE never_fetched CURSOR FOR SELECT sum(1 / (v - v)) FROM big;
+SAVEPOINT s;
+FETCH one_shard;
+ROLLBACK TO s;
+FETCH all_shards;
+ROLLBACK TO s;
+FETCH after_write;
+ROLLBACK TO s;
+COMMIT;
+SELECT total();
+
+-- Its rows wait while other statements use the workers.
+BEGIN;
+DECLARE waiting CURSOR FOR SELECT repeat('x', 200) || v FROM big;
+MOVE 10 IN waiting;
+SELECT count(*) FROM big;
+DELETE FROM big WHERE k % 2 = 0;
+MOVE 20000 IN waiting;
+ALTER TABLE t ADD extra int;
+MOVE ALL IN waiting;
+ROLLBACK;

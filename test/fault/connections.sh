@@ -39,9 +39,9 @@ CREATE TRIGGER count_prepared BEFORE INSERT ON $shard FOR EACH ROW
 END
 assert_equal $'1024\n1' "$(sql <<'SQL'
 DO $$BEGIN
-    FOR i IN 1..1100 LOOP
+    FOR i IN 2..2201 LOOP
         EXECUTE format('SELECT %s k FROM probe',
-            replace(replace(i::bit(11)::text, '0', 'k + '), '1', 'n + '));
+            replace(replace((i / 2)::bit(11)::text, '0', 'k + '), '1', 'n + '));
     END LOOP;
 END$$;
 INSERT INTO probe VALUES (1);

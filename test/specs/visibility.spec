@@ -24,6 +24,8 @@ step write_new { INSERT INTO t SELECT i, 0 FROM generate_series(11, 20) i; }
 step write_parted { INSERT INTO parted VALUES (1); }
 step truncate_here { TRUNCATE here; }
 step declare { DECLARE c CURSOR FOR SELECT sum(t.v) + min(here.v) AS sum FROM t, here; }
+step declare_at_once { DECLARE c CURSOR FOR SELECT sum(v) FROM t; }
+step declare_on_shard { DECLARE c CURSOR FOR SELECT v FROM t WHERE k = 1; }
 step fetch { FETCH c; }
 step commit { COMMIT; }
 
@@ -35,6 +37,8 @@ step overwrite { BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE t SET v = 5 WHERE k 
 permutation committed read_all add_one read_all commit
 permutation committed declare add_one fetch commit
 permutation committed write_new declare add_one fetch read_all commit
+permutation committed declare_at_once add_one fetch commit
+permutation committed declare_on_shard add_one fetch commit
 
 # The first statement fixes the view of every node, whichever it reads.
 permutation repeatable read_here add_one read_all read_here commit

@@ -63,6 +63,18 @@ BEGIN
     ASSERT shardwright.round_trips() - before < 100, shardwright.round_trips() - before;
 END
 $$;
+-- A loop over a query sends it as the cursor opens, and nothing else
+DO $$
+DECLARE
+    before bigint;
+    r record;
+BEGIN
+    COMMIT;
+    before := shardwright.round_trips();
+    FOR r IN SELECT * FROM customer WHERE id = 3 LOOP END LOOP;
+    ASSERT shardwright.round_trips() - before = 1, shardwright.round_trips() - before;
+END
+$$;
 -- EXPLAIN
 CALL explains('(VERBOSE) SELECT id FROM customer WHERE id > random()',
     'Kept on Coordinator: filter: function random is not immutable');

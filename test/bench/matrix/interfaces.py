@@ -1,5 +1,6 @@
 """The ways to send a script. Each is made once a session, and turns a draw into calls of Session's methods."""
 import itertools
+import os
 import re
 
 from cases import VARIABLE
@@ -66,10 +67,10 @@ def in_function(statement):
 
 
 def plpgsql(session, script, sample):
-    name = next(names)
+    name = f"{next(names)}_{os.getpid()}"
     variables = sorted(set(VARIABLE.findall(" ".join(script))))
     arguments = ", ".join(f"the_{v} {'int[]' if isinstance(getattr(sample, v), str) else 'int'}" for v in variables)
-    session.simple(f"""CREATE OR REPLACE FUNCTION {name}({arguments}) RETURNS bigint LANGUAGE plpgsql AS $body$
+    session.simple(f"""CREATE FUNCTION {name}({arguments}) RETURNS bigint LANGUAGE plpgsql AS $body$
         DECLARE result record; changed bigint; total bigint := 0;
         BEGIN {' '.join(map(in_function, script))} RETURN total; END $body$""".encode())
     return prepared(session, [f"SELECT {name}({', '.join(':' + v for v in variables)})"], sample)

@@ -10,6 +10,10 @@ SELECT o.order_id, o.amount, a.card_number, p.name
 FROM orders o JOIN accounts a USING (tenant_id, account_id) JOIN products p USING (product_id)
 WHERE o.tenant_id = :tenant ORDER BY o.order_id DESC LIMIT 5;
 
+-- case: a page of one tenant's rows
+-- through: prepared simple extended
+SELECT order_id, amount FROM orders WHERE tenant_id = :tenant AND amount > :card - 300000 ORDER BY order_id LIMIT 10;
+
 -- case: one tenant's rows, FOR UPDATE
 -- through: prepared simple plpgsql
 SELECT order_id, amount FROM orders WHERE tenant_id = :tenant ORDER BY order_id FOR UPDATE;

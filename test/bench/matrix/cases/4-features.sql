@@ -26,7 +26,8 @@ INSERT INTO wide (tenant_id) SELECT generate_series(1, 1000);
 INSERT INTO documents
 SELECT d, string_agg(md5(d || '/' || n), ''), jsonb_object_agg('key' || n, n) FILTER (WHERE n <= 300)
 FROM generate_series(1, 20) d, generate_series(1, 3200) n GROUP BY d;
-ANALYZE invoices, owners, goods, readings, wide, documents;
+ANALYZE goods;
+ANALYZE invoices, owners, readings, wide, documents;
 
 -- case: INSERT under foreign keys
 -- through: prepared simple plpgsql
