@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_seclabel.h"
 #include "catalog/pg_type.h"
@@ -24,6 +25,7 @@
 
 #include "backup.h"
 #include "convert.h"
+#include "shape.h"
 
 #define LABEL_PROVIDER SW_EXTENSION_NAME
 
@@ -85,15 +87,15 @@ disguise_class_column(Var *var)
 }
 
 static void
-disguise_labels(RangeTblEntry *range)
+replace_catalog(RangeTblEntry *range, const char *function)
 {
 	RangeTblFunction *source = makeNode(RangeTblFunction);
-	FuncExpr *call = makeFuncExpr(sw_catalog_own_function("dumped_labels"), RECORDOID, NIL,
-								  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	FuncExpr *call = makeFuncExpr(sw_catalog_own_function(function), RECORDOID, NIL, InvalidOid,
+								  InvalidOid, COERCE_EXPLICIT_CALL);
 
 	call->funcretset = true;
 	source->funcexpr = (Node *) call;
-	source->funccolcount = Natts_pg_seclabel;
+	source->funccolcount = list_length(range->eref->colnames);
 	*range = (RangeTblEntry){.type = T_RangeTblEntry,
 							 .rtekind = RTE_FUNCTION,
 							 .functions = list_make1(source),
@@ -121,6 +123,14 @@ disguise(Node *node, List *levels)
 	return expression_tree_mutator(node, disguise, levels);
 }
 
+/* pg_dump reads all of pg_depend in one arm of a union. Its other uses need the indexes. */
+static bool
+is_plain_union_arm(const Query *query, const List *outer_levels)
+{
+	return outer_levels != NIL && linitial_node(Query, outer_levels)->setOperations != NULL &&
+		   list_length(query->rtable) == 1;
+}
+
 static Query *
 disguise_query(Query *query, const List *outer_levels)
 {
@@ -130,8 +140,12 @@ disguise_query(Query *query, const List *outer_levels)
 							   QTW_IGNORE_JOINALIASES);
 	foreach(cell, query->rtable)
 	{
-		if (lfirst_node(RangeTblEntry, cell)->relid == SecLabelRelationId)
-			disguise_labels(lfirst(cell));
+		RangeTblEntry *range = lfirst(cell);
+
+		if (range->relid == SecLabelRelationId)
+			replace_catalog(range, "dumped_labels");
+		else if (range->relid == DependRelationId && is_plain_union_arm(query, outer_levels))
+			replace_catalog(range, "dumped_dependencies");
 	}
 	return query;
 }
@@ -150,6 +164,19 @@ sw_dump_init(void)
 {
 	next_planner = planner_hook;
 	planner_hook = plan_statement;
+}
+
+/* A dump orders functions by name, so a body may call one that comes later. */
+static void
+leave_bodies_unchecked(void)
+{
+	List *scripts = sw_scripts_for(sw_catalog_nodes());
+	ListCell *cell;
+
+	foreach(cell, scripts)
+		appendStringInfoString(&((SwScript *) lfirst(cell))->sql,
+							   "SET LOCAL check_function_bodies = off;\n");
+	sw_scripts_run(scripts);
 }
 
 bool
@@ -172,6 +199,8 @@ sw_dump_utility(SwUtility *utility)
 
 	if (relation != NULL)
 		relation_close(relation, NoLock);
+	if (statement->objtype == OBJECT_FUNCTION && !check_function_bodies)
+		leave_bodies_unchecked();
 	(void) OidFunctionCall3(sw_catalog_own_function("apply_label"),
 							ObjectIdGetDatum(object.classId), ObjectIdGetDatum(object.objectId),
 							CStringGetTextDatum(statement->label));

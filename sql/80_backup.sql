@@ -12,10 +12,29 @@ CREATE FUNCTION shardwright.is_internal(relid oid) RETURNS boolean
     RETURN EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                    WHERE c.oid = relid AND n.nspname = 'shardwright_shards');
 
+-- On a server that has not loaded the library, pg_dump would write distributed tables without rows.
+-- It then also reads this table, which it is otherwise not shown, and fails on its condition.
+CREATE TABLE shardwright.dump_guard (unused boolean);
+GRANT SELECT ON shardwright.dump_guard TO PUBLIC;
+
+CREATE FUNCTION shardwright.refuse_dump_without_rows() RETURNS boolean
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM shardwright.layout WHERE kind = 'd') THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'this dump would lack the rows of distributed tables',
+            HINT = 'Add shardwright to shared_preload_libraries and restart.';
+    END IF;
+    RETURN false;
+END $$;
+
+SELECT pg_extension_config_dump('shardwright.dump_guard', 'WHERE shardwright.refuse_dump_without_rows()');
+
 -- pg_dump passes over a toast table.
 CREATE FUNCTION shardwright.dumped_kind(relid oid, kind "char", stored "char") RETURNS "char"
     LANGUAGE sql STABLE
-    RETURN CASE WHEN kind NOT IN ('p', 'f') THEN stored
+    RETURN CASE WHEN relid = 'shardwright.dump_guard'::regclass THEN 't'
+                WHEN kind NOT IN ('p', 'f') THEN stored
                 WHEN shardwright.is_internal(relid) THEN 't'
                 WHEN shardwright.has_shards(relid) THEN 'r'
                 ELSE stored END;
@@ -74,6 +93,18 @@ BEGIN ATOMIC
     UNION ALL
     SELECT p.oid, p.tableoid, 0, 'shardwright', '{"kind":"function"}'
     FROM pg_proc p WHERE shardwright.is_vouched(p.oid);
+END;
+
+-- Schemas are restored before extensions, but a schema's label needs ours.
+CREATE FUNCTION shardwright.dumped_dependencies()
+    RETURNS TABLE (classid oid, objid oid, objsubid int, refclassid oid, refobjid oid, refobjsubid int, deptype "char")
+    LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT classid, objid, objsubid, refclassid, refobjid, refobjsubid, deptype FROM pg_depend
+    UNION ALL
+    SELECT n.tableoid, n.oid, 0, e.tableoid, e.oid, 0, 'n'
+    FROM shardwright.tenant JOIN pg_namespace n ON n.nspname = schema_name
+    JOIN pg_extension e ON e.extname = 'shardwright';
 END;
 
 CREATE FUNCTION shardwright.table_of_group(name text) RETURNS regclass

@@ -69,6 +69,25 @@ cluster createdb from_script
 pg_restore --exit-on-error --single-transaction -d from_script "$scratch/earlier"
 assert_restored from_script
 
+# Whatever the order of names: a label may sort before the extension, and a caller before its callee.
+cluster createdb ordered
+cluster createdb empty --bare
+cluster createdb furnished
+PGDATABASE=ordered sql >/dev/null <<'END'
+CREATE SCHEMA acme;
+CREATE TABLE acme.items AS SELECT 1 AS id;
+CREATE SCHEMA lib;
+CREATE FUNCTION lib.callee() RETURNS int LANGUAGE sql AS 'SELECT 1';
+CREATE FUNCTION lib.a_caller() RETURNS int LANGUAGE sql AS 'SELECT lib.callee()';
+SELECT citus_schema_distribute('acme'), create_distributed_function('lib.callee()'),
+	create_distributed_function('lib.a_caller()');
+END
+for target in empty furnished; do
+	pg_dump ordered | PGDATABASE=$target sql >/dev/null
+	assert_equal "$(layouts ordered)" "$(layouts $target)"
+	assert_equal 4 "$(pg_dump $target | grep -c '^SECURITY LABEL')"
+done
+
 # A copy of the database keeps off the original's workers.
 PGDATABASE=postgres sql "CREATE DATABASE clone TEMPLATE sw"
 PGDATABASE=clone assert_error 55000 "DELETE FROM accounts"
@@ -93,3 +112,12 @@ run builder "BEGIN; LOCK accounts"
 sql "SET lock_timeout = '20s'; CREATE INDEX ON orders (size); ALTER TABLE orders ADD UNIQUE (id, note);
 	CREATE TRIGGER again AFTER DELETE ON orders FOR EACH ROW EXECUTE FUNCTION log_order()"
 run builder "COMMIT"
+
+# A server that has not loaded the library cannot read the rows, and must not give a dump without them.
+[[ $script != *dump_guard* ]] || fail 'the guard was dumped'
+sql "ALTER SYSTEM SET shared_preload_libraries = plpgsql"
+cluster restart coordinator
+if output=$(pg_dump 2>&1 >/dev/null); then
+	fail 'pg_dump succeeded without the library'
+fi
+assert_contains 'would lack the rows' "$output"
