@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 
@@ -12,6 +13,7 @@
 
 PG_FUNCTION_INFO_V1(sw_run_on_worker);
 PG_FUNCTION_INFO_V1(sw_ask_worker);
+PG_FUNCTION_INFO_V1(sw_hold_table);
 PG_FUNCTION_INFO_V1(sw_worker_sessions);
 
 /* On a connection of its own, so the command commits by itself. */
@@ -51,6 +53,19 @@ sw_ask_worker(PG_FUNCTION_ARGS)
 	}
 	(void) sw_request_finish(request);
 	return (Datum) 0;
+}
+
+/* LOCK goes by name, and fails if the table is renamed or dropped meanwhile. Is it still there? */
+Datum
+sw_hold_table(PG_FUNCTION_ARGS)
+{
+	sw_membership_require_administrator();
+
+	Relation relation = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
+
+	if (relation != NULL)
+		relation_close(relation, NoLock);
+	PG_RETURN_BOOL(relation != NULL);
 }
 
 Datum

@@ -38,6 +38,35 @@ JOIN shardwright.workers() w ON s.node_id IN (w.node_id, 0)
 LEFT JOIN shardwright.colocation g USING (colocation_id)
 WHERE l.state = 'a' AND s.state = 'a' AND NOT l.is_root;
 
+-- Measuring a shard waits for DDL on it, so one that is locked counts with its last recorded size.
+-- A shard that is missing only once was dropped or moved between the two readings.
+CREATE FUNCTION shardwright.ask_health(node int, OUT shard_count int, OUT success boolean, OUT result text)
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names text[];
+BEGIN
+    FOR attempt IN 1..2 LOOP
+        names := ARRAY(SELECT shard_name FROM shardwright.placement WHERE node_id = node AND kind = 'd');
+        SELECT cardinality(names), * INTO shard_count, success, result FROM shardwright.try_on_worker(node, format($sql$
+            SELECT json_build_object(
+                'size', coalesce(sum(CASE
+                    WHEN t NOT IN (SELECT coalesce(indrelid, relation) FROM pg_locks LEFT JOIN pg_index ON indexrelid = relation
+                                   WHERE mode = 'AccessExclusiveLock' AND relation IS NOT NULL)
+                    THEN pg_total_relation_size(t)
+                    ELSE (SELECT sum(relpages) * current_setting('block_size')::int FROM pg_class
+                          WHERE oid = ANY (t::oid || ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = t))) END), 0),
+                'rows', coalesce(sum(pg_stat_get_live_tuples(t)), 0),
+                'connections', (SELECT sum(numbackends) FROM pg_stat_database),
+                'most', current_setting('max_connections'),
+                'prepared', (SELECT count(*) FROM pg_prepared_xacts WHERE database = current_database()),
+                'problem', CASE WHEN pg_is_in_recovery() THEN 'it is a standby'
+                                WHEN count(t) < count(*) THEN 'shards are missing' END)
+            FROM unnest(%L::text[]) name, to_regclass(name) t$sql$, names), 5000);
+        EXIT WHEN NOT success;
+        EXIT WHEN result::json ->> 'problem' IS NULL;
+    END LOOP;
+END $$;
+
 CREATE FUNCTION shardwright.health_reports()
     RETURNS TABLE (
         node_id int, nodename text, nodeport int, healthy boolean, problem text, shard_count bigint,
@@ -46,20 +75,7 @@ CREATE FUNCTION shardwright.health_reports()
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     WITH asked AS MATERIALIZED (
-        SELECT w.node_id, host, port, cardinality(shards.names) AS shard_count, success, result
-        FROM shardwright.workers() w,
-        LATERAL (SELECT ARRAY(SELECT shard_name FROM shardwright.placement p
-                              WHERE p.node_id = w.node_id AND kind = 'd') AS names) shards,
-        shardwright.try_on_worker(w.node_id, format($sql$
-            SELECT json_build_object(
-                'size', coalesce(sum(pg_total_relation_size(t)), 0),
-                'rows', coalesce(sum(pg_stat_get_live_tuples(t)), 0),
-                'connections', (SELECT sum(numbackends) FROM pg_stat_database),
-                'most', current_setting('max_connections'),
-                'prepared', (SELECT count(*) FROM pg_prepared_xacts WHERE database = current_database()),
-                'problem', CASE WHEN pg_is_in_recovery() THEN 'it is a standby'
-                                WHEN count(t) < count(*) THEN 'shards are missing' END)
-            FROM unnest(%L::text[]) name, to_regclass(name) t$sql$, shards.names), 5000)
+        SELECT * FROM shardwright.workers() w, shardwright.ask_health(w.node_id)
     ), parsed AS (
         SELECT *, CASE WHEN success THEN result::json END AS facts FROM asked
     )
