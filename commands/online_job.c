@@ -69,7 +69,7 @@ sw_job_check_caller(const char *command)
 {
 	PreventCommandIfReadOnly(command);
 	PreventCommandIfParallelMode(command);
-	if (sw_remote_has_open_writes() || TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
+	if (sw_remote_is_in_use() || TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
 		IsolationUsesXactSnapshot())
 		ereport(
 			ERROR,

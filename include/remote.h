@@ -145,6 +145,9 @@ extern bool (*sw_remote_translate_error)(ErrorData *error, Oid relid);
 /* Has this transaction written on a worker, other than by a command that committed at once? */
 extern bool sw_remote_has_open_writes(void);
 
+/* Does it have a transaction on a worker, or a statement that is still to read from one? */
+extern bool sw_remote_is_in_use(void);
+
 /* NULL after the last row. */
 extern const SwRow *sw_request_next(SwRequest *request);
 

@@ -116,6 +116,25 @@ sw_snapshot_offer_start(SwSnapshot *snapshot, void (*start)(void *), void *arg)
 }
 
 bool
+sw_remote_is_in_use(void)
+{
+	dlist_iter iter;
+	ListCell *cell;
+
+	dlist_foreach(iter, &live)
+	{
+		if (dlist_container(SwSnapshot, in_live, iter.cur)->nodes != NIL)
+			return true;
+	}
+	foreach(cell, sw_transaction_pools())
+	{
+		if (((const SwPool *) lfirst(cell))->main != NULL)
+			return true;
+	}
+	return false;
+}
+
+bool
 sw_snapshot_token_is_live(SwToken token)
 {
 	dlist_iter iter;
