@@ -54,11 +54,13 @@ for conversion in "$rekey" "$reference"; do
 	done
 done
 
-for crash in "moving_rows worker1" "before_swap worker2" "after_prepare coordinator"; do
+for crash in "moving_rows worker1 $rekey" "moving_rows coordinator $undistribute" \
+	"before_swap worker2 $undistribute" "before_swap coordinator $reference" \
+	"after_prepare coordinator $rekey"; do
 	echo "crash at $crash"
-	read -r point node <<<"$crash"
+	read -r point node conversion <<<"$crash"
 	open_session converter
-	stop_at "$point" "$rekey"
+	stop_at "$point" "$conversion"
 	cluster crash "$node"
 	cluster start "$node"
 	set_point "$point" off
