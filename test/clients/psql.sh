@@ -23,12 +23,9 @@ for table in account entry currency; do
 	compare footers $table
 done
 
-# Shards round up to whole pages.
-size_of_sample() {
-	describe -c '\dt+ sample' | cut -d '|' -f 7 | sed 's/[0-9][0-9][0-9] kB/ MB/'
-}
-compare size_of_sample
-assert_equal '1 MB' "$(<sharded.out)"
+# Its 20,000 rows take 52 bytes or more each, and each shard may have pages to spare.
+size=$(on_sharded describe -c '\dt+ sample' | cut -d '|' -f 7)
+assert_sql t "SELECT pg_size_bytes('$size') / 20000 BETWEEN 52 AND 150"
 
 round_trip() {
 	local format

@@ -18,7 +18,8 @@ SELECT name, pg_relation_size(name) AS main, pg_relation_size(name, 'vm') AS map
        pg_indexes_size(name), pg_total_relation_size(name)
 FROM unnest('{whole, whole_pkey, root, leaf, copied}'::regclass[]) name;
 TABLE sizes;
-SELECT round(pg_relation_size('"it''s spread"'), -6), round(pg_relation_size('"it''s v"'), -6);
+-- A row takes 36 bytes and an entry 20. Each shard may have pages to spare.
+SELECT pg_relation_size('"it''s spread"') / 40000 BETWEEN 36 AND 70, pg_relation_size('"it''s v"') / 40000 BETWEEN 20 AND 35;
 SELECT pg_table_size(0), pg_table_size(NULL), (SELECT size FROM pg_relation_size('whole') size);
 SELECT pg_relation_size('whole', 'no fork');
 SELECT k, pg_relation_size(tableoid) FROM whole WHERE k = 1;
