@@ -2,8 +2,7 @@
  * Gives each task only its own part of a long list of keys.
  *
  * A worker estimates, sorts or hashes a list anew for every shard that it scans. So a plain read
- * goes further, and names each shard with the keys for that shard. Its rows are those that it would
- * return if every shard had a worker to itself.
+ * goes further, and names each shard with the keys for that shard.
  */
 #include "postgres.h"
 
@@ -33,6 +32,12 @@ struct SwTaskKeys
 	int null_element; /* or -1 */
 	List **by_shard;  /* positions in elements */
 };
+
+typedef struct Division
+{
+	const SwTaskKeys *keys;
+	SwParams *params;
+} Division;
 
 SwTaskKeys *
 sw_task_keys_sort(const SwDispatch *dispatch, const SwParams *params)
@@ -110,89 +115,56 @@ copy_params(SwParams *params, int more)
 
 /* Nothing in it may be the same for all shards, as that would be done again for each. */
 static bool
-can_repeat(const SwDispatch *dispatch, const SwCommand *command, int times)
+is_worth_repeating(const SwDispatch *dispatch, const SwCommand *command)
 {
-	const SwRemoteQuery *query = &dispatch->query;
-
-	for (int i = 0; i < list_length(query->sql.relids); i++)
-	{
-		if (dispatch->tables[i]->kind != SW_TABLE_DISTRIBUTED || dispatch->tables[i]->is_root)
-			return false;
-	}
-	return query->command == CMD_SELECT && query->merge_keys == NIL &&
-		   !(query->flags & (SW_QUERY_LOCKS_ROWS | SW_QUERY_SIGNALS)) &&
+	return sw_dispatch_count_distributed(dispatch) == list_length(dispatch->query.sql.relids) &&
 		   ((CustomScanState *) dispatch->owner)->custom_ps == NIL &&
-		   strlen(command->sql) <= MAX_REPEATED_BYTES &&
-		   command->params.count + times <= MAX_PARAMETERS;
+		   strlen(command->sql) <= MAX_REPEATED_BYTES;
 }
 
-static void
-append_renumbered(StringInfo sql, const char *rest, int from, int to)
+/* The first branch keeps the list's own parameter, whose type would otherwise be unknown. */
+static char *
+give_branch_its_keys(char *rest, int shard, int branch, void *arg)
 {
+	const Division *division = arg;
+	const SwTaskKeys *keys = division->keys;
+	int own = branch == 0 ? keys->position : keys->dispatch->query.param_count + branch - 1;
+	StringInfoData sql;
+
+	initStringInfo(&sql);
 	for (const char *found; (found = sw_placeholder_find(rest)) != NULL;)
 	{
-		char *end;
-		int index = (int) strtol(found + 1, &end, 10) - 1;
+		appendBinaryStringInfo(&sql, rest, (int) (found - rest));
 
-		appendBinaryStringInfo(sql, rest, (int) (found - rest));
-		appendStringInfo(sql, "$%d", (index == from ? to : index) + 1);
-		rest = end;
-	}
-	appendStringInfoString(sql, rest);
-}
+		int index = (int) strtol(found + 1, &rest, 10) - 1;
 
-/* The shards from the first to before the last. Halving keeps the worker's parse tree shallow. */
-static void
-append_union(StringInfo sql, const SwTaskKeys *keys, const List *shards, int first, int last,
-			 SwParams *params)
-{
-	appendStringInfoChar(sql, '(');
-	if (last - first > 1)
-	{
-		append_union(sql, keys, shards, first, (first + last) / 2, params);
-		appendStringInfoString(sql, " UNION ALL ");
-		append_union(sql, keys, shards, (first + last) / 2, last, params);
+		appendStringInfo(&sql, "$%d", (index == keys->position ? own : index) + 1);
 	}
-	else
-	{
-		const SwDispatch *dispatch = keys->dispatch;
-		int shard = list_nth_int(shards, first);
-		int index = first == 0 ? keys->position : dispatch->query.param_count + first - 1;
-		SwTask alone = {.node_id = dispatch->spread->shards[shard].node_id, .shard = shard};
-
-		append_renumbered(sql, sw_dispatch_sql(dispatch, dispatch->sql, &alone), keys->position,
-						  index);
-		bind_part(keys, keys->by_shard[shard], params, index);
-	}
-	appendStringInfoChar(sql, ')');
+	appendStringInfoString(&sql, rest);
+	bind_part(keys, keys->by_shard[shard], division->params, own);
+	return sql.data;
 }
 
 void
 sw_task_keys_narrow(const SwTaskKeys *keys, const SwTask *task, SwCommand *command)
 {
 	const SwDispatch *dispatch = keys->dispatch;
-	List *shards = NIL;
 	List *part = NIL;
 
-	for (int shard = 0; shard < dispatch->spread->shard_count; shard++)
+	if (task->shard == SW_SEVERAL_SHARDS && sw_task_union_is_possible(dispatch) &&
+		(is_worth_repeating(dispatch, command) || sw_dispatch_repeats_join(dispatch)) &&
+		command->params.count + task->shard_count <= MAX_PARAMETERS)
 	{
-		if (dispatch->spread->shards[shard].node_id != task->node_id)
-			continue;
-		part = list_concat(part, keys->by_shard[shard]);
-		if (dispatch->chosen == NULL || bms_is_member(shard, dispatch->chosen))
-			shards = lappend_int(shards, shard);
-	}
-	if (task->shard != SW_SEVERAL_SHARDS || !can_repeat(dispatch, command, list_length(shards)))
-	{
-		copy_params(&command->params, 0);
-		bind_part(keys, part, &command->params, keys->position);
+		copy_params(&command->params, task->shard_count - 1);
+		command->sql = sw_task_union_sql(dispatch, dispatch->sql, task, give_branch_its_keys,
+										 &(Division){keys, &command->params});
 		return;
 	}
-
-	StringInfoData sql;
-
-	initStringInfo(&sql);
-	copy_params(&command->params, list_length(shards) - 1);
-	append_union(&sql, keys, shards, 0, list_length(shards), &command->params);
-	command->sql = sql.data;
+	for (int shard = 0; shard < dispatch->spread->shard_count; shard++)
+	{
+		if (dispatch->spread->shards[shard].node_id == task->node_id)
+			part = list_concat(part, keys->by_shard[shard]);
+	}
+	copy_params(&command->params, 0);
+	bind_part(keys, part, &command->params, keys->position);
 }

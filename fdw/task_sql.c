@@ -11,6 +11,16 @@
 /* A worker plans each shard apart in a fraction of a millisecond, but not hundreds of them. */
 #define MAX_SHARDS_PLANNED_APART 64
 
+/*
+ * Its time to plan a join of parents shard by shard grows about fourfold with each table. With 16
+ * shards, that is three times what their own joins take at three tables, and ten times at five.
+ */
+#define SEVERAL_TABLES 3
+#define MANY_TABLES 5
+
+/* Beside more work than this, the planning of several tables does not count. */
+#define CHEAP_COST 10000
+
 typedef struct Filling
 {
 	const SwDispatch *dispatch;
@@ -31,6 +41,26 @@ plans_apart(const SwDispatch *dispatch)
 			return false;
 	}
 	return table->shard_count <= MAX_SHARDS_PLANNED_APART * list_length(table->node_ids);
+}
+
+int
+sw_dispatch_count_distributed(const SwDispatch *dispatch)
+{
+	int count = 0;
+
+	for (int i = 0; i < list_length(dispatch->query.sql.relids); i++)
+		count += dispatch->tables[i]->kind == SW_TABLE_DISTRIBUTED;
+	return count;
+}
+
+bool
+sw_dispatch_repeats_join(const SwDispatch *dispatch)
+{
+	int tables = sw_dispatch_count_distributed(dispatch);
+
+	return tables >=
+			   (dispatch->owner->plan->total_cost < CHEAP_COST ? SEVERAL_TABLES : MANY_TABLES) &&
+		   plans_apart(dispatch) && sw_task_union_is_possible(dispatch);
 }
 
 static void
@@ -87,6 +117,9 @@ sw_dispatch_shard_flags(const SwDispatch *dispatch, const SwTask *task)
 {
 	if (task->shard != SW_SEVERAL_SHARDS)
 		return 0;
+	if (sw_dispatch_count_distributed(dispatch) > MANY_TABLES &&
+		!sw_dispatch_repeats_join(dispatch))
+		return SW_COMMAND_SHARDS_TOGETHER;
 	return plans_apart(dispatch) ? SW_COMMAND_SHARDS_APART : SW_COMMAND_SHARDS_TOGETHER;
 }
 
@@ -96,6 +129,8 @@ sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template, const Sw
 	Filling filling = {dispatch, template, task};
 	bool apart = task->shard == SW_SEVERAL_SHARDS && plans_apart(dispatch);
 
+	if (apart && template != &dispatch->query.lookup_sql && sw_dispatch_repeats_join(dispatch))
+		return sw_task_union_sql(dispatch, template, task, NULL, NULL);
 	initStringInfo(&filling.sql);
 
 	int last = append_stretch(&filling, 0, task->shard);

@@ -79,6 +79,15 @@ extern void sw_dispatch_choose_tasks(SwDispatch *dispatch);
 extern char *sw_dispatch_sql(const SwDispatch *dispatch, const SwTemplate *template,
 							 const SwTask *task);
 extern int sw_dispatch_shard_flags(const SwDispatch *dispatch, const SwTask *task);
+extern int sw_dispatch_count_distributed(const SwDispatch *dispatch); /* of its tables */
+extern bool sw_dispatch_repeats_join(const SwDispatch *dispatch);
+
+/* task_union.c: an edit, if there is one, is given the SQL for each shard in turn. */
+typedef char *(*SwBranchEdit)(char *sql, int shard, int branch, void *arg);
+
+extern bool sw_task_union_is_possible(const SwDispatch *dispatch);
+extern char *sw_task_union_sql(const SwDispatch *dispatch, const SwTemplate *template,
+							   const SwTask *task, SwBranchEdit edit, void *edit_arg);
 
 /* task_keys.c: the first returns NULL unless the parameters hold a long list of keys. */
 typedef struct SwTaskKeys SwTaskKeys;

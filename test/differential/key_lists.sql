@@ -29,6 +29,9 @@ SELECT count(*) FROM t WHERE k IN (:list) OR k = 1999 OR k IS NULL;
 SELECT count(*) FROM t WHERE k IN (:list) AND k IN (5, 10, 11);
 SELECT count(*) FROM t WHERE k = ANY (ARRAY[:'keys'::int8[], :'keys'::int8[]]);
 
+SELECT t, u FROM t JOIN u USING (k) WHERE t.k IN (:list) AND w = 3 ORDER BY t.k;
+SELECT k FROM words WHERE k IN (:words) ORDER BY v % 3 DESC, k COLLATE "C" NULLS FIRST LIMIT 5 OFFSET 2;
+
 -- The same list serves another column too.
 SELECT count(*) FROM t WHERE k IN (:list) AND v IN (:list);
 SELECT count(*) FROM t WHERE k IN (:list) OR v IN (:list);

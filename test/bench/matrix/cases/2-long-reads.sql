@@ -17,6 +17,15 @@ SELECT count(DISTINCT product_id) FROM orders;
 -- under: 1024-shards 8-workers
 SELECT count(*), max(a.name) FROM orders o JOIN accounts a USING (tenant_id, account_id) WHERE o.product_id < 500;
 
+-- case: co-located join of five tables
+-- through: prepared simple
+SELECT a.name, d.amount FROM accounts a
+JOIN orders b ON b.tenant_id = a.tenant_id AND b.order_id = a.account_id
+JOIN orders c ON c.tenant_id = b.tenant_id AND c.order_id = b.account_id
+JOIN orders d ON d.tenant_id = c.tenant_id AND d.order_id = c.account_id
+JOIN accounts e ON e.tenant_id = d.tenant_id AND e.account_id = d.account_id
+WHERE a.card_number = :card;
+
 -- case: join off the key
 -- through: simple
 SELECT count(*), max(a.name) FROM orders o JOIN accounts a ON a.card_number = o.amount WHERE o.product_id < 100;
