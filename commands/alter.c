@@ -78,6 +78,42 @@ attaches_index(const AlterTableStmt *statement)
 	return linitial_node(AlterTableCmd, statement->cmds)->subtype == AT_AttachPartition;
 }
 
+static bool
+adds_duty(const AlterTableCmd *command)
+{
+	AlterTableType type = command->subtype;
+
+	if (type != AT_AddConstraint)
+		return type == AT_EnableTrig || type == AT_EnableAlwaysTrig ||
+			   type == AT_EnableReplicaTrig || type == AT_EnableTrigAll ||
+			   type == AT_EnableTrigUser || type == AT_DisableTrig || type == AT_DisableTrigAll ||
+			   type == AT_DisableTrigUser;
+
+	const Constraint *constraint = castNode(Constraint, command->def);
+
+	return constraint->deferrable ||
+		   (constraint->contype != CONSTR_PRIMARY && constraint->contype != CONSTR_UNIQUE);
+}
+
+/*
+ * A new trigger or constraint of a partition ends by locking out its ancestors' writers. It first
+ * shuts out their DDL, which would hold an ancestor while waiting for the partition.
+ */
+static LOCKMODE
+ancestor_lock_for(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	if (attaches_index(statement))
+		return AccessExclusiveLock;
+	foreach(cell, statement->cmds)
+	{
+		if (adds_duty(lfirst(cell)))
+			return ShareUpdateExclusiveLock;
+	}
+	return AccessShareLock;
+}
+
 /* Is it one that neither workers nor the partitions need to know of? */
 static bool
 is_coordinator_only(const AlterTableCmd *command, bool is_root)
@@ -201,7 +237,7 @@ sw_alter_table(SwUtility *utility)
 	bool coordinator_only = concerns_coordinator_only(statement);
 	const SwTable *table =
 		lock_table(statement->relation, lock, coordinator_only ? lock : AccessExclusiveLock,
-				   attaches_index(statement) ? AccessExclusiveLock : AccessShareLock);
+				   ancestor_lock_for(statement));
 
 	if (table == NULL)
 		sw_alter_watch_named(statement->objtype, statement->relation, NULL);

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "commands.h"
+#include "partitions.h"
 
 /* The privilege comes first, so that nobody without it can lock readers out. */
 static void
@@ -21,6 +22,7 @@ lock_if_distributed(const RangeVar *name, Oid relid, Oid previous, void *argumen
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name->relname);
 	sw_lock_nodes(ShareLock);
+	sw_partitions_lock_ancestors(relid, ShareUpdateExclusiveLock);
 	LockRelationOid(relid, AccessExclusiveLock);
 }
 

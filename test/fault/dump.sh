@@ -107,6 +107,16 @@ wait_for_waiters 1 coordinator
 run builder "ALTER TABLE events_early ADD UNIQUE (day, account); COMMIT"
 assert_equal '' "$(answer attacher)"
 
+# Nor may a partition's new trigger or key wait for the root with the partition locked.
+for statement in 'CREATE TRIGGER early AFTER DELETE ON events_early FOR EACH ROW EXECUTE FUNCTION log_order()' \
+	'ALTER TABLE events_early ADD FOREIGN KEY (day) REFERENCES plans NOT VALID'; do
+	run builder "BEGIN; LOCK ONLY events IN SHARE ROW EXCLUSIVE MODE"
+	send attacher "$statement"
+	wait_for_waiters 1 coordinator
+	run builder "CREATE INDEX ON ONLY events (day, account); COMMIT"
+	assert_equal '' "$(answer attacher)"
+done
+
 # It also counts on a statement to lock no table but those that it names.
 run builder "BEGIN; LOCK accounts"
 sql "SET lock_timeout = '20s'; CREATE INDEX ON orders (size); ALTER TABLE orders ADD UNIQUE (id, note);
