@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "commands.h"
+#include "foreign_key_beside.h"
 #include "remote.h"
 
 static ExecutorStart_hook_type next_start_hook = NULL;
@@ -96,6 +97,7 @@ check_plan(const PlannedStmt *plan, Snapshot snapshot)
 static void
 start_executor(QueryDesc *query, int flags)
 {
+	sw_foreign_key_replan_unless_riding(query);
 	if (query->snapshot != NULL && IsMVCCSnapshot(query->snapshot) &&
 		(IsolationUsesXactSnapshot() || sw_snapshot_is_shared(query->snapshot)))
 		check_plan(query->plannedstmt, query->snapshot);

@@ -14,7 +14,9 @@
 #include "codec.h"
 #include "compat.h"
 #include "dispatch.h"
+#include "foreign_key_beside.h"
 #include "join_feed.h"
+#include "planner.h"
 #include "prune.h"
 #include "replicate.h"
 #include "write.h"
@@ -285,6 +287,12 @@ start_task(SwDispatch *dispatch, SwTask *task, SwCommand command, const SwTaskKe
 	if (keys != NULL)
 		sw_task_keys_narrow(keys, task, &command);
 	task->traffic = sw_traffic_start(&dispatch->traffic, dispatch->owner, task->node_id);
+
+	const Query *with_keys = sw_whole_query_with_keys(dispatch->owner->state->es_plannedstmt);
+
+	if (with_keys != NULL)
+		return sw_foreign_key_start_riding(with_keys, task->node_id, task->shard,
+										   dispatch->snapshot, command);
 	return sw_remote_start(task->node_id, dispatch->snapshot, intent_of(&dispatch->query),
 						   &command);
 }

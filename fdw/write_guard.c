@@ -5,19 +5,45 @@
 
 #include "commands/trigger.h"
 
-#include "foreign_key.h"
+#include "foreign_key_beside.h"
+#include "write.h"
 #include "write_state.h"
+
+typedef struct Guard
+{
+	const SwKeyBeside *beside;
+	SwGuarded guarded;
+} Guard;
+
+static bool
+has_one_row(const SwWrite *write)
+{
+	const Plan *source = outerPlan(write->node.ss.ps.plan);
+
+	return IsA(source, Result) && source->lefttree == NULL;
+}
 
 /* Nothing else in the statement can add a parent, and its rows are few. */
 static bool
 may_carry_checks(const SwWrite *write)
 {
-	const Plan *source = outerPlan(write->node.ss.ps.plan);
-	bool is_listed = (IsA(source, Result) && source->lefttree == NULL) || IsA(source, ValuesScan);
+	return (has_one_row(write) || IsA(outerPlan(write->node.ss.ps.plan), ValuesScan)) &&
+		   !write->table->is_root && write->methods == &sw_insert_methods &&
+		   !write->plan.runs_queries && !write->node.ss.ps.state->es_plannedstmt->hasModifyingCTE;
+}
 
-	return is_listed && !write->table->is_root && write->methods == &sw_insert_methods &&
-		   !write->plan.runs_queries && write->plan.core->onConflictAction != ONCONFLICT_UPDATE &&
-		   !write->node.ss.ps.state->es_plannedstmt->hasModifyingCTE;
+/* CMD_NOTHING if the write cannot fire it. A key's trigger is for one command. */
+static CmdType
+command_that_fires(const SwWrite *write, const Trigger *trigger)
+{
+	ListCell *cell;
+
+	foreach(cell, write->commands)
+	{
+		if (sw_trigger_applies(write->relation, trigger, lfirst_int(cell), write->assigned))
+			return lfirst_int(cell);
+	}
+	return CMD_NOTHING;
 }
 
 static bool
@@ -26,10 +52,24 @@ has_users_trigger(const SwWrite *write, const TriggerDesc *triggers)
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		if (!triggers->triggers[i].tgisinternal &&
-			sw_trigger_applies(write->relation, &triggers->triggers[i], CMD_INSERT, NULL))
+			command_that_fires(write, &triggers->triggers[i]) != CMD_NOTHING)
 			return true;
 	}
 	return false;
+}
+
+static void
+add_guard(SwWrite *write, Trigger *trigger, CmdType command)
+{
+	Guard *guard = palloc(sizeof(Guard));
+
+	*guard = (Guard){sw_foreign_key_beside(trigger->tgconstraint),
+					 command == CMD_UPDATE			   ? SW_GUARD_UPSERT_UPDATE
+					 : sw_insert_worker_updates(write) ? SW_GUARD_UPSERT_INSERT
+													   : SW_GUARD_INSERT};
+	write->guards = lappend(write->guards, guard);
+	trigger->tgenabled = TRIGGER_DISABLED;
+	sw_write_before_access(trigger->tgconstrrelid, NULL);
 }
 
 bool
@@ -43,17 +83,19 @@ sw_guards_take_over(SwWrite *write)
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		Trigger *trigger = &triggers->triggers[i];
+		CmdType command = command_that_fires(write, trigger);
 
-		if (!sw_trigger_applies(write->relation, trigger, CMD_INSERT, NULL))
+		if (command == CMD_NOTHING)
 			continue;
-
-		SwKeyGuard *guard = sw_foreign_key_guard(trigger);
-
-		all = all && guard != NULL;
-		if (guard == NULL)
-			continue;
-		write->guards = lappend(write->guards, guard);
-		trigger->tgenabled = TRIGGER_DISABLED;
+		if ((!trigger->tgdeferrable || sw_remote_statement_is_transaction()) &&
+			sw_foreign_key_can_ride(trigger, command,
+									command == CMD_UPDATE
+										? sw_trigger_changed_by(write->relation, write->assigned)
+										: NULL,
+									has_one_row(write)))
+			add_guard(write, trigger, command);
+		else
+			all = false;
 	}
 	return all;
 }
@@ -65,9 +107,12 @@ sw_guards_append(const SwWrite *write, const SwParcel *parcel, bool returns, Str
 
 	foreach(cell, write->guards)
 	{
+		const Guard *guard = lfirst(cell);
+
 		appendStringInfoString(sql,
 							   returns || foreach_current_index(cell) > 0 ? ", " : " RETURNING ");
-		sw_foreign_key_append_guard(sql, lfirst(cell), parcel->node_id, parcel->shard);
+		sw_foreign_key_append_guard(sql, guard->beside, guard->guarded, parcel->node_id,
+									parcel->shard);
 	}
 }
 
@@ -75,5 +120,5 @@ void
 sw_guards_watch(const SwWrite *write, const SwParcel *parcel)
 {
 	if (write->guards != NIL)
-		sw_request_filter_errors(parcel->request, sw_foreign_key_translate_error, NULL);
+		sw_foreign_key_watch(parcel->request, SW_END_CHILD);
 }

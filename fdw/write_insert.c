@@ -55,8 +55,8 @@ add_insert(SwWrite *write, TupleTableSlot *source)
 
 const SwWriteMethods sw_insert_methods = {.begin = begin_insert, .add = add_insert};
 
-static bool
-worker_updates(const SwWrite *write)
+bool
+sw_insert_worker_updates(const SwWrite *write)
 {
 	return write->plan.core->onConflictAction == ONCONFLICT_UPDATE &&
 		   !write->plan.resolves_conflicts;
@@ -66,7 +66,7 @@ worker_updates(const SwWrite *write)
 static bool
 needs_outcomes(const SwWrite *write)
 {
-	return worker_updates(write) && sw_events_need_rows(write->events);
+	return sw_insert_worker_updates(write) && sw_events_need_rows(write->events);
 }
 
 static bool
@@ -131,10 +131,8 @@ make_sql(SwWrite *write, const SwParcel *parcel, int row_count, const char *conf
 		appendStringInfoString(&sql, " RETURNING ");
 		sw_stored_row_append(&sql, write->relation, sw_versions_wants_new(write));
 	}
-
-	/* The new version of a row that conflicted still carries the lock that was taken on it. */
 	if (needs_outcomes(write))
-		appendStringInfoString(&sql, ", xmax <> '0'::pg_catalog.xid");
+		appendStringInfoString(&sql, ", " SW_ROW_CONFLICTED);
 	sw_guards_append(write, parcel, needs_stored_rows(write, conflict_sql), &sql);
 	return sql.data;
 }
@@ -253,7 +251,7 @@ find_proposal(SwWrite *write, SwDecoder *decoder, const SwParcel *parcel, int *p
 	{
 		SwPendingRow *row = list_nth(parcel->rows, (*position)++);
 
-		if (worker_updates(write) || *position == list_length(parcel->rows) ||
+		if (sw_insert_worker_updates(write) || *position == list_length(parcel->rows) ||
 			has_same_values(decoder, sw_write_read_back(write, row), stored))
 			return row;
 	}
@@ -282,7 +280,7 @@ read_stored_rows(SwWrite *write, const SwParcel *parcel)
 
 		MemoryContextSwitchTo(caller);
 		row->written = true;
-		if (worker_updates(write))
+		if (sw_insert_worker_updates(write))
 			row->new_row = ExecCopySlotMinimalTuple(stored);
 		if (needs_outcomes(write) && answer->values[answer->count - 1][0] != 0)
 			row->command = CMD_UPDATE;
@@ -300,8 +298,10 @@ sw_insert_send(SwWrite *write, List *rows, const char *conflict_sql)
 	if (rows == NIL)
 		return;
 
-	List *parcels =
-		sw_write_parcel_up(write, rows, needs_outcomes(write) ? SW_BY_NEW_SHARD : SW_BY_NEW_NODE);
+	/* Through its parent, a shard's rows have no system columns. */
+	bool by_shard =
+		needs_outcomes(write) || (sw_insert_worker_updates(write) && write->guards != NIL);
+	List *parcels = sw_write_parcel_up(write, rows, by_shard ? SW_BY_NEW_SHARD : SW_BY_NEW_NODE);
 	bool sole = list_length(parcels) == 1 && is_sole_batch(write);
 	ListCell *cell;
 

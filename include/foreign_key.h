@@ -1,7 +1,7 @@
 /*
  * Foreign keys with a distributed table at either end. The child refers to the parent.
  *
- * No worker knows of them. A statement's keys are checked as sets, by queries that lock the parents
+ * No worker holds them. A statement's keys are checked as sets, by queries that lock the parents
  * they find, and each action is one statement on the coordinator.
  */
 #ifndef SW_FOREIGN_KEY_H
@@ -116,20 +116,6 @@ extern bool sw_foreign_key_lock_parents_remotely(const SwForeignKey *key, SwKeyE
 												 const SwKeySet *keys, int node_id, bool *missing);
 extern void sw_foreign_key_await_checkers(const SwForeignKey *key, const SwKeySet *keys);
 extern void sw_foreign_key_crosscheck(const SwForeignKey *key, char action, const SwKeySet *keys);
-
-/* A key that a worker can check for each row as it inserts it. */
-typedef struct SwKeyGuard
-{
-	const SwTable *parent;
-	char *before; /* the SQL on either side of the parent's name */
-	char *after;
-} SwKeyGuard;
-
-/* foreign_key_guard.c. The first is NULL unless a guard can do this trigger's work now. */
-extern SwKeyGuard *sw_foreign_key_guard(const Trigger *trigger);
-extern void sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, int node_id,
-										int shard /* negative for several */);
-extern void sw_foreign_key_translate_error(ErrorData *error, void *arg);
 
 /* foreign_key_twin.c: the triggers on an end that is an ordinary table. */
 extern void sw_foreign_key_twin_init(void);

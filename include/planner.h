@@ -19,13 +19,23 @@ extern PlannedStmt *sw_whole_plan(Query *query, int cursor_options, ParamListInf
 /* The query of a write that ships whole and would miss a row moving between shards; else NULL. */
 extern Query *sw_whole_exposed_query(const PlannedStmt *statement);
 
+/*
+ * The query of a write that ships whole with its foreign keys (see foreign_key_beside.h); else
+ * NULL. The cursor option forbids that.
+ */
+#define SW_PLAN_KEYS_APART (1 << 29)
+extern Query *sw_whole_query_with_keys(const PlannedStmt *statement);
+
 /* whole_write.c. The second is NULL if something cannot ship, and else is as sw_parameterize. */
 extern bool sw_whole_can_write(Query *query);
 extern Query *sw_whole_parameterize(Query *query, List **values);
 extern Node *sw_whole_without_length_cast(Node *assigned);
+extern bool sw_whole_can_write_with_keys(const Query *query);
+extern bool sw_whole_keys_can_ride(const Query *query); /* the part of that which can change */
 
 /* bound.c: is it plain from the query that it returns no more than SW_FEW_ROWS? */
 extern bool sw_bound_returns_few_rows(const Query *query);
+extern bool sw_bound_finds_one_row(const Query *query); /* or none, for certain */
 
 /* partition.c: if the entry is one of our foreign partitions, makes it a subquery on its parent. */
 extern void sw_partition_expand(Query *query, RangeTblEntry *range);

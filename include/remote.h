@@ -74,6 +74,9 @@ typedef struct SwCommand
 	const char *sql;
 	int flags;
 	SwParams params;
+
+	/* For a write to one node: statements that follow it, and succeed or fail with it. */
+	List *sequels;
 } SwCommand;
 
 /* Lasts until the next call for its request. Each value is followed by a zero byte. */

@@ -42,6 +42,9 @@ typedef struct SwSetTrigger
 	bool (*needs_all_at_once)(Relation relation, const Trigger *trigger, CmdType command,
 							  SwEventRows *rows);
 
+	/* Optional: can the worker that runs the write do the trigger's work too, as things are now? */
+	bool (*rides)(const Trigger *trigger, CmdType command, const Bitmapset *changed, bool one_row);
+
 	/* There is at least one row, and all are on the workers. One that moved counts as updated. */
 	void (*fire)(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *rows);
 } SwSetTrigger;
@@ -60,6 +63,10 @@ extern bool sw_trigger_applies(Relation relation, const Trigger *trigger, CmdTyp
 							   const Bitmapset *assigned);
 extern bool sw_trigger_any_own_applies(Relation relation, CmdType command,
 									   const Bitmapset *assigned);
+
+/* Does every trigger that applies ride with the write? Not for a root. */
+extern bool sw_trigger_all_ride(Relation relation, CmdType command, const Bitmapset *assigned,
+								bool one_row);
 
 /* For a root these count the row triggers of all its leaves too. */
 extern bool sw_trigger_any_applies(Relation relation, CmdType command, const Bitmapset *assigned);

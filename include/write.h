@@ -6,6 +6,11 @@
 
 #include "nodes/execnodes.h"
 
+#include "deparse.h"
+
+/* For an upsert's RETURNING: the new version of a row that conflicted still carries its lock. */
+#define SW_ROW_CONFLICTED "(" SW_TABLE_ALIAS "0.xmax <> '0'::pg_catalog.xid)"
+
 extern void sw_write_init(void);
 
 /*

@@ -157,7 +157,7 @@ struct SwWrite
 	SwAction on_conflict;
 	List *arbiters;
 	bool values_unlogged; /* prepared updates take values that a claim would not find taken */
-	List *guards;		  /* SwKeyGuards */
+	List *guards;
 
 	/* UPDATE, DELETE and MERGE */
 	List *actions[SW_MATCH_KINDS];
@@ -219,6 +219,7 @@ extern void sw_send_rows(SwWrite *write, List *rows);
 extern void sw_send_explain(SwWrite *write, SwExplained *explained);
 
 /* write_insert.c */
+extern bool sw_insert_worker_updates(const SwWrite *write); /* on a conflict */
 extern void sw_insert_send(SwWrite *write, List *rows, const char *conflict_sql);
 extern void sw_insert_explain(SwWrite *write, SwExplained *explained);
 

@@ -2,71 +2,69 @@
  * Recognises queries that return only a few rows.
  *
  * Their results are read at once rather than streamed, which saves a savepoint inside a transaction
- * and a separate commit outside one. A wrong yes would cost memory, never a wrong result.
+ * and a separate commit outside one.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_index.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "parameterize.h"
 #include "planner.h"
 #include "prune.h"
 #include "remote_query.h"
 
-/* The columns that the condition makes equal to one value each. */
-static Bitmapset *
-fixed_columns(Node *condition)
+/* Does the condition make the index's column equal to one value, as the index understands that? */
+static bool
+fixes_column(Node *condition, Relation index, int position)
 {
-	Bitmapset *columns = NULL;
-	ListCell *cell;
+	const OpExpr *test = (OpExpr *) condition;
 
-	foreach(cell, make_ands_implicit((Expr *) condition))
+	if (!IsA(test, OpExpr) || list_length(test->args) != 2)
+		return false;
+	for (int side = 0; side < 2; side++)
 	{
-		OpExpr *test = lfirst(cell);
+		Var *column = (Var *) sw_prune_strip_relabelling(list_nth(test->args, side));
 
-		if (!IsA(test, OpExpr) || list_length(test->args) != 2 ||
-			get_oprrest(test->opno) != F_EQSEL)
-			continue;
-		for (int side = 0; side < 2; side++)
-		{
-			Var *column = (Var *) sw_prune_strip_relabelling(list_nth(test->args, side));
-
-			if (IsA(column, Var) && column->varattno > 0 &&
-				sw_parameterize_is_value(list_nth(test->args, 1 - side)))
-				columns = bms_add_member(columns, column->varattno);
-		}
+		if (IsA(column, Var) && column->varattno > 0 &&
+			column->varattno == index->rd_index->indkey.values[position] &&
+			sw_parameterize_is_value(list_nth(test->args, 1 - side)))
+			return test->inputcollid == index->rd_indcollation[position] &&
+				   get_op_opfamily_strategy(test->opno, index->rd_opfamily[position]) ==
+					   BTEqualStrategyNumber;
 	}
-	return columns;
+	return false;
 }
 
 static bool
-is_unique_within(Oid index_id, const Bitmapset *columns)
+is_unique_under(Oid index_id, const List *conditions)
 {
-	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index_id));
+	Relation index = index_open(index_id, AccessShareLock);
+	Form_pg_index form = index->rd_index;
+	bool unique = form->indisunique && form->indisvalid && form->indimmediate &&
+				  !form->indisexclusion &&
+				  heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
 
-	if (!HeapTupleIsValid(row))
-		return false;
-
-	Form_pg_index index = (Form_pg_index) GETSTRUCT(row);
-	bool unique = index->indisunique && heap_attisnull(row, Anum_pg_index_indpred, NULL);
-
-	for (int i = 0; unique && i < index->indnkeyatts; i++)
-		unique = bms_is_member(index->indkey.values[i], columns);
-	ReleaseSysCache(row);
+	for (int i = 0; unique && i < form->indnkeyatts; i++)
+	{
+		unique = false;
+		for (int j = 0; !unique && j < list_length(conditions); j++)
+			unique = fixes_column(list_nth(conditions, j), index, i);
+	}
+	index_close(index, AccessShareLock);
 	return unique;
 }
 
-static bool
-finds_one_row(const Query *query)
+bool
+sw_bound_finds_one_row(const Query *query)
 {
 	List *from = query->jointree->fromlist;
 
@@ -78,13 +76,13 @@ finds_one_row(const Query *query)
 	if (range->rtekind != RTE_RELATION)
 		return false;
 
-	Bitmapset *columns = fixed_columns(query->jointree->quals);
+	List *conditions = make_ands_implicit((Expr *) query->jointree->quals);
 	Relation relation = table_open(range->relid, NoLock);
 	List *indexes = RelationGetIndexList(relation);
 	bool found = false;
 
 	for (int i = 0; !found && i < list_length(indexes); i++)
-		found = is_unique_within(list_nth_oid(indexes, i), columns);
+		found = is_unique_under(list_nth_oid(indexes, i), conditions);
 	table_close(relation, NoLock);
 	return found;
 }
@@ -97,5 +95,5 @@ sw_bound_returns_few_rows(const Query *query)
 	if (query->hasTargetSRFs || query->groupingSets != NIL ||
 		(query->commandType != CMD_SELECT && query->returningList == NIL))
 		return false;
-	return (query->hasAggs && query->groupClause == NIL) || finds_one_row(query);
+	return (query->hasAggs && query->groupClause == NIL) || sw_bound_finds_one_row(query);
 }

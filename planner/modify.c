@@ -103,6 +103,21 @@ uses_old_row(Node *node, void *context)
 	return sw_compat_is_old_expression(node) || expression_tree_walker(node, uses_old_row, NULL);
 }
 
+/* Should they not ride after all, each updated row is checked as if its key had changed. */
+static bool
+keys_ride(const Query *query, Relation relation, const Bitmapset *assigned)
+{
+	const List *from = query->jointree->fromlist;
+	bool is_listed =
+		from == NIL ||
+		(list_length(from) == 1 && IsA(linitial(from), RangeTblRef) &&
+		 rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)->rtekind == RTE_VALUES);
+
+	return is_listed && query->canSetTag && query->cteList == NIL &&
+		   sw_trigger_all_ride(relation, CMD_INSERT, NULL, from == NIL) &&
+		   sw_trigger_all_ride(relation, CMD_UPDATE, assigned, from == NIL);
+}
+
 /* A worker can tell that it meets a row twice only if it gets all rows in one statement. */
 static bool
 worker_can_resolve(const Query *query, Relation relation, bool sends_in_parts)
@@ -119,7 +134,8 @@ worker_can_resolve(const Query *query, Relation relation, bool sends_in_parts)
 		return false;
 	return !sends_in_parts && query->withCheckOptions == NIL && !query->hasSubLinks &&
 		   !bms_is_member(sw_catalog_table(RelationGetRelid(relation))->key, assigned) &&
-		   !sw_trigger_any_applies(relation, CMD_UPDATE, assigned) &&
+		   (!sw_trigger_any_applies(relation, CMD_UPDATE, assigned) ||
+			keys_ride(query, relation, assigned)) &&
 		   !sw_index_any_is_global(relation) &&
 		   !sw_trigger_any_applies_before_row(relation, CMD_INSERT, NULL) &&
 		   !uses_old_row((Node *) query->returningList, NULL) &&

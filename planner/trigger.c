@@ -93,7 +93,7 @@ counts_as_updated(Relation relation, AttrNumber attnum, const Bitmapset *assigne
 	if (bms_is_member(attnum, assigned))
 		return true;
 	return TupleDescAttr(RelationGetDescr(relation), attnum - 1)->attgenerated &&
-		   (relation->trigdesc->trig_update_before_row ||
+		   ((relation->trigdesc != NULL && relation->trigdesc->trig_update_before_row) ||
 			is_computed_from(relation, attnum, assigned));
 }
 
@@ -176,6 +176,29 @@ any_own_applies(Relation relation, CmdType command, const Bitmapset *assigned, i
 			return true;
 	}
 	return false;
+}
+
+bool
+sw_trigger_all_ride(Relation relation, CmdType command, const Bitmapset *assigned, bool one_row)
+{
+	Bitmapset *changed = command == CMD_UPDATE ? sw_trigger_changed_by(relation, assigned) : NULL;
+
+	if (sw_hierarchy_is_partitioned(RelationGetRelid(relation)))
+		return false;
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+	{
+		/* Taking a lock may rebuild the descriptor. */
+		Trigger trigger = relation->trigdesc->triggers[i];
+
+		if (!sw_trigger_applies(relation, &trigger, command, assigned))
+			continue;
+
+		const SwSetTrigger *set = sw_trigger_set_methods(&trigger);
+
+		if (set == NULL || set->rides == NULL || !set->rides(&trigger, command, changed, one_row))
+			return false;
+	}
+	return true;
 }
 
 /* An update that moves a row fires the triggers of the other two commands as well. */

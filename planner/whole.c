@@ -317,12 +317,28 @@ note_exposure(CustomScan *scan, Query *query, const SwRemoteQuery *remote)
 		scan->custom_private = lappend(scan->custom_private, query);
 }
 
+/* The wrapping tells it from an exposed query, which it never is. */
+static void
+note_keys(CustomScan *scan, Query *query)
+{
+	RangeSubselect *holder = makeNode(RangeSubselect);
+
+	holder->subquery = (Node *) query;
+	scan->custom_private = lappend(scan->custom_private, holder);
+}
+
 PlannedStmt *
 sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 {
 	bool writes = query->commandType != CMD_SELECT || query->hasModifyingCTE;
 
-	if ((cursor_options & SW_PLAN_NOT_WHOLE) || (writes && !sw_whole_can_write(query)))
+	if (cursor_options & SW_PLAN_NOT_WHOLE)
+		return NULL;
+
+	bool with_keys = writes && !sw_whole_can_write(query);
+
+	if (with_keys &&
+		((cursor_options & SW_PLAN_KEYS_APART) || !sw_whole_can_write_with_keys(query)))
 		return NULL;
 
 	SwRemoteQuery remote = {.command = query->commandType,
@@ -335,8 +351,8 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 						 : route_to_one_worker(query, tables, params, &remote);
 	bool one_worker = routed && signaller < 0;
 
-	if (!routed && (merges || !is_change(query->commandType) || query->hasModifyingCTE ||
-					!route_to_each_worker(query, tables, &remote)))
+	if (!routed && (merges || with_keys || !is_change(query->commandType) ||
+					query->hasModifyingCTE || !route_to_each_worker(query, tables, &remote)))
 		return NULL;
 
 	Survey survey = {.statement = make_statement(query)};
@@ -373,18 +389,34 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	Plan *plan = (Plan *) make_scan(query, &remote, survey.statement);
 
 	note_exposure((CustomScan *) plan, query, &remote);
+	if (with_keys)
+		note_keys((CustomScan *) plan, query);
 	survey.statement->planTree =
 		cursor_options & CURSOR_OPT_SCROLL ? materialize_finished_plan(plan) : plan;
 	return survey.statement;
 }
 
-Query *
-sw_whole_exposed_query(const PlannedStmt *statement)
+static Node *
+last_field(const PlannedStmt *statement, NodeTag kind)
 {
 	if (!is_change(statement->commandType) || !sw_remote_query_is_plan(statement->planTree))
 		return NULL;
 
 	Node *last = llast(((const CustomScan *) statement->planTree)->custom_private);
 
-	return last != NULL && IsA(last, Query) ? (Query *) last : NULL;
+	return last != NULL && nodeTag(last) == kind ? last : NULL;
+}
+
+Query *
+sw_whole_exposed_query(const PlannedStmt *statement)
+{
+	return (Query *) last_field(statement, T_Query);
+}
+
+Query *
+sw_whole_query_with_keys(const PlannedStmt *statement)
+{
+	const RangeSubselect *holder = (RangeSubselect *) last_field(statement, T_RangeSubselect);
+
+	return holder != NULL ? (Query *) holder->subquery : NULL;
 }

@@ -43,12 +43,10 @@ omits_domain_column(Relation relation, List *values)
 }
 
 static bool
-worker_can_do(Relation relation, const SwTable *table, CmdType command, List *values)
+worker_can_store(Relation relation, const SwTable *table, CmdType command, List *values)
 {
 	Bitmapset *assigned = sw_trigger_assigned_by(values);
 
-	if (sw_trigger_any_applies(relation, command, assigned))
-		return false;
 	if (command == CMD_INSERT && (table->is_root || omits_domain_column(relation, values)))
 		return false;
 	if (command == CMD_UPDATE &&
@@ -56,6 +54,46 @@ worker_can_do(Relation relation, const SwTable *table, CmdType command, List *va
 		 (table->is_root && sw_root_may_move_rows(table->relid, assigned))))
 		return false;
 	return command == CMD_DELETE || sw_ship_worker_enforces_all(relation);
+}
+
+static bool
+worker_can_do(Relation relation, const SwTable *table, CmdType command, List *values)
+{
+	return !sw_trigger_any_applies(relation, command, sw_trigger_assigned_by(values)) &&
+		   worker_can_store(relation, table, command, values);
+}
+
+bool
+sw_whole_keys_can_ride(const Query *query)
+{
+	Relation relation = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
+	Bitmapset *assigned = sw_trigger_assigned_by(query->targetList);
+	bool can = sw_trigger_any_applies(relation, query->commandType, assigned) &&
+			   sw_trigger_all_ride(relation, query->commandType, assigned, true);
+
+	table_close(relation, NoLock);
+	return can;
+}
+
+/* For more rows, sets of keys cost less. */
+bool
+sw_whole_can_write_with_keys(const Query *query)
+{
+	if ((query->commandType != CMD_UPDATE && query->commandType != CMD_DELETE) ||
+		query->cteList != NIL || query->hasSubLinks || !sw_bound_finds_one_row(query))
+		return false;
+
+	const SwTable *table =
+		sw_catalog_distributed_table(rt_fetch(query->resultRelation, query->rtable)->relid);
+
+	if (table == NULL)
+		return false;
+
+	Relation relation = table_open(table->relid, NoLock);
+	bool can = worker_can_store(relation, table, query->commandType, query->targetList);
+
+	table_close(relation, NoLock);
+	return can && sw_whole_keys_can_ride(query);
 }
 
 static bool

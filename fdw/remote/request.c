@@ -85,6 +85,16 @@ send_simple(SwConnection *connection, const SwCommand *command)
 	sw_pipeline_simple(connection, command->sql)->kind = SW_STEP_COMMAND;
 }
 
+static void
+send_sequels(SwConnection *connection, const List *sequels)
+{
+	ListCell *cell;
+
+	foreach(cell, sequels)
+		sw_statement_send(connection, &(SwCommand){lfirst(cell), SW_COMMAND_PREPARE})->kind =
+			SW_STEP_CONTROL;
+}
+
 /* Ties the newest steps to the request. */
 static void
 claim_steps(SwRequest *request, const SwRoute *route, int count, int contained_count)
@@ -130,6 +140,7 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 		if (route->guarded && after_prelude > before)
 			PQsendFlushRequest(connection->pg);
 		sw_statement_send(connection, command)->streams = streams;
+		send_sequels(connection, command->sequels);
 		sw_pipeline_sync(connection);
 		claim_steps(request, route, Max(connection->step_count - before, 1),
 					harmless ? connection->step_count - after_prelude : 0);

@@ -18,7 +18,7 @@
 #include "utils/rel.h"
 
 #include "events.h"
-#include "foreign_key.h"
+#include "foreign_key_beside.h"
 #include "set_trigger.h"
 
 /* One firing of a trigger. */
@@ -321,6 +321,12 @@ takes_turns(Relation relation, const Trigger *trigger, CmdType command, const Bi
 }
 
 static bool
+rides(const Trigger *trigger, CmdType command, const Bitmapset *changed, bool one_row)
+{
+	return !trigger->tgdeferrable && sw_foreign_key_can_ride(trigger, command, changed, one_row);
+}
+
+static bool
 next_event(void *rows, TupleTableSlot **old_row, TupleTableSlot **new_row)
 {
 	return sw_events_next(rows, old_row, new_row);
@@ -352,6 +358,7 @@ sw_foreign_key_init(void)
 										 .needs_row = needs_row,
 										 .takes_turns = takes_turns,
 										 .needs_all_at_once = needs_all_at_once,
+										 .rides = rides,
 										 .fire = fire};
 
 	sw_foreign_key_cache_init();

@@ -1,166 +1,116 @@
 /*
- * Checking a foreign key within the INSERT that a worker runs, when the parent is on that worker.
+ * Which keys can ride with a write, and the check of a new child within the statement that writes
+ * it.
  *
- * The check is an expression in RETURNING, so it costs no round trip and the statement may still be
- * its own transaction. It locks the parent as any other check does, and raises the error there.
+ * That check is an expression in RETURNING. It locks the parent as any other check does, and raises
+ * the error there.
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/xact.h"
 #include "commands/trigger.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "deparse.h"
-#include "foreign_key.h"
-#include "global_index.h"
-#include "prune.h"
+#include "foreign_key_beside.h"
 #include "replicate.h"
+#include "set_trigger.h"
 #include "write.h"
 
-typedef struct KnownGuard
-{
-	Oid constraint_id;
-	SwKeyGuard guard;
-} KnownGuard;
-
+/* A subquery would not see the other parents that the same statement writes. */
 static bool
-joins_shard_keys(const SwForeignKey *key, const SwTable *child, const SwTable *parent)
+check_can_ride(const SwKeyBeside *beside, CmdType command, const Bitmapset *changed, bool one_row)
 {
-	for (int i = 0; i < key->count; i++)
-	{
-		if (key->columns[SW_END_CHILD][i] == child->key &&
-			key->columns[SW_END_PARENT][i] == parent->key &&
-			sw_prune_is_key_equality(parent, key->parent_equals_child[i], parent->key_collation))
-			return true;
-	}
-	return child->key == InvalidAttrNumber;
-}
+	Oid parent = beside->key.relids[SW_END_PARENT];
 
-/* A statement's subquery would not see the parents that the same statement inserts. */
-static bool
-parent_is_beside(const SwForeignKey *key, const SwTable *child, const SwTable *parent)
-{
-	if (parent == NULL || parent == child || child->is_root)
+	if (beside->is_parent == NULL || sw_replicate_is_pending(parent) ||
+		(parent == beside->key.relids[SW_END_CHILD] && !one_row))
 		return false;
-	return parent->kind == SW_TABLE_REFERENCE ||
-		   (parent->colocation_id == child->colocation_id && joins_shard_keys(key, child, parent) &&
-			!sw_index_id_is_global(key->index_id));
+	return command == CMD_INSERT ||
+		   (beside->had_same_key != NULL && !bms_overlap(beside->identity, changed));
 }
 
-/* Leaves the SQL NULL if no worker can check the key. */
-static SwKeyGuard
-describe(Oid constraint_id)
+/* An old snapshot would miss children, and only the coordinator can pass a cascade on. */
+static bool
+removal_can_ride(const SwKeyBeside *beside)
 {
-	SwForeignKey key = *sw_foreign_key_of(constraint_id);
-	Oid child = key.relids[SW_END_CHILD];
-	SwKeyMatch match = sw_foreign_key_match(&key, SW_END_CHILD, SW_END_PARENT);
-	SwKeySet *keys = sw_foreign_key_new_set(&key, SW_END_CHILD, false);
-	StringInfoData before;
-	StringInfoData values;
+	if (beside->is_orphan == NULL || IsolationUsesXactSnapshot())
+		return false;
+	if (beside->key.on_delete != FKCONSTR_ACTION_CASCADE)
+		return !sw_foreign_key_acts(beside->key.on_delete);
 
-	if ((key.match_full && key.count > 1) || !sw_key_match_ships(&match, keys, true) ||
-		!parent_is_beside(&key, sw_catalog_table(child),
-						  sw_catalog_table(key.relids[SW_END_PARENT])))
-		return (SwKeyGuard){0};
-	initStringInfo(&before);
-	initStringInfo(&values);
-	for (int i = 0; i < key.count; i++)
-	{
-		AttrNumber attnum = key.columns[SW_END_CHILD][i];
-		char *value =
-			psprintf(SW_TABLE_ALIAS "0.%s", quote_identifier(get_attname(child, attnum, false)));
+	Relation child = table_open(beside->key.relids[SW_END_CHILD], RowExclusiveLock);
+	bool is_plain = child->rd_rules == NULL && !sw_trigger_any_applies(child, CMD_DELETE, NULL);
 
-		keys->nulls[i] = false;
-		sw_key_match_column(&match, i, value, child, attnum);
-		appendStringInfo(&before, "%s IS NOT DISTINCT FROM NULL OR ", value);
-		appendStringInfo(&values, ", %s", value);
-	}
-
-	return (SwKeyGuard){
-		.before = psprintf("CASE WHEN %sEXISTS (SELECT FROM ", before.data),
-		.after = psprintf(" x WHERE %s FOR KEY SHARE) THEN true "
-						  "ELSE shardwright.reject_key('%u', pg_catalog.concat_ws(', '%s)) END",
-						  sw_key_match_remotely(&match, keys), key.id, values.data)};
+	table_close(child, NoLock);
+	return is_plain;
 }
 
-static const SwKeyGuard *
-known_guard(Oid constraint_id)
+bool
+sw_foreign_key_can_ride(const Trigger *trigger, CmdType command, const Bitmapset *changed,
+						bool one_row)
 {
-	static MemoryContext memory = NULL;
-	static HTAB *guards = NULL;
-	static uint64 generation = 0;
+	int end = RI_FKey_trigger_type(trigger->tgfoid);
 
-	if (generation != sw_catalog_generation())
-	{
-		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(KnownGuard)};
+	if (end != (command == CMD_DELETE ? RI_TRIGGER_PK : RI_TRIGGER_FK))
+		return false;
+	LockRelationOid(trigger->tgconstrrelid, RowShareLock);
 
-		if (memory == NULL)
-			memory = AllocSetContextCreate(CacheMemoryContext, "shardwright guards",
-										   ALLOCSET_SMALL_SIZES);
-		MemoryContextReset(memory);
-		control.hcxt = memory;
-		guards = hash_create("guards", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-		generation = sw_catalog_generation();
-	}
+	const SwKeyBeside *beside = sw_foreign_key_beside(trigger->tgconstraint);
 
-	KnownGuard *known = hash_search(guards, &constraint_id, HASH_FIND, NULL);
-
-	if (known != NULL)
-		return &known->guard;
-
-	SwKeyGuard guard = describe(constraint_id);
-
-	if (guard.before != NULL)
-	{
-		guard.before = MemoryContextStrdup(memory, guard.before);
-		guard.after = MemoryContextStrdup(memory, guard.after);
-	}
-	known = hash_search(guards, &constraint_id, HASH_ENTER, NULL);
-	known->guard = guard;
-	return &known->guard;
+	return command == CMD_DELETE ? removal_can_ride(beside)
+								 : check_can_ride(beside, command, changed, one_row);
 }
 
-SwKeyGuard *
-sw_foreign_key_guard(const Trigger *trigger)
+static void
+append_exists(StringInfo sql, Oid relid, int node_id, int shard, const char *condition)
 {
-	Oid parent = trigger->tgconstrrelid;
+	const SwTable *table = sw_catalog_table(relid);
+	bool one_shard = shard >= 0 && table->kind == SW_TABLE_DISTRIBUTED;
 
-	if (RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_FK ||
-		(trigger->tgdeferrable && !sw_remote_statement_is_transaction()))
-		return NULL;
-	LockRelationOid(parent, RowShareLock);
-
-	const SwKeyGuard *known = known_guard(trigger->tgconstraint);
-
-	if (known->before == NULL || sw_replicate_is_pending(parent))
-		return NULL;
-
-	SwKeyGuard *guard = palloc(sizeof(SwKeyGuard));
-
-	*guard = (SwKeyGuard){sw_catalog_table(parent), pstrdup(known->before), pstrdup(known->after)};
-	sw_write_before_access(parent, NULL);
-	return guard;
+	appendStringInfoString(sql, "EXISTS (SELECT FROM ");
+	appendStringInfoString(
+		sql,
+		sw_catalog_quoted_name(node_id, one_shard ? &table->shards[shard].remote : &table->remote));
+	appendStringInfoString(sql, " x WHERE ");
+	appendStringInfoString(sql, condition);
 }
 
+/* As on one server, a row that keeps its key neither waits for its parent nor needs one. */
 void
-sw_foreign_key_append_guard(StringInfo sql, const SwKeyGuard *guard, int node_id, int shard)
+sw_foreign_key_append_guard(StringInfo sql, const SwKeyBeside *beside, SwGuarded guarded,
+							int node_id, int shard)
 {
-	const SwTable *parent = guard->parent;
-	bool one_shard = shard >= 0 && parent->kind == SW_TABLE_DISTRIBUTED;
+	const Oid *ends = beside->key.relids;
 
-	appendStringInfoString(sql, guard->before);
-	appendStringInfoString(sql,
-						   sw_catalog_quoted_name(node_id, one_shard ? &parent->shards[shard].remote
-																	 : &parent->remote));
-	appendStringInfoString(sql, guard->after);
+	appendStringInfoString(sql, "CASE WHEN ");
+	if (guarded == SW_GUARD_UPSERT_INSERT)
+		appendStringInfoString(sql, SW_ROW_CONFLICTED " OR ");
+	else if (guarded == SW_GUARD_UPSERT_UPDATE)
+		appendStringInfoString(sql, "NOT " SW_ROW_CONFLICTED " OR ");
+	appendStringInfoString(sql, beside->has_null);
+	if (guarded == SW_GUARD_UPDATE || guarded == SW_GUARD_UPSERT_UPDATE)
+	{
+		append_exists(sql, ends[SW_END_CHILD], node_id, shard, beside->had_same_key);
+		appendStringInfoString(sql, ") OR ");
+	}
+	if (ends[SW_END_CHILD] == ends[SW_END_PARENT])
+		appendStringInfo(sql, "EXISTS (SELECT FROM (SELECT " SW_TABLE_ALIAS "0.*) x WHERE %s) OR ",
+						 beside->is_parent);
+	append_exists(sql, ends[SW_END_PARENT], node_id, shard, beside->is_parent);
+	appendStringInfoString(sql, " FOR KEY SHARE) THEN true ELSE ");
+	appendStringInfoString(sql, beside->reject_child);
+	appendStringInfoString(sql, " END");
 }
 
-/* The worker's function gives the values as the message, and the constraint's OID as the hint. */
-void
-sw_foreign_key_translate_error(ErrorData *error, void *arg)
+static void
+translate_error(ErrorData *error, void *arg)
 {
+	SwKeyEnd end = *(const SwKeyEnd *) arg;
+
 	if (error->context == error->internalquery)
 		error->context = NULL;
 	if (error->sqlerrcode != ERRCODE_FOREIGN_KEY_VIOLATION || error->hint == NULL)
@@ -168,5 +118,14 @@ sw_foreign_key_translate_error(ErrorData *error, void *arg)
 
 	SwForeignKey key = *sw_foreign_key_of(atooid(error->hint));
 
-	*error = *sw_foreign_key_error(&key, SW_END_CHILD, FKCONSTR_ACTION_NOACTION, error->message);
+	*error = *sw_foreign_key_error(
+		&key, end, end == SW_END_CHILD ? FKCONSTR_ACTION_NOACTION : key.on_delete, error->message);
+}
+
+void
+sw_foreign_key_watch(SwRequest *request, SwKeyEnd end)
+{
+	static SwKeyEnd ends[] = {SW_END_CHILD, SW_END_PARENT};
+
+	sw_request_filter_errors(request, translate_error, &ends[end]);
 }

@@ -18,6 +18,7 @@
 
 #include "foreign_key.h"
 #include "global_index.h"
+#include "planner.h"
 
 #define MOST_KEPT_PLANS 4096
 
@@ -72,7 +73,7 @@ sw_foreign_key_query_init(void)
 static SPIPlanPtr
 prepare(const char *sql, int count, Oid *types)
 {
-	SPIPlanPtr plan = SPI_prepare(sql, count, types);
+	SPIPlanPtr plan = SPI_prepare_cursor(sql, count, types, SW_PLAN_KEYS_APART);
 
 	if (plan == NULL)
 		elog(ERROR, "could not prepare: %s", sql);

@@ -60,6 +60,30 @@ assert_equal '' "$(race "$add_child" COMMIT \
 	'INSERT INTO child VALUES (2, 1) ON CONFLICT (id) DO UPDATE SET k = excluded.k')"
 assert_sql '2|1' 'SELECT k, id FROM child'
 
+# Keys that ride with a one-row write cost no round trip, and wait like any others.
+sql "CREATE TABLE rider (k int, id int, everywhere int REFERENCES everywhere, PRIMARY KEY (k, id));
+	CREATE TABLE heir (k int, id int, FOREIGN KEY (k, id) REFERENCES rider ON DELETE CASCADE);
+	CREATE TABLE ward (k int, id int, FOREIGN KEY (k, id) REFERENCES rider);
+	SELECT create_distributed_table(t, 'k', shard_count := 4) FROM unnest('{rider,heir,ward}'::regclass[]) t;
+	INSERT INTO rider SELECT 1, g, 1 FROM generate_series(1, 9) g" >/dev/null
+upsert='INSERT INTO rider VALUES (1, 1, 3) ON CONFLICT (k, id) DO UPDATE SET everywhere = excluded.everywhere'
+for write in 'UPDATE rider SET everywhere = 2 WHERE k = 1 AND id = 1' "$upsert" \
+	'DELETE FROM rider WHERE k = 1 AND id = 9'; do
+	assert_equal 1 "$(sql <<<"$write; SELECT shardwright.round_trips() AS before \\gset
+		$write; SELECT shardwright.round_trips() - :before")"
+done
+assert_equal '' "$(race 'INSERT INTO heir VALUES (1, 2)' COMMIT 'DELETE FROM rider WHERE k = 1 AND id = 2')"
+assert_sql 0 'SELECT count(*) FROM heir'
+assert_equal 23503 "$(race 'INSERT INTO ward VALUES (1, 3)' COMMIT 'DELETE FROM rider WHERE k = 1 AND id = 3')"
+assert_equal '' "$(race 'DELETE FROM ward' COMMIT 'DELETE FROM rider WHERE k = 1 AND id = 3')"
+assert_equal 23503 "$(race 'DELETE FROM everywhere WHERE id = 4' COMMIT \
+	'UPDATE rider SET everywhere = 4 WHERE k = 1 AND id = 4')"
+
+# The row had this key when the statement began, but lost it, and its parent, meanwhile.
+assert_equal 23503 "$(race 'UPDATE rider SET everywhere = 1; DELETE FROM everywhere WHERE id = 3' COMMIT \
+	'UPDATE rider SET everywhere = 3 WHERE k = 1 AND id = 1')"
+sql 'DROP TABLE rider, heir, ward'
+
 # Each write is a transaction whose snapshot is already old. Expected errors are swallowed.
 sql "CREATE PROCEDURE attempt(command text) LANGUAGE plpgsql AS 'BEGIN EXECUTE command;
 	EXCEPTION WHEN foreign_key_violation OR unique_violation OR serialization_failure OR
