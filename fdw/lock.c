@@ -98,10 +98,17 @@ typedef struct MarkState
 	uint64 moves_before;
 	SwRouter *router; /* for a root */
 
-	List *expected; /* SwRowLocks for the rows that come next, if those are known */
+	List *expected; /* of the rows that come next, if those are known */
 	int next;		/* the position in it of the next row */
-	int locked;		/* the rows before this position need no lock any more */
+	int tried;		/* the rows before this position have been asked for together with others */
+	int64 taken;
 } MarkState;
+
+typedef struct Expected
+{
+	SwRowLock lock;
+	bool locked; /* in the version that was read */
+} Expected;
 
 static SwRowLock
 describe_lock(const ExecRowMark *mark, Datum row_id)
@@ -133,55 +140,126 @@ sw_lock_expect(ExecRowMark *mark, Datum row_id)
 	{
 		list_free_deep(state->expected);
 		state->expected = NIL;
-		state->next = state->locked = 0;
+		state->next = state->tried = 0;
 	}
 	MemoryContextReset(state->memory);
 
 	MemoryContext caller = MemoryContextSwitchTo(state->memory);
-	SwRowLock lock = describe_lock(mark, row_id);
+	Expected row = {describe_lock(mark, row_id)};
 
 	MemoryContextSwitchTo(GetMemoryChunkContext(state));
-	state->expected = lappend(state->expected, memcpy(palloc(sizeof(lock)), &lock, sizeof(lock)));
+	state->expected = lappend(state->expected, memcpy(palloc(sizeof(row)), &row, sizeof(row)));
 	MemoryContextSwitchTo(caller);
 }
 
-/*
- * Locks the expected rows that follow each other in one shard, and returns how many. The recursion
- * keeps their order, and ends at the first that has changed or is skipped: to lock that one after
- * the rest could deadlock with a statement that goes through the same rows.
- */
-static int
-lock_run(const MarkState *state)
+int64
+sw_lock_count_taken(const ExecRowMark *mark)
 {
-	const SwRowLock *first = list_nth(state->expected, state->next);
+	return ((const MarkState *) mark->ermExtra)->taken;
+}
+
+/* The rows are of one shard. Between head and tail stands what locks the row at run.n. */
+static SwRequest *
+start_locking(const List *rows, const char *head, const char *tail)
+{
+	const SwRowLock *first = &((const Expected *) linitial(rows))->lock;
 	const SwShard *shard = first->shard;
+	SwCommand command = {.sql =
+							 psprintf("%s, LATERAL (SELECT FROM %s t WHERE t.ctid = $1[run.n] "
+									  "AND pg_catalog.tideq(t.ctid, $1[run.n]) FOR %s%s) locked%s",
+									  head, sw_catalog_quoted_name(shard->node_id, &shard->remote),
+									  strengths[first->mode], wait_policies[first->wait], tail),
+						 .flags = SW_COMMAND_PREPARE};
 	SwArray tids;
 	ListCell *cell;
 
 	sw_array_init(&tids, TIDOID);
-	for_each_from(cell, state->expected, state->next)
-	{
-		const SwRowLock *lock = lfirst(cell);
-
-		if (lock->shard != first->shard)
-			break;
-		sw_array_add(&tids, PointerGetDatum(&lock->tid), false);
-	}
-	if (tids.count == 1)
-		return 0;
-
-	SwCommand command = {
-		.sql = psprintf("WITH RECURSIVE run(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM run, "
-						"LATERAL (SELECT FROM %s t WHERE t.ctid = $1[run.n] "
-						"AND pg_catalog.tideq(t.ctid, $1[run.n]) FOR %s%s) locked) "
-						"SELECT FROM run OFFSET 1",
-						sw_catalog_quoted_name(shard->node_id, &shard->remote),
-						strengths[first->mode], wait_policies[first->wait]),
-		.flags = SW_COMMAND_PREPARE};
-
+	foreach(cell, rows)
+		sw_array_add(&tids, PointerGetDatum(&((Expected *) lfirst(cell))->lock.tid), false);
 	sw_params_init(&command.params, 1);
 	sw_array_bind(&tids, &command.params, 0);
-	return (int) sw_request_finish(sw_remote_start(shard->node_id, NULL, SW_INTENT_LOCK, &command));
+	return sw_remote_start(shard->node_id, NULL, SW_INTENT_LOCK, &command);
+}
+
+static const SwShard *
+shard_of(const List *rows, int position)
+{
+	return ((const Expected *) list_nth(rows, position))->lock.shard;
+}
+
+static List *
+run_from(const List *rows, int first)
+{
+	List *run = NIL;
+
+	for (int i = first; i < list_length(rows) && shard_of(rows, i) == shard_of(rows, first); i++)
+		run = lappend(run, list_nth(rows, i));
+	return run;
+}
+
+/*
+ * Locks the expected rows that follow each other in one shard. The recursion keeps their order, and
+ * ends at the first that has changed: to lock that one after the rest could deadlock with a
+ * statement that goes through the same rows.
+ */
+static void
+lock_run(MarkState *state)
+{
+	List *run = run_from(state->expected, state->next);
+
+	if (list_length(run) == 1)
+		return;
+
+	int count = (int) sw_request_finish(
+		start_locking(run, "WITH RECURSIVE run(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM run",
+					  ") SELECT FROM run OFFSET 1"));
+
+	for (int i = 0; i < count; i++)
+		((Expected *) list_nth(run, i))->locked = true;
+	state->tried = state->next + count;
+}
+
+static int
+compare_shards(const ListCell *left, const ListCell *right)
+{
+	uintptr_t one = (uintptr_t) ((const Expected *) lfirst(left))->lock.shard;
+	uintptr_t other = (uintptr_t) ((const Expected *) lfirst(right))->lock.shard;
+
+	return (one > other) - (one < other);
+}
+
+/* Locks that never wait cannot deadlock, so their order does not matter. */
+static void
+lock_all(MarkState *state)
+{
+	List *rows = list_copy_tail(state->expected, state->next);
+	List *runs = NIL;
+	List *requests = NIL;
+	ListCell *run;
+	ListCell *request;
+	SwCodec position;
+
+	list_sort(rows, compare_shards);
+	for (int first = 0; first < list_length(rows); first += list_length(llast(runs)))
+	{
+		runs = lappend(runs, run_from(rows, first));
+		requests = lappend(
+			requests,
+			start_locking(llast(runs),
+						  "SELECT run.n FROM pg_catalog.generate_subscripts($1, 1) run(n)", ""));
+	}
+	sw_codec_init(&position, INT4OID);
+	forboth(run, runs, request, requests)
+	{
+		for (const SwRow *row; (row = sw_request_next(lfirst(request))) != NULL;)
+		{
+			int n = DatumGetInt32(sw_codec_decode(&position, row->values[0], row->lengths[0]));
+
+			((Expected *) list_nth(lfirst(run), n - 1))->locked = true;
+		}
+		(void) sw_request_finish(lfirst(request));
+	}
+	state->tried = list_length(state->expected);
 }
 
 /* Is the next row now locked, in the version that was read? */
@@ -190,9 +268,15 @@ lock_as_expected(MarkState *state)
 {
 	if (state->next == list_length(state->expected))
 		return false;
-	if (state->next >= state->locked)
-		state->locked = state->next + lock_run(state);
-	return state->next++ < state->locked;
+
+	const Expected *row = list_nth(state->expected, state->next);
+
+	if (state->next >= state->tried && row->lock.wait == LockWaitBlock)
+		lock_run(state);
+	else if (state->next >= state->tried)
+		lock_all(state);
+	state->next++;
+	return row->locked;
 }
 
 static void
@@ -208,6 +292,7 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 	/* No other table is being locked, so nothing will recheck this row and read the slot. */
 	if (lock_as_expected(state))
 	{
+		state->taken++;
 		*updated = false;
 		ExecStoreAllNullTuple(slot);
 		MemoryContextSwitchTo(caller);
@@ -220,6 +305,7 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 	/* SKIP LOCKED could as well have met the row while it was being moved. */
 	if (!found && lock.wait != LockWaitSkip)
 		sw_moves_check(sw_catalog_table(mark->relid)->family, state->moves_before);
+	state->taken += found;
 	*updated = found && !ItemPointerEquals(&slot->tts_tid, &lock.tid);
 	MemoryContextSwitchTo(caller);
 }

@@ -109,17 +109,45 @@ look_up(Lookahead *ahead, List *args, List *param_ids, List *slots)
 	return fits;
 }
 
+/* How many more rows the statement is certain to lock, if there are so many. */
+static int
+count_certain_locks(Lookahead *ahead, const List *args, const ExecRowMark *mark)
+{
+	double wanted = 0;
+	ListCell *cell;
+
+	/* A caller that stops early, such as SELECT INTO, must leave the other rows unlocked. */
+	if (!sw_snapshot_runs_to_end(ahead->node.ss.ps.state))
+		return 0;
+	if (list_length(args) == 1)
+		return MAX_BATCH_ROWS;
+	for_each_from(cell, args, 1)
+	{
+		bool isnull;
+		Datum rows =
+			ExecEvalExprSwitchContext(lfirst(cell), ahead->node.ss.ps.ps_ExprContext, &isnull);
+
+		if (isnull && foreach_current_index(cell) == 1)
+			return MAX_BATCH_ROWS;
+		wanted += isnull ? 0 : (double) DatumGetInt64(rows);
+	}
+	return (int) Min(Max(wanted - (double) sw_lock_count_taken(mark), 0), MAX_BATCH_ROWS);
+}
+
 static void
-announce_locks(Lookahead *ahead, ExprState *row_id, Index table)
+read_batch_to_lock(Lookahead *ahead, const List *args, Index table)
 {
 	ExprContext *context = ahead->node.ss.ps.ps_ExprContext;
 	ExecRowMark *mark = ExecFindRowMark(ahead->node.ss.ps.state, table, false);
+	int certain = count_certain_locks(ahead, args, mark);
 	bool isnull;
 
-	for (int row = 0; row < list_length(ahead->batch); row++)
+	ahead->batch_rows = Max(certain, 1);
+	read_batch(ahead);
+	for (int row = 0; certain > 1 && row < list_length(ahead->batch); row++)
 	{
 		context->ecxt_scantuple = read_back(ahead, row);
-		sw_lock_expect(mark, ExecEvalExprSwitchContext(row_id, context, &isnull));
+		sw_lock_expect(mark, ExecEvalExprSwitchContext(linitial(args), context, &isnull));
 	}
 }
 
@@ -132,13 +160,7 @@ start_batch(Lookahead *ahead)
 
 	if (IsA(linitial(targets), Integer))
 	{
-		/* A caller that stops early, such as SELECT INTO, must leave the other rows unlocked. */
-		bool takes_all = sw_snapshot_runs_to_end(ahead->node.ss.ps.state);
-
-		ahead->batch_rows = takes_all ? MAX_BATCH_ROWS : 1;
-		read_batch(ahead);
-		if (takes_all)
-			announce_locks(ahead, linitial(linitial(ahead->args)), intVal(linitial(targets)));
+		read_batch_to_lock(ahead, linitial(ahead->args), intVal(linitial(targets)));
 		return;
 	}
 	read_batch(ahead);

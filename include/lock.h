@@ -33,4 +33,7 @@ extern void sw_lock_prepare_scan(ScanState *scan);
 /* Announces a row that LockRows is certain to come to, after those announced before. */
 extern void sw_lock_expect(ExecRowMark *mark, Datum row_id);
 
+/* No fewer than the rows that LockRows has returned. */
+extern int64 sw_lock_count_taken(const ExecRowMark *mark);
+
 #endif

@@ -21,10 +21,11 @@ extern void sw_lookup_query_add(Query *query, SwRemoteQuery *remote);
  * for each lookup an element of custom_exprs and one of custom_private. The first lists a test for
  * whether a row needs the lookup, then the values of some plan parameters for that row. The second
  * holds a list of those parameters' ids and a list of the scans' lookup slots. Below LockRows, they
- * are instead a list of just the row's id, and the Integer index of its table.
+ * are instead a list of the row's id and any LIMIT and OFFSET, and the Integer index of its table.
  *
  * "is_volatile" tells whether the statement calls a volatile function.
  */
 extern void sw_lookahead_plan_add(PlannedStmt *statement, bool is_volatile);
+extern void sw_lookahead_plan_add_to_cursor(PlannedStmt *statement, bool is_volatile);
 
 #endif

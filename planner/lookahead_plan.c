@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
@@ -366,13 +367,27 @@ look_ahead_of_loop(PlannedStmt *statement, NestLoop *loop)
 		put_above_outer_child(&loop->join.plan, &lookups);
 }
 
+static List *
+bounds_of(const Limit *limit)
+{
+	if (limit->limitCount == NULL)
+		return NIL;
+	return limit->limitOffset != NULL ? list_make2(limit->limitCount, limit->limitOffset)
+									  : list_make1(limit->limitCount);
+}
+
 /* With a second table to lock, a row's fate there would decide whether this one is locked. */
 static void
-look_ahead_of_locks(PlannedStmt *statement, LockRows *locking)
+look_ahead_of_locks(PlannedStmt *statement)
 {
+	const Limit *limit = IsA(statement->planTree, Limit) ? (Limit *) statement->planTree : NULL;
+	LockRows *locking = (LockRows *) (limit != NULL ? outerPlan(limit) : statement->planTree);
+	List *bounds = limit != NULL ? bounds_of(limit) : NIL;
 	const PlanRowMark *locked = NULL;
 	ListCell *cell;
 
+	if (!IsA(locking, LockRows) || contain_mutable_functions((Node *) bounds))
+		return;
 	foreach(cell, locking->rowMarks)
 	{
 		if (!RowMarkRequiresRowShareLock(lfirst_node(PlanRowMark, cell)->markType))
@@ -386,7 +401,7 @@ look_ahead_of_locks(PlannedStmt *statement, LockRows *locking)
 		return;
 
 	TargetEntry *id = sw_collapse_row_id(outerPlan(locking)->targetlist, locked);
-	Lookups lookups = {.args = list_make1(list_make1(makeVarFromTargetEntry(INDEX_VAR, id))),
+	Lookups lookups = {.args = list_make1(lcons(makeVarFromTargetEntry(INDEX_VAR, id), bounds)),
 					   .targets = list_make1(makeInteger((int) locked->rti))};
 
 	put_above_outer_child(&locking->plan, &lookups);
@@ -461,6 +476,38 @@ sw_lookahead_plan_add(PlannedStmt *statement, bool is_volatile)
 			visit(&none, (Plan **) &lfirst(cell), false);
 	}
 	visit(&none, &statement->planTree, false);
-	if (IsA(statement->planTree, LockRows) && !is_volatile && !statement->hasModifyingCTE)
-		look_ahead_of_locks(statement, (LockRows *) statement->planTree);
+	if (!is_volatile && !statement->hasModifyingCTE)
+		look_ahead_of_locks(statement);
+}
+
+/* WHERE CURRENT OF looks for the row in a scan of a table that is near the top of the plan. */
+static bool
+has_current_row(Plan *plan)
+{
+	List *children = children_of(plan);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(plan, SeqScan) || IsA(plan, SampleScan) || IsA(plan, IndexScan) ||
+		IsA(plan, IndexOnlyScan) || IsA(plan, BitmapHeapScan))
+		return true;
+	if (!IsA(plan, Append) && !IsA(plan, Result) && !IsA(plan, Limit) && !IsA(plan, SubqueryScan))
+		return false;
+	foreach(cell, children)
+	{
+		if (has_current_row(*(Plan **) lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
+/* A Lookahead cannot go backwards, so it must not take that from a plan which can. */
+void
+sw_lookahead_plan_add_to_cursor(PlannedStmt *statement, bool is_volatile)
+{
+	if (is_volatile || statement->rowMarks != NIL || has_current_row(statement->planTree) ||
+		(!IsA(statement->planTree, Material) && !IsA(statement->planTree, Sort) &&
+		 ExecSupportsBackwardScan(statement->planTree)))
+		return;
+	sw_lookahead_plan_add(statement, false);
 }

@@ -61,6 +61,9 @@ DECLARE
 BEGIN
     PERFORM FROM purchase FOR UPDATE;
     ASSERT shardwright.round_trips() - before < 100, shardwright.round_trips() - before;
+    before := shardwright.round_trips();
+    PERFORM FROM purchase ORDER BY id LIMIT 200 FOR UPDATE SKIP LOCKED;
+    ASSERT shardwright.round_trips() - before < 10, shardwright.round_trips() - before;
 END
 $$;
 -- A loop over a query sends it as the cursor opens, and nothing else

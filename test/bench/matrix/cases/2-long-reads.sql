@@ -40,6 +40,10 @@ SELECT sum(place) FROM (SELECT rank() OVER (PARTITION BY tenant_id ORDER BY amou
 SELECT a.card_number FROM accounts a
 WHERE a.account_id = 1 AND 900 < (SELECT max(o.product_id) FROM orders o WHERE o.tenant_id = a.tenant_id);
 
+-- case: correlated off the key
+-- through: simple cursor
+SELECT o.amount, (SELECT max(a.name) FROM accounts a WHERE a.card_number = o.amount) FROM orders o WHERE o.amount <= 200;
+
 -- case: correlated to a local table
 -- through: simple plpgsql cursor
 -- under: 1-ms
@@ -50,6 +54,11 @@ FROM local_accounts l WHERE l.tenant_id <= 200 AND l.account_id = 1;
 -- through: prepared simple
 -- under: 1-ms
 SELECT tenant_id, order_id FROM orders ORDER BY amount LIMIT 100 FOR UPDATE;
+
+-- case: 100 rows across shards, SKIP LOCKED
+-- through: prepared
+-- under: 1-ms
+SELECT tenant_id, order_id FROM orders ORDER BY amount LIMIT 100 FOR UPDATE SKIP LOCKED;
 
 -- case: all rows
 -- through: prepared simple plpgsql cursor copy
