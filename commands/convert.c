@@ -60,9 +60,15 @@ sw_convert_require_owner(Oid relid)
 const SwTable *
 sw_convert_lock(Oid relid, const char *function)
 {
+	return sw_convert_lock_in(relid, function, ExclusiveLock);
+}
+
+const SwTable *
+sw_convert_lock_in(Oid relid, const char *function, LOCKMODE mode)
+{
 	PreventCommandIfReadOnly(function);
 	sw_convert_require_owner(relid);
-	LockRelationOid(relid, ExclusiveLock);
+	LockRelationOid(relid, mode);
 	sw_convert_require_owner(relid);
 	sw_refuse_shard(relid);
 
@@ -290,6 +296,12 @@ swap_here(const Job *job)
 		sw_tree_build(job->relid, estimate);
 	if (becomes(job, SW_TABLE_REFERENCE))
 		sw_replicate_install(job->relid);
+}
+
+void
+sw_convert_swap_here(const SwConversion *conversion, const SwTable *old)
+{
+	swap_here(&(Job){.target = conversion, .relid = conversion->relid, .old = old});
 }
 
 static void

@@ -77,10 +77,9 @@ take_locks(void *argument)
 	AtEOXact_GUC(true, nest_level);
 }
 
-void
-sw_convert_lock_together(const List *relids, SwDestination destination)
+List *
+sw_convert_other_ends(const List *relids, SwDestination destination)
 {
-	Locking locking = {.converted = relids};
 	List *ends = NIL;
 	ListCell *cell;
 
@@ -96,7 +95,15 @@ sw_convert_lock_together(const List *relids, SwDestination destination)
 							  Anum_pg_constraint_conrelid);
 		ends = add_other_ends(ends, relid, InvalidOid, Anum_pg_constraint_confrelid);
 	}
-	locking.order = list_concat_unique_oid(ends, relids);
+	return ends;
+}
+
+void
+sw_convert_lock_together(const List *relids, SwDestination destination)
+{
+	Locking locking = {relids,
+					   list_concat_unique_oid(sw_convert_other_ends(relids, destination), relids)};
+
 	for (int round = 0; list_length(locking.order) > 1; round++)
 	{
 		locking.briefly = round < BRIEF_ROUNDS;

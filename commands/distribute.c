@@ -10,22 +10,10 @@
 
 #include "convert.h"
 
-#define ALTER_FUNCTION "alter_distributed_table()"
-
 PG_FUNCTION_INFO_V1(sw_create_distributed_table);
 PG_FUNCTION_INFO_V1(sw_create_reference_table);
 PG_FUNCTION_INFO_V1(sw_alter_distributed_table);
 PG_FUNCTION_INFO_V1(sw_undistribute_table);
-
-/* The arguments of alter_distributed_table. What was left out is NULL, 0 or false. */
-typedef struct Alteration
-{
-	const char *column;
-	int shard_count;
-	const char *colocate_with;
-	bool cascade;
-	bool cascade_given;
-} Alteration;
 
 static Oid
 table_argument(FunctionCallInfo fcinfo)
@@ -67,9 +55,9 @@ check_keyless_count(int shard_count)
 
 /* Some tables have their layout from what they belong to. */
 static const SwTable *
-lock_free_table(Oid relid, const char *function)
+lock_free_table(Oid relid, const char *function, LOCKMODE mode)
 {
-	const SwTable *table = sw_convert_lock(relid, function);
+	const SwTable *table = sw_convert_lock_in(relid, function, mode);
 	char *name = get_rel_name(relid);
 
 	sw_tenant_refuse(relid, psprintf("call %s on", function));
@@ -86,7 +74,7 @@ lock_free_table(Oid relid, const char *function)
 /* What "list" gives can change until all of it is locked. */
 static List *
 lock_related_tables(Oid relid, List *(*list)(Oid relid), SwDestination destination,
-					const char *function)
+					const char *function, LOCKMODE mode)
 {
 	List *locked = NIL;
 	ListCell *cell;
@@ -99,21 +87,23 @@ lock_related_tables(Oid relid, List *(*list)(Oid relid), SwDestination destinati
 		if (unlocked == NIL)
 			return related;
 		list_sort(unlocked, list_oid_cmp);
-		sw_convert_lock_together(unlocked, destination);
+		if (mode == ExclusiveLock)
+			sw_convert_lock_together(unlocked, destination);
 		foreach(cell, unlocked)
-			lock_free_table(lfirst_oid(cell), function);
+			lock_free_table(lfirst_oid(cell), function, mode);
 		locked = list_concat(locked, unlocked);
 	}
 }
 
 static void
-lock_for_new_kind(Oid relid, SwTableKind kind, const char *function)
+lock_for_new_kind(Oid relid, SwTableKind kind, const char *function, LOCKMODE mode)
 {
 	sw_colocation_lock_nodes(kind == SW_TABLE_DISTRIBUTED);
-	sw_convert_lock_together(list_make1_oid(relid),
-							 kind == SW_TABLE_DISTRIBUTED ? SW_TO_SHARDS : SW_TO_COORDINATOR);
+	if (mode == ExclusiveLock)
+		sw_convert_lock_together(list_make1_oid(relid),
+								 kind == SW_TABLE_DISTRIBUTED ? SW_TO_SHARDS : SW_TO_COORDINATOR);
 
-	const SwTable *table = lock_free_table(relid, function);
+	const SwTable *table = lock_free_table(relid, function, mode);
 
 	if (table != NULL && table->kind == kind)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
@@ -124,31 +114,51 @@ lock_for_new_kind(Oid relid, SwTableKind kind, const char *function)
 							: 0));
 }
 
-Datum
-sw_create_distributed_table(PG_FUNCTION_ARGS)
+SwLayoutOrder
+sw_distribute_read_creation(FunctionCallInfo fcinfo, const char *function)
 {
-	const char *function = "create_distributed_table()";
-	SwConversion conversion = {.relid = table_argument(fcinfo), .kind = SW_TABLE_DISTRIBUTED};
-	const char *column = text_argument(fcinfo, 1, NULL);
+	SwLayoutOrder order = {.function = function,
+						   .relid = table_argument(fcinfo),
+						   .creates = true,
+						   .column = text_argument(fcinfo, 1, NULL),
+						   .shard_count = shard_count_argument(fcinfo, 4),
+						   .colocate_with = text_argument(fcinfo, 3, "default")};
 	const char *method = text_argument(fcinfo, 2, "hash");
-	SwGroup group = {.shard_count = shard_count_argument(fcinfo, 4)};
 
-	if (column == NULL)
-		check_keyless_count(group.shard_count);
+	if (order.column == NULL)
+		check_keyless_count(order.shard_count);
 	if (strcmp(method, "hash") != 0)
 		sw_refuse(psprintf("distribution type \"%s\" is not supported", method),
 				  "Tables are distributed by hash.");
-	lock_for_new_kind(conversion.relid, SW_TABLE_DISTRIBUTED, function);
-	if (column != NULL)
-		conversion.key = sw_convert_find_key(conversion.relid, column, &group);
+	return order;
+}
+
+static List *
+plan_creation(const SwLayoutOrder *order, LOCKMODE mode)
+{
+	SwConversion *conversion = palloc(sizeof(SwConversion));
+	SwGroup group = {.shard_count = order->shard_count};
+
+	*conversion = (SwConversion){.relid = order->relid, .kind = SW_TABLE_DISTRIBUTED};
+	lock_for_new_kind(order->relid, SW_TABLE_DISTRIBUTED, order->function, mode);
+	if (order->column != NULL)
+		conversion->key = sw_convert_find_key(order->relid, order->column, &group);
 	if (sw_catalog_nodes() == NIL)
 	{
 		/* The worker's database would outlast the refusal. */
-		sw_eligible_check_table(conversion.relid, SW_TABLE_DISTRIBUTED);
+		sw_eligible_check_table(order->relid, SW_TABLE_DISTRIBUTED);
 		sw_nodes_add_local();
 	}
-	conversion.placement = sw_colocation_choose(group, text_argument(fcinfo, 3, "default"));
-	sw_convert_tables(list_make1(&conversion), function);
+	conversion->placement = sw_colocation_choose(group, order->colocate_with);
+	return list_make1(conversion);
+}
+
+Datum
+sw_create_distributed_table(PG_FUNCTION_ARGS)
+{
+	SwLayoutOrder order = sw_distribute_read_creation(fcinfo, "create_distributed_table()");
+
+	sw_convert_tables(plan_creation(&order, ExclusiveLock), order.function);
 	PG_RETURN_VOID();
 }
 
@@ -158,7 +168,7 @@ sw_create_reference_table(PG_FUNCTION_ARGS)
 	const char *function = "create_reference_table()";
 	SwConversion conversion = {.relid = PG_GETARG_OID(0), .kind = SW_TABLE_REFERENCE};
 
-	lock_for_new_kind(conversion.relid, SW_TABLE_REFERENCE, function);
+	lock_for_new_kind(conversion.relid, SW_TABLE_REFERENCE, function, ExclusiveLock);
 	sw_convert_tables(list_make1(&conversion), function);
 	PG_RETURN_VOID();
 }
@@ -232,7 +242,7 @@ add_if_changed(List *conversions, const SwTable *table, AttrNumber key, SwPlacem
 }
 
 static void
-check_cascade_is_decided(const SwTable *table, const Alteration *alteration, AttrNumber key)
+check_cascade_is_decided(const SwTable *table, const SwLayoutOrder *alteration, AttrNumber key)
 {
 	if (alteration->cascade_given || alteration->colocate_with != NULL || key != table->key ||
 		alteration->shard_count == 0 || alteration->shard_count == table->shard_count)
@@ -253,7 +263,7 @@ check_cascade_is_decided(const SwTable *table, const Alteration *alteration, Att
 
 /* The peers keep their keys. If the table's new key has another type, they take only its count. */
 static List *
-plan_alteration(const SwTable *table, const List *peers, const Alteration *alteration)
+plan_alteration(const SwTable *table, const List *peers, const SwLayoutOrder *alteration)
 {
 	SwGroup group = group_of(table, alteration->shard_count);
 	AttrNumber key = table->key;
@@ -283,35 +293,54 @@ plan_alteration(const SwTable *table, const List *peers, const Alteration *alter
 	return conversions;
 }
 
-Datum
-sw_alter_distributed_table(PG_FUNCTION_ARGS)
+SwLayoutOrder
+sw_distribute_read_alteration(FunctionCallInfo fcinfo, const char *function)
 {
-	Oid relid = table_argument(fcinfo);
-	Alteration alteration = {.column = text_argument(fcinfo, 1, NULL),
-							 .shard_count = shard_count_argument(fcinfo, 2),
-							 .colocate_with = text_argument(fcinfo, 3, NULL),
-							 .cascade = !PG_ARGISNULL(4) && PG_GETARG_BOOL(4),
-							 .cascade_given = !PG_ARGISNULL(4)};
+	return (SwLayoutOrder){.function = function,
+						   .relid = table_argument(fcinfo),
+						   .column = text_argument(fcinfo, 1, NULL),
+						   .shard_count = shard_count_argument(fcinfo, 2),
+						   .colocate_with = text_argument(fcinfo, 3, NULL),
+						   .cascade = !PG_ARGISNULL(4) && PG_GETARG_BOOL(4),
+						   .cascade_given = !PG_ARGISNULL(4)};
+}
+
+List *
+sw_distribute_plan(const SwLayoutOrder *order, LOCKMODE mode)
+{
+	Oid relid = order->relid;
 	List *peers = NIL;
 
+	if (order->creates)
+		return plan_creation(order, mode);
 	sw_lock_nodes(ShareLock);
-	if (alteration.cascade)
+	if (order->cascade)
 		peers = list_delete_oid(
-			lock_related_tables(relid, colocated_tables, SW_TO_SHARDS, ALTER_FUNCTION), relid);
+			lock_related_tables(relid, colocated_tables, SW_TO_SHARDS, order->function, mode),
+			relid);
 
-	const SwTable *table = lock_free_table(relid, ALTER_FUNCTION);
+	const SwTable *table = lock_free_table(relid, order->function, mode);
 
 	if (table == NULL || table->kind != SW_TABLE_DISTRIBUTED)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a distributed table", get_rel_name(relid)),
 						errhint("Use create_distributed_table().")));
 
-	List *conversions = plan_alteration(table, peers, &alteration);
+	List *conversions = plan_alteration(table, peers, order);
 
 	if (conversions == NIL)
 		ereport(NOTICE, (errmsg("table \"%s\" already has this layout", get_rel_name(relid))));
-	else
-		sw_convert_tables(conversions, ALTER_FUNCTION);
+	return conversions;
+}
+
+Datum
+sw_alter_distributed_table(PG_FUNCTION_ARGS)
+{
+	SwLayoutOrder order = sw_distribute_read_alteration(fcinfo, "alter_distributed_table()");
+	List *conversions = sw_distribute_plan(&order, ExclusiveLock);
+
+	if (conversions != NIL)
+		sw_convert_tables(conversions, order.function);
 	PG_RETURN_VOID();
 }
 
@@ -343,10 +372,11 @@ sw_undistribute_table(PG_FUNCTION_ARGS)
 
 	sw_lock_nodes(ShareLock);
 	if (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1))
-		relids = lock_related_tables(relid, linked_tables, SW_TO_COORDINATOR, function);
+		relids =
+			lock_related_tables(relid, linked_tables, SW_TO_COORDINATOR, function, ExclusiveLock);
 	else
 		sw_convert_lock_together(relids, SW_TO_COORDINATOR);
-	if (lock_free_table(relid, function) == NULL)
+	if (lock_free_table(relid, function, ExclusiveLock) == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("\"%s\" is not a distributed or reference table", get_rel_name(relid))));

@@ -18,6 +18,7 @@
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -34,6 +35,14 @@
 #include "keys.h"
 #include "system_rows.h"
 #include "unique.h"
+
+/* A hidden table that is to be made or dropped. */
+typedef struct Values
+{
+	char *name;
+	Oid index_id;
+	int shard_count;
+} Values;
 
 static void
 pin_setting(const char *name, const char *value)
@@ -52,7 +61,7 @@ run(const char *sql)
 }
 
 static void
-as_catalog_owner(void (*work)(Oid index_id), Oid index_id)
+as_catalog_owner(void (*work)(const Values *values), const Values *values)
 {
 	int nest_level = NewGUCNestLevel();
 	Oid user;
@@ -65,15 +74,21 @@ as_catalog_owner(void (*work)(Oid index_id), Oid index_id)
 
 	/* Users' event triggers must not run with these rights. */
 	pin_setting("session_replication_role", "replica");
-	work(index_id);
+	work(values);
 	AtEOXact_GUC(true, nest_level);
 	SetUserIdAndSecContext(user, security);
 }
 
 static char *
-values_name(Oid index_id)
+values_name(const Values *values)
 {
-	return quote_qualified_identifier(SW_PARTITION_SCHEMA, sw_unique_values_name(index_id));
+	return quote_qualified_identifier(SW_PARTITION_SCHEMA, values->name);
+}
+
+static Oid
+values_id(const Values *values)
+{
+	return get_relname_relid(values->name, get_namespace_oid(SW_PARTITION_SCHEMA, false));
 }
 
 static char *
@@ -87,10 +102,9 @@ opclass_name(Oid opclass)
 }
 
 static char *
-print_creation(const SwUnique *unique)
+print_creation(const SwUnique *unique, const char *name)
 {
 	Oid index_id = unique->index_id;
-	char *name = values_name(index_id);
 	StringInfoData columns;
 	StringInfoData keys;
 
@@ -115,23 +129,38 @@ print_creation(const SwUnique *unique)
 
 /* In a group of its own, it stands in the way of no change to another. */
 static void
-create_table(Oid index_id)
+create_table(const Values *values)
 {
-	const SwUnique *unique = sw_unique_describe(index_id);
-	SwGroup group = {.shard_count = sw_catalog_table(unique->relid)->shard_count};
+	SwGroup group = {.shard_count = values->shard_count};
 	SwConversion conversion = {.kind = SW_TABLE_DISTRIBUTED};
 
-	run(print_creation(unique));
-	conversion.relid = sw_unique_values_id(index_id);
+	run(print_creation(sw_unique_describe(values->index_id), values_name(values)));
+	conversion.relid = values_id(values);
 	conversion.key = sw_convert_find_key(conversion.relid, "hash", &group);
 	conversion.placement = sw_colocation_choose(group, "none");
 	sw_convert_tables(list_make1(&conversion), "CREATE INDEX");
 }
 
 static void
-drop_table(Oid index_id)
+drop_table(const Values *values)
 {
-	run(psprintf("DROP TABLE %s", values_name(index_id)));
+	run(psprintf("DROP TABLE %s", values_name(values)));
+}
+
+void
+sw_keys_drop_values(Oid relid)
+{
+	as_catalog_owner(drop_table, &(Values){get_rel_name(relid)});
+}
+
+Oid
+sw_keys_create_values(const SwTable *layout, Oid index_id, const char *suffix)
+{
+	Values values = {psprintf("%s%s", sw_unique_values_name(index_id), suffix), index_id,
+					 layout->shard_count};
+
+	as_catalog_owner(create_table, &values);
+	return values_id(&values);
 }
 
 static void
@@ -194,16 +223,10 @@ check_possible(Relation relation, Relation index)
 }
 
 static void
-create_values(const SwTable *table, Oid index_id, bool moved)
+announce(const SwTable *table, Oid index_id)
 {
 	char *name = get_rel_name(index_id);
 
-	LockRelationOid(table->relid, ShareRowExclusiveLock);
-	if (!moved)
-		sw_keys_require_all_rows(table->relid, psprintf("build unique index \"%s\"", name));
-	as_catalog_owner(create_table, index_id);
-	depend_only_on(RelationRelationId, sw_unique_values_id(index_id), index_id);
-	sw_unique_fill(index_id);
 	ereport(
 		NOTICE,
 		(errmsg("unique index \"%s\" is enforced across all workers", name),
@@ -212,6 +235,27 @@ create_values(const SwTable *table, Oid index_id, bool moved)
 				   "two-phase commit.",
 				   get_attname(table->relid, table->key, false)),
 		 errhint("Add that column to the index if values need to be unique only within it.")));
+}
+
+static void
+create_values(const SwTable *table, Oid index_id, bool moved)
+{
+	LockRelationOid(table->relid, ShareRowExclusiveLock);
+	if (!moved)
+		sw_keys_require_all_rows(table->relid,
+								 psprintf("build unique index \"%s\"", get_rel_name(index_id)));
+	depend_only_on(RelationRelationId, sw_keys_create_values(table, index_id, ""), index_id);
+	sw_unique_fill(index_id);
+	announce(table, index_id);
+}
+
+/* On the workers it keeps its name. */
+void
+sw_keys_adopt_values(const SwTable *table, Oid index_id, Oid relid)
+{
+	RenameRelationInternal(relid, sw_unique_values_name(index_id), true, false);
+	depend_only_on(RelationRelationId, relid, index_id);
+	announce(table, index_id);
 }
 
 /* The indexes that have their trigger. With "drop", they have it no longer. */
@@ -271,6 +315,16 @@ global_indexes(Relation relation, const SwTable *table, const List *index_ids)
 	return global;
 }
 
+List *
+sw_keys_global_indexes(const SwTable *layout)
+{
+	Relation relation = table_open(layout->relid, NoLock);
+	List *global = global_indexes(relation, layout, RelationGetIndexList(relation));
+
+	table_close(relation, NoLock);
+	return global;
+}
+
 void
 sw_keys_sync_unique(Oid relid, bool moved)
 {
@@ -288,7 +342,7 @@ sw_keys_sync_unique(Oid relid, bool moved)
 		bool exists = OidIsValid(sw_unique_values_id(lfirst_oid(cell)));
 
 		if (exists && !list_member_oid(global, lfirst_oid(cell)))
-			as_catalog_owner(drop_table, lfirst_oid(cell));
+			sw_keys_drop_values(sw_unique_values_id(lfirst_oid(cell)));
 		else if (!exists && list_member_oid(global, lfirst_oid(cell)))
 			create_values(table, lfirst_oid(cell), moved);
 	}

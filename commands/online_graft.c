@@ -68,7 +68,7 @@ sw_graft_stage(SwTransfer *transfer, const SwShardMove *move, const SwTable *tab
 	*tap =
 		(SwTap){table->relid, move->source_node,
 				sw_catalog_quoted_name(move->source_node, &table->shards[move->shard_index].remote),
-				list_make1(sw_sink_create(staged))};
+				list_make1(sw_sink_for_rows(staged))};
 	return tap;
 }
 

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -48,6 +49,8 @@ sw_local_log_change(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_TRIGGER(fcinfo) || !event->tg_trigger->tgisinternal)
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 						errmsg("only an internal trigger can call this function")));
+	if (!sw_transfer_is_running(pg_strtoint32(event->tg_trigger->tgargs[0])))
+		PG_RETURN_POINTER(NULL);
 
 	Relation log = table_open(sw_catalog_relid("change"), RowExclusiveLock);
 	int nest_level = NewGUCNestLevel();
@@ -124,10 +127,23 @@ sw_local_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument)
 	SPI_finish();
 }
 
+/* Of the changes that the snapshot sees. */
 void
-sw_local_empty_log(int transfer_id)
+sw_local_empty_log(int transfer_id, Snapshot snapshot)
 {
-	sw_store_run("DELETE FROM shardwright.change WHERE transfer_id = $1", "i", transfer_id);
+	Relation log = table_open(sw_catalog_relid("change"), RowExclusiveLock);
+	ScanKeyData condition;
+	HeapTuple row;
+
+	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(transfer_id));
+
+	SysScanDesc scan = systable_beginscan(log, InvalidOid, false, snapshot, 1, &condition);
+
+	while ((row = systable_getnext(scan)) != NULL)
+		simple_heap_delete(log, &row->t_self);
+	systable_endscan(scan);
+	table_close(log, NoLock);
+	CommandCounterIncrement();
 }
 
 void

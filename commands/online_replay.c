@@ -61,7 +61,7 @@ typedef struct Replay
 
 /* The worker finds "=" by its search path. */
 static bool
-finds_by_equality(Relation relation, Relation index, int column)
+finds_by_equality(Relation relation, Relation index, int column, bool has_no_nulls)
 {
 	AttrNumber attnum = index->rd_index->indkey.values[column];
 
@@ -73,7 +73,8 @@ finds_by_equality(Relation relation, Relation index, int column)
 		sw_shape_copy_row(OPEROID, sw_index_operator(index, column, BTEqualStrategyNumber)));
 	char *schema = get_namespace_name(equals->oprnamespace);
 
-	return attribute->attnotnull && index->rd_indcollation[column] == attribute->attcollation &&
+	return (attribute->attnotnull || has_no_nulls) &&
+		   index->rd_indcollation[column] == attribute->attcollation &&
 		   get_index_column_opclass(RelationGetRelid(index), column + 1) ==
 			   GetDefaultOpClass(attribute->atttypid, BTREE_AM_OID) &&
 		   strcmp(NameStr(equals->oprname), "=") == 0 &&
@@ -87,7 +88,7 @@ column_name(Relation relation, AttrNumber attnum)
 }
 
 static List *
-key_of_index(Relation relation, Relation index)
+key_of_index(Relation relation, Relation index, bool has_no_nulls)
 {
 	List *names = NIL;
 
@@ -97,7 +98,7 @@ key_of_index(Relation relation, Relation index)
 		return NIL;
 	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
 	{
-		if (!finds_by_equality(relation, index, i))
+		if (!finds_by_equality(relation, index, i, has_no_nulls))
 			return NIL;
 		names = lappend(names, column_name(relation, index->rd_index->indkey.values[i]));
 	}
@@ -105,7 +106,7 @@ key_of_index(Relation relation, Relation index)
 }
 
 SwSink *
-sw_sink_create(SwTable *layout)
+sw_sink_create(SwTable *layout, bool has_no_nulls)
 {
 	SwSink *sink = palloc0(sizeof(SwSink));
 	Relation relation = table_open(layout->relid, NoLock);
@@ -123,7 +124,7 @@ sw_sink_create(SwTable *layout)
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
 		if (sink->row_key == NIL)
-			sink->row_key = key_of_index(relation, index);
+			sink->row_key = key_of_index(relation, index, has_no_nulls);
 		index_close(index, AccessShareLock);
 	}
 	table_close(relation, NoLock);

@@ -15,9 +15,11 @@
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
 #include "background.h"
+#include "keys.h"
 #include "point.h"
 #include "progress.h"
 #include "remote.h"
@@ -55,6 +57,16 @@ claim(int id, bool for_session)
 	LOCKTAG tag = tag_of(id);
 
 	return LockAcquire(&tag, ExclusiveLock, for_session, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+/* Or being cleaned up. */
+bool
+sw_transfer_is_running(int id)
+{
+	LOCKTAG tag = tag_of(id);
+
+	return LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL ||
+		   !LockRelease(&tag, ShareLock, false);
 }
 
 static char *
@@ -228,6 +240,22 @@ clean_here(void *argument)
 					  true, 0, false);
 	sw_local_untap(id);
 	AtEOXact_GUC(true, nest_level);
+	PushActiveSnapshot(GetLatestSnapshot());
+	sw_local_empty_log(id, GetActiveSnapshot());
+	PopActiveSnapshot();
+}
+
+static void
+drop_hidden_tables(void *argument)
+{
+	List *relids = sw_store_run(
+		"SELECT oid FROM pg_class WHERE relnamespace = '" SW_PARTITION_SCHEMA "'::regnamespace "
+		"AND relkind = 'p' AND relname ~ $1",
+		"s", psprintf("^unique[0-9]+" SW_VALUES_SUFFIX "$", ((const Cleaning *) argument)->id));
+	ListCell *cell;
+
+	foreach(cell, relids)
+		sw_keys_drop_values(lfirst_oid(cell));
 }
 
 /* Only the first failure goes to the log, since a worker can be down for long. */
@@ -269,6 +297,9 @@ clean_up(void *argument)
 		cleaning->node_id = lfirst_int(cell);
 		try_to(clean_node, cleaning);
 	}
+	try_to(drop_hidden_tables, cleaning);
+
+	/* Last, since it keeps its lock. */
 	try_to(clean_here, cleaning);
 	if (cleaning->done)
 		sw_store_run("DELETE FROM shardwright.transfer WHERE transfer_id = $1", "i", cleaning->id);
@@ -351,12 +382,7 @@ watch_transfers(void)
 	if (cleaner != NULL && GetBackgroundWorkerPid(cleaner, &pid) != BGWH_STOPPED)
 		return true;
 	foreach(cell, ids)
-	{
-		LOCKTAG tag = tag_of(lfirst_int(cell));
-
-		if (claim(lfirst_int(cell), false))
-			abandoned = LockRelease(&tag, ExclusiveLock, false);
-	}
+		abandoned = abandoned || !sw_transfer_is_running(lfirst_int(cell));
 	if (abandoned)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);

@@ -20,9 +20,8 @@
 #include "holding.h"
 #include "partitions.h"
 
-/* The conversion of a table, as that of one of its descendants. */
-static SwConversion *
-pass_down(const SwConversion *conversion, Oid relid)
+SwConversion *
+sw_partitions_pass_down(const SwConversion *conversion, Oid relid)
 {
 	SwConversion *passed = palloc(sizeof(SwConversion));
 
@@ -57,7 +56,7 @@ sw_partitions_expand(const List *conversions)
 			{
 				if (relid != conversion->relid)
 					(void) sw_convert_lock(relid, "ALTER TABLE");
-				expanded = lappend(expanded, pass_down(conversion, relid));
+				expanded = lappend(expanded, sw_partitions_pass_down(conversion, relid));
 			}
 			else if (!conversion->local)
 				sw_eligible_check_table(relid, conversion->kind);
@@ -169,7 +168,7 @@ convert_roots(List *scripts, const SwConversion *conversion)
 		if (old != NULL)
 			drop_root(scripts, old);
 		if (!conversion->local)
-			create_root(scripts, pass_down(conversion, relid));
+			create_root(scripts, sw_partitions_pass_down(conversion, relid));
 		if (old != NULL)
 			sw_colocation_leave(old->colocation_id);
 	}
@@ -200,7 +199,7 @@ conversion_like(const SwTable *model, Oid relid)
 							   .key = model->key,
 							   .placement = sw_colocation_join(model->colocation_id)};
 
-	return pass_down(&conversion, relid);
+	return sw_partitions_pass_down(&conversion, relid);
 }
 
 void

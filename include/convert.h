@@ -23,15 +23,39 @@ typedef struct SwConversion
 	SwPlacement placement; /* of a distributed table */
 } SwConversion;
 
+/* A call that distributes a table or alters its layout. What was left out is NULL, 0 or false. */
+typedef struct SwLayoutOrder
+{
+	const char *function;
+	Oid relid;
+	bool creates;
+	const char *column;
+	int shard_count;
+	const char *colocate_with;
+	bool cascade;
+	bool cascade_given;
+} SwLayoutOrder;
+
+/* distribute.c */
+extern SwLayoutOrder sw_distribute_read_creation(FunctionCallInfo fcinfo, const char *function);
+extern SwLayoutOrder sw_distribute_read_alteration(FunctionCallInfo fcinfo, const char *function);
+
+/* Locks the tables and returns their SwConversions; NIL, with a notice, if nothing would change. */
+extern List *sw_distribute_plan(const SwLayoutOrder *order, LOCKMODE mode);
+
 /*
  * convert.c. Checks that the user owns the table, and keeps writers and other changes out. Readers
  * go on. Returns its layout, or NULL for a local table. Take sw_lock_nodes first.
  */
 extern const SwTable *sw_convert_lock(Oid relid, const char *function);
+extern const SwTable *sw_convert_lock_in(Oid relid, const char *function, LOCKMODE mode);
 extern void sw_convert_require_owner(Oid relid);
 
 /* Builds all of the SwConversions, whose tables are locked, then locks readers out and swaps. */
 extern void sw_convert_tables(const List *conversions, const char *function);
+
+/* The coordinator's part of the swap, for a table whose new layout is in the catalog. */
+extern void sw_convert_swap_here(const SwConversion *conversion, const SwTable *old);
 
 /* Replaces the shards of a stripped table, and leaves it stripped. */
 extern void sw_convert_stripped(const SwConversion *conversion, const SwTable *old,
@@ -91,6 +115,7 @@ typedef enum SwDestination
  * between these tables, or to those whose triggers will change, do not deadlock with the caller.
  */
 extern void sw_convert_lock_together(const List *relids, SwDestination destination);
+extern List *sw_convert_other_ends(const List *relids, SwDestination destination); /* those */
 
 /* tenant.c: distributed schemas */
 extern void sw_tenant_init(void);

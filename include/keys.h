@@ -6,6 +6,8 @@
 
 #include "nodes/parsenodes.h"
 
+#include "catalog.h"
+
 #include "commands.h"
 
 /* keys.c */
@@ -33,6 +35,12 @@ extern void sw_keys_validate_foreign(Oid constraint_id);
 
 /* All that a table which keeps its kind needs. It locks none of the tables that its keys name. */
 extern void sw_keys_sync_unique(Oid relid, bool moved);
+extern List *sw_keys_global_indexes(const SwTable *layout); /* which need not be the active one */
+
+/* A hidden table can be made ahead, with a suffix to its name, and be adopted once it is full. */
+extern Oid sw_keys_create_values(const SwTable *layout, Oid index_id, const char *suffix);
+extern void sw_keys_adopt_values(const SwTable *table, Oid index_id, Oid relid);
+extern void sw_keys_drop_values(Oid relid);
 
 /* DISABLE TRIGGER does not stop an index. So its trigger goes, until the table is next synced. */
 extern void sw_keys_spare_unique(const AlterTableStmt *statement);

@@ -7,7 +7,10 @@
 #ifndef SW_PARTITIONS_H
 #define SW_PARTITIONS_H
 
-#include "commands.h"
+#include "convert.h"
+
+/* The conversion of a table, as that of one of its descendants. */
+extern SwConversion *sw_partitions_pass_down(const SwConversion *conversion, Oid relid);
 
 /* Takes SwConversions, and puts each partitioned table's leaves, locked, in its place. */
 extern List *sw_partitions_expand(const List *conversions);

@@ -13,11 +13,13 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
-#include "commands.h"
-#include "move.h"
+#include "convert.h"
 #include "online.h"
 
 #define SW_TRANSFER_SCHEMA_PREFIX SW_SHARD_SCHEMA_PREFIX "transfer_"
+
+/* Follows the name of a hidden table until it is in use. It has the transfer's id. */
+#define SW_VALUES_SUFFIX "t%d"
 
 /* The node of a tap on a table of the coordinator's. */
 #define SW_TAP_HERE 0
@@ -83,6 +85,7 @@ typedef struct SwSink
 	/* Optional: the shard for a tap's row, or -1. It may put another row in its place. */
 	int (*route)(const struct SwSink *sink, const char **image);
 	void *router;
+	SwTransform *transform; /* for the mover, if it does */
 } SwSink;
 
 /* An old table whose changes are logged. */
@@ -124,6 +127,8 @@ extern void sw_transfer_check_nodes(const SwTransfer *transfer, const char *prea
 /* Takes a table with rows out of use, for the clean-up to drop. It must have been detached. */
 extern void sw_transfer_retire(SwTransfer *transfer, SwScript *script, const SwShard *shard);
 
+extern bool sw_transfer_is_running(int id);
+
 /* Drops what ended transfers have left, as far as that can be done now. */
 extern void sw_transfer_end(SwTransfer *transfer);
 extern void sw_transfer_clean_up_own(void);
@@ -153,13 +158,17 @@ extern void sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, voi
 extern void sw_local_tap(const SwTransfer *transfer, Oid relid, int tap);
 extern void sw_local_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument);
 extern void sw_local_untap(int transfer_id);
-extern void sw_local_empty_log(int transfer_id);
+extern void sw_local_empty_log(int transfer_id, Snapshot snapshot);
 
 /* online_replay.c */
-extern SwSink *sw_sink_create(SwTable *layout);
+extern SwSink *sw_sink_create(SwTable *layout, bool has_no_nulls);
 extern char *sw_sink_print_columns(const SwSink *sink); /* as COPY and INSERT take them */
 extern void sw_sink_finish(const SwTransfer *transfer, const SwSink *sink, List *scripts);
 extern uint64 sw_replay(const SwTransfer *transfer); /* returns the number of changes */
+
+/* online_route.c: sinks with several shards. */
+extern SwSink *sw_sink_for_rows(SwTable *layout);
+extern SwSink *sw_sink_for_values(SwTable *values, Oid index_id);
 
 /* online_switch.c */
 typedef struct SwSwitch
@@ -191,5 +200,21 @@ extern SwTap *sw_graft_stage(SwTransfer *transfer, const SwShardMove *move, cons
 							 List *scripts);
 extern void sw_graft_attach(const SwTransfer *transfer, const List *pieces);
 extern void sw_graft_swap(SwTransfer *transfer, const List *pieces);
+
+/* online_relayout.c: the same for a table that changes its layout, or one of its partitions. */
+typedef struct SwMember
+{
+	SwConversion *conversion;
+	SwShape *shape;	 /* of the new tables */
+	List *sinks;	 /* NIL for a root; else its own, then those of hidden tables */
+	List *index_ids; /* of those */
+	bool has_rows;
+} SwMember;
+
+/* Records the new layouts to get their shapes, so the caller must roll that back. */
+extern void sw_relayout_describe(SwTransfer *transfer, const List *members);
+extern void sw_relayout_create(const SwTransfer *transfer, const List *members, List *scripts);
+extern void sw_relayout_lock(const SwTransfer *transfer, const List *members);
+extern void sw_relayout_swap(SwTransfer *transfer, const List *members);
 
 #endif

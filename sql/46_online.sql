@@ -36,3 +36,21 @@ CREATE FUNCTION pg_catalog.citus_schema_move(
     shard_transfer_mode text DEFAULT 'auto'
 ) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_schema_move';
+
+CREATE FUNCTION pg_catalog.create_distributed_table_concurrently(
+    table_name regclass,
+    distribution_column text,
+    distribution_type text DEFAULT 'hash',
+    colocate_with text DEFAULT 'default',
+    shard_count int DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_create_distributed_table_concurrently';
+
+CREATE FUNCTION shardwright.alter_distributed_table_concurrently(
+    table_name regclass,
+    distribution_column text DEFAULT NULL,
+    shard_count int DEFAULT NULL,
+    colocate_with text DEFAULT NULL,
+    cascade_to_colocated boolean DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'sw_alter_distributed_table_concurrently';
