@@ -15,6 +15,7 @@
 #include "online.h"
 #include "planner.h"
 #include "progress.h"
+#include "rebalance.h"
 #include "replicate.h"
 #include "scan.h"
 #include "statistics.h"
@@ -46,6 +47,7 @@ _PG_init(void)
 	sw_commands_init();
 	sw_keys_init();
 	sw_progress_init();
+	sw_rebalance_init();
 	sw_online_init();
 	sw_tenant_init();
 	sw_replicate_init();

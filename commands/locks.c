@@ -67,25 +67,13 @@ sw_lock_worker_object(Oid class_id, Oid object_id)
 	LockDatabaseObject(class_id, object_id, LOCK_WORKER_OBJECT, ExclusiveLock);
 }
 
-static bool
-lock_rebalancer(bool for_session)
+bool
+sw_lock_rebalancer(bool wait, bool for_session)
 {
 	LOCKTAG tag;
 
 	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, InvalidOid, LOCK_REBALANCER);
-	return LockAcquire(&tag, ExclusiveLock, for_session, !for_session) != LOCKACQUIRE_NOT_AVAIL;
-}
-
-bool
-sw_lock_rebalancer_if_free(void)
-{
-	return lock_rebalancer(false);
-}
-
-void
-sw_lock_rebalancer_for_session(void)
-{
-	(void) lock_rebalancer(true);
+	return LockAcquire(&tag, ExclusiveLock, for_session, !wait) != LOCKACQUIRE_NOT_AVAIL;
 }
 
 /*

@@ -19,7 +19,6 @@ extern void sw_membership_require_open_node(void);
 
 /* locks.c */
 extern void sw_unlock_nodes(LOCKMODE mode);
-extern bool sw_lock_rebalancer_if_free(void); /* until the transaction ends */
-extern void sw_lock_rebalancer_for_session(void);
+extern bool sw_lock_rebalancer(bool wait, bool for_session); /* whether it got the lock */
 
 #endif

@@ -130,6 +130,13 @@ recover_or_log(MemoryContext memory)
 	MemoryContextReset(memory);
 }
 
+/* PostgreSQL releases them only when a transaction aborts, and would keep them for ever. */
+static void
+release_session_locks(int code, Datum arg)
+{
+	LockReleaseSession(DEFAULT_LOCKMETHOD);
+}
+
 void
 sw_background_connect(Oid database)
 {
@@ -138,6 +145,7 @@ sw_background_connect(Oid database)
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	on_shmem_exit(release_session_locks, 0);
 
 	/* The database's owner can set these. */
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
