@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "events.h"
 #include "foreign_key_beside.h"
@@ -228,6 +229,20 @@ follow_parents(const Firing *firing, const SwKeySet *keys)
 		sw_foreign_key_crosscheck(key, action, keys);
 }
 
+/* A snapshot that is older than a shard's move would miss its rows. */
+static void
+lock_other_end(Oid relid)
+{
+	LockRelationOid(relid, RowShareLock);
+	if (IsolationUsesXactSnapshot() && sw_catalog_distributed_table(relid) != NULL &&
+		sw_catalog_predates_layout(relid, GetTransactionSnapshot()))
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not serialize access due to concurrent move of table \"%s\"",
+						get_rel_name(relid)),
+				 errhint("Retry the transaction.")));
+}
+
 void
 sw_foreign_key_enforce(Oid constraint_id, SwKeyEnd end, CmdType command, SwNextRow next, void *rows)
 {
@@ -241,8 +256,7 @@ sw_foreign_key_enforce(Oid constraint_id, SwKeyEnd end, CmdType command, SwNextR
 					 .rows = rows,
 					 .row_memory = caller};
 
-	LockRelationOid(firing.key.relids[end == SW_END_CHILD ? SW_END_PARENT : SW_END_CHILD],
-					RowShareLock);
+	lock_other_end(firing.key.relids[end == SW_END_CHILD ? SW_END_PARENT : SW_END_CHILD]);
 	if (end == SW_END_PARENT)
 		firing.action = sw_foreign_key_action(&firing.key, command);
 	while (!firing.ended)
