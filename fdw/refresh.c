@@ -12,6 +12,7 @@
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "commands/vacuum.h"
 #include "executor/executor.h"
@@ -92,6 +93,26 @@ set_target(int target)
 	return nest_level;
 }
 
+/* Waiting for a partition with its root locked could make a session the victim of a deadlock. */
+static bool
+lock_without_waiting(Oid relid)
+{
+	ListCell *cell;
+
+	if (!ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock))
+		return false;
+
+	List *members = find_all_inheritors(relid, NoLock, NULL);
+
+	for_each_from(cell, members, 1)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_FOREIGN_TABLE &&
+			!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+			return false;
+	}
+	return true;
+}
+
 /* A failure, such as a worker that is down, goes to the log and spares the transaction. */
 static void
 try_to_gather(Oid relid, int target)
@@ -105,8 +126,7 @@ try_to_gather(Oid relid, int target)
 		int nest_level = set_target(target);
 
 		PushActiveSnapshot(GetTransactionSnapshot());
-		if (ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock) &&
-			sw_catalog_table(relid) != NULL)
+		if (lock_without_waiting(relid) && sw_catalog_table(relid) != NULL)
 			sw_statistics_gather(relid);
 		PopActiveSnapshot();
 		AtEOXact_GUC(true, nest_level);

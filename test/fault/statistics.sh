@@ -97,6 +97,17 @@ create trickled
 seq 0 79 | sed 's|.*|INSERT INTO trickled SELECT * FROM source WHERE k % 80 = &;|' | sql
 wait_for_sql near "SELECT estimates('SELECT * FROM trickled WHERE quarter = 1', 10000)"
 
+echo "The background worker does not wait for a partition with its root locked"
+sql "CREATE TABLE whole (k int) PARTITION BY RANGE (k); CREATE TABLE part PARTITION OF whole DEFAULT;
+	SELECT create_distributed_table('whole', 'k', shard_count => 2)" >/dev/null
+create behind
+open_session locker
+sql "INSERT INTO whole SELECT generate_series(1, 100)"
+run locker "BEGIN; LOCK ONLY part"
+sql "INSERT INTO behind SELECT * FROM source LIMIT 100"
+wait_for_sql 100 "SELECT reltuples FROM pg_class WHERE oid = 'behind'::regclass"
+run locker COMMIT
+
 echo "The background worker gives way to DDL"
 create slow
 sql "CREATE FUNCTION crawl(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
