@@ -39,14 +39,16 @@ LEFT JOIN shardwright.colocation g USING (colocation_id)
 WHERE l.state = 'a' AND s.state = 'a' AND NOT l.is_root;
 
 -- Measuring a shard waits for DDL on it, so one that is locked counts with its last recorded size.
--- A shard that is missing only once was dropped or moved between the two readings.
+-- A shard is not missing if it was dropped or moved since it was listed, or if its DDL is only prepared.
 CREATE FUNCTION shardwright.ask_health(node int, OUT shard_count int, OUT success boolean, OUT result text)
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     names text[];
+    earlier text[];
 BEGIN
-    FOR attempt IN 1..2 LOOP
-        names := ARRAY(SELECT shard_name FROM shardwright.placement WHERE node_id = node AND kind = 'd');
+    FOR attempt IN 1..10 LOOP
+        earlier := names;
+        names := ARRAY(SELECT shard_name FROM shardwright.placement WHERE node_id = node AND kind = 'd' ORDER BY 1);
         SELECT cardinality(names), * INTO shard_count, success, result FROM shardwright.try_on_worker(node, format($sql$
             SELECT json_build_object(
                 'size', coalesce(sum(CASE
@@ -60,9 +62,11 @@ BEGIN
                 'most', current_setting('max_connections'),
                 'prepared', (SELECT count(*) FROM pg_prepared_xacts WHERE database = current_database()),
                 'problem', CASE WHEN pg_is_in_recovery() THEN 'it is a standby'
-                                WHEN count(t) < count(*) THEN 'shards are missing' END)
+                                WHEN count(t) < count(*) AND NOT EXISTS (
+                                    SELECT FROM pg_locks WHERE pid IS NULL AND mode = 'AccessExclusiveLock')
+                                THEN 'shards are missing' END)
             FROM unnest(%L::text[]) name, to_regclass(name) t$sql$, names), 5000);
-        EXIT WHEN NOT success;
+        EXIT WHEN NOT success OR names = earlier;
         EXIT WHEN result::json ->> 'problem' IS NULL;
     END LOOP;
 END $$;

@@ -81,6 +81,7 @@ stale unique entries|accounts|1
 stray shard||2
 stuck prepared transaction||1" "SELECT problem, table_name, count(*) FROM shardwright.verify('0 s')
 	GROUP BY 1, 2 ORDER BY 1, table_name::text"
+assert_sql $'\nshards are missing' "SELECT problem FROM shardwright.node_health"
 
 cluster stop worker1
 assert_sql $'f|t\nf|f' "SELECT healthy, size IS NULL FROM shardwright.node_health"
