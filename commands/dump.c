@@ -179,11 +179,28 @@ leave_bodies_unchecked(void)
 	sw_scripts_run(scripts);
 }
 
+/* A lock for each shard of each table would soon fill the lock table. */
+static void
+lock_without_shards(LockStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->relations)
+	{
+		RangeVar *name = lfirst(cell);
+
+		if (sw_catalog_distributed_table(RangeVarGetRelid(name, NoLock, true)) != NULL)
+			name->inh = false;
+	}
+}
+
 bool
 sw_dump_utility(SwUtility *utility)
 {
 	const SecLabelStmt *statement = (SecLabelStmt *) utility->planned->utilityStmt;
 
+	if (IsA(statement, LockStmt) && is_pg_dump())
+		lock_without_shards((LockStmt *) sw_utility_edit(utility));
 	if (!IsA(statement, SecLabelStmt) || statement->provider == NULL ||
 		strcmp(statement->provider, LABEL_PROVIDER) != 0)
 		return false;

@@ -26,6 +26,15 @@ layouts() {
 	END
 }
 
+# assert_dump_fails PART
+assert_dump_fails() {
+	local output
+	if output=$(pg_dump 2>&1 >/dev/null); then
+		fail "pg_dump succeeded, instead of: $1"
+	fi
+	assert_contains "$1" "$output"
+}
+
 # assert_restored DATABASE
 assert_restored() {
 	diff <(as_plain twin) <(as_plain "$1")
@@ -40,6 +49,13 @@ for options in '' --inserts --schema-only '--data-only --disable-triggers' '-t o
 	read -ra words <<<"$options"
 	diff <(as_plain twin "${words[@]}" 2>/dev/null) <(as_plain sw "${words[@]}" 2>/dev/null)
 done
+for format in custom tar; do
+	diff <(pg_dump | grep -v restrict | sort) <(pg_dump --format $format | pg_restore --file - | grep -v restrict | sort)
+done
+assert_sql 0 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; DO \$\$BEGIN PERFORM set_config('search_path', '', false); END\$\$; SET synchronize_seqscans = off;
+	LOCK public.events, public.accounts IN ACCESS SHARE MODE; COPY public.accounts TO '/dev/null';
+	SELECT count(*) FROM pg_locks JOIN pg_foreign_table ON ftrelid = relation
+	WHERE pid = pg_backend_pid()"
 script=$(pg_dumpall)
 assert_contains 'the last order' "$script"
 [[ $script != *"$SW_WORKER_PASSWORD"* && $script != *'CREATE SERVER'* ]] || fail 'a worker was dumped'
@@ -123,11 +139,11 @@ sql "SET lock_timeout = '20s'; CREATE INDEX ON orders (size); ALTER TABLE orders
 	CREATE TRIGGER again AFTER DELETE ON orders FOR EACH ROW EXECUTE FUNCTION log_order()"
 run builder "COMMIT"
 
+cluster stop worker2
+assert_dump_fails "worker $SW_WORKER_HOST:$SW_WORKER2_PORT"
+
 # A server that has not loaded the library cannot read the rows, and must not give a dump without them.
 [[ $script != *dump_guard* ]] || fail 'the guard was dumped'
 sql "ALTER SYSTEM SET shared_preload_libraries = plpgsql"
 cluster restart coordinator
-if output=$(pg_dump 2>&1 >/dev/null); then
-	fail 'pg_dump succeeded without the library'
-fi
-assert_contains 'would lack the rows' "$output"
+assert_dump_fails 'would lack the rows'
