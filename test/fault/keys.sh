@@ -1,26 +1,11 @@
 #!/usr/bin/env bash
-# Writers of a key's two ends, and takers of one value, wait for each other as on one server. Then
-# seeded clients at each isolation level race, and must leave no orphan and no duplicate.
+# Writers of a key's two ends, and takers of one value, wait for each other as on one server.
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster -c deadlock_timeout=100ms -c client_min_messages=warning
 parents='beside apart hidden here everywhere'
-sql "CREATE TABLE child (k int, id int UNIQUE);
-	CREATE TABLE local_child (apart int);
-	SELECT create_distributed_table('child', 'k', shard_count := 4)" >/dev/null
-for parent in $parents; do
-	sql "CREATE TABLE $parent (id int PRIMARY KEY, spot int DEFAULT 0)"
-done
-sql "SELECT create_distributed_table('beside', 'id', shard_count := 4),
-		create_distributed_table('apart', 'id', shard_count := 3),
-		create_distributed_table('hidden', 'spot', shard_count := 3),
-		create_reference_table('everywhere');
-	ALTER TABLE child ADD FOREIGN KEY (k) REFERENCES beside ON DELETE CASCADE,
-		ADD apart int REFERENCES apart, ADD hidden int REFERENCES hidden ON DELETE CASCADE,
-		ADD here int REFERENCES here ON DELETE SET NULL,
-		ADD everywhere int REFERENCES everywhere ON DELETE CASCADE;
-	ALTER TABLE local_child ADD FOREIGN KEY (apart) REFERENCES apart ON DELETE CASCADE" >/dev/null
+sql <"$root/test/lib/key_kinds.sql" >/dev/null
 open_session first
 open_session second
 
@@ -82,57 +67,3 @@ assert_equal 23503 "$(race 'DELETE FROM everywhere WHERE id = 4' COMMIT \
 # The row had this key when the statement began, but lost it, and its parent, meanwhile.
 assert_equal 23503 "$(race 'UPDATE rider SET everywhere = 1; DELETE FROM everywhere WHERE id = 3' COMMIT \
 	'UPDATE rider SET everywhere = 3 WHERE k = 1 AND id = 1')"
-sql 'DROP TABLE rider, heir, ward'
-
-# Each write is a transaction whose snapshot is already old. Expected errors are swallowed.
-sql "CREATE PROCEDURE attempt(command text) LANGUAGE plpgsql AS 'BEGIN EXECUTE command;
-	EXCEPTION WHEN foreign_key_violation OR unique_violation OR serialization_failure OR
-		deadlock_detected OR feature_not_supported THEN END'"
-what=9
-deletions=$(for parent in $parents; do
-	printf '%s\n' "\\elif :what = $((what++))" "CALL attempt('DELETE FROM $parent WHERE id = :a');"
-done)
-rows='SELECT g, :b FROM generate_series(1, 6) g'
-refills=$(for parent in $parents; do
-	echo "CALL attempt('INSERT INTO $parent $rows ON CONFLICT DO NOTHING');"
-done)
-cat >"$scratch/client.sql" <<END
-\set a random(1, 6)
-\set b random(1, 6)
-\set id random(1, 40)
-\set what random(1, 15)
-BEGIN ISOLATION LEVEL :level;
-SELECT 1;
-\if :what <= 5
-	CALL attempt('INSERT INTO child VALUES (:a, :id, :b, :a, :b, :a)');
-\elif :what = 6
-	CALL attempt('INSERT INTO child VALUES (:a, :id) ON CONFLICT (id) DO UPDATE SET k = :a');
-\elif :what = 7
-	CALL attempt('UPDATE child SET id = :id, apart = :b WHERE k = :a AND id % 6 + 1 = :b');
-\elif :what = 8
-	CALL attempt('INSERT INTO local_child VALUES (:a)');
-$deletions
-\else
-$refills
-\endif
-COMMIT;
-SELECT 1 / (count(*) = 0)::int FROM faults;
-END
-sql "CREATE VIEW faults AS
-	SELECT id FROM child WHERE k NOT IN (SELECT id FROM beside) OR apart NOT IN (SELECT id FROM apart)
-		AND apart IS NOT NULL OR hidden NOT IN (SELECT id FROM hidden) AND hidden IS NOT NULL
-		OR here NOT IN (SELECT id FROM here) AND here IS NOT NULL
-		OR everywhere NOT IN (SELECT id FROM everywhere) AND everywhere IS NOT NULL
-	UNION ALL SELECT apart FROM local_child WHERE apart NOT IN (SELECT id FROM apart)
-	UNION ALL SELECT id + 0 FROM child GROUP BY 1 HAVING count(*) > 1"
-for level in 'READ COMMITTED' 'REPEATABLE READ' SERIALIZABLE; do
-	refill
-	pgbench -n -c 4 -t "${SW_KEY_TRANSACTIONS:-60}" --random-seed="${SW_FAULT_SEED:-1}" \
-		-D level="$level" -f "$scratch/client.sql" >"$scratch/pgbench.out"
-	assert_sql 0 'SELECT count(*) FROM faults'
-done
-
-# The hidden table has exactly the values in use.
-sql 'DELETE FROM child'
-refill
-sql 'INSERT INTO child SELECT 1, generate_series(1, 40)'
