@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "backup.h"
 #include "commands.h"
 #include "foreign_key_beside.h"
 #include "remote.h"
@@ -97,6 +98,7 @@ check_plan(const PlannedStmt *plan, Snapshot snapshot)
 static void
 start_executor(QueryDesc *query, int flags)
 {
+	sw_upgrade_check_plan(query->plannedstmt);
 	sw_foreign_key_replan_unless_riding(query);
 	if (query->snapshot != NULL && IsMVCCSnapshot(query->snapshot) &&
 		(IsolationUsesXactSnapshot() || sw_snapshot_is_shared(query->snapshot)))

@@ -26,8 +26,6 @@
 PG_FUNCTION_INFO_V1(sw_prepare_upgrade);
 PG_FUNCTION_INFO_V1(sw_finish_upgrade);
 
-static ExecutorStart_hook_type next_start = NULL;
-
 void
 sw_upgrade_check_idle(void)
 {
@@ -63,19 +61,18 @@ check_prepared(void)
 	SPI_finish();
 }
 
-static void
-start_executor(QueryDesc *query, int flags)
+void
+sw_upgrade_check_plan(const PlannedStmt *plan)
 {
 	ListCell *cell;
 
 	if (unlikely(IsBinaryUpgrade))
 		check_prepared();
-	foreach(cell, sw_catalog_is_upgrading() ? query->plannedstmt->relationOids : NIL)
+	foreach(cell, sw_catalog_is_upgrading() ? plan->relationOids : NIL)
 	{
 		if (sw_catalog_table(lfirst_oid(cell)) != NULL)
 			sw_upgrade_check_idle();
 	}
-	(next_start != NULL ? next_start : standard_ExecutorStart)(query, flags);
 }
 
 void
@@ -101,13 +98,6 @@ sw_upgrade_check_utility(const Node *statement)
 	if (name != NULL && name->schemaname != NULL &&
 		strcmp(name->schemaname, SW_PARTITION_SCHEMA) == 0)
 		report_unprepared();
-}
-
-void
-sw_upgrade_init(void)
-{
-	next_start = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
 }
 
 static void

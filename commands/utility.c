@@ -218,7 +218,6 @@ sw_commands_init(void)
 	sw_change_init();
 	sw_guard_init();
 	sw_dump_init();
-	sw_upgrade_init();
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 }

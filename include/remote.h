@@ -24,6 +24,8 @@
  */
 #define SW_PLACEMENT_LOCK "cluster"
 
+#define SW_MAX_WORKERS 128
+
 typedef enum SwIntent
 {
 	SW_INTENT_READ,

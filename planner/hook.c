@@ -23,10 +23,15 @@
 #include "planner.h"
 #include "root.h"
 
+/* Deciding which subqueries can go to the workers takes the cube of their depth. */
+#define MAX_NESTING 128
+
 typedef struct Survey
 {
 	Query *top;
 	bool distributed;
+	int depth;
+	int deepest;
 } Survey;
 
 static planner_hook_type next_hook = NULL;
@@ -98,6 +103,8 @@ survey_query(Node *node, Survey *survey)
 
 	Query *query = (Query *) node;
 
+	survey->depth++;
+	survey->deepest = Max(survey->deepest, survey->depth);
 	sw_root_prepare(query);
 	foreach(cell, query->rtable)
 	{
@@ -111,8 +118,22 @@ survey_query(Node *node, Survey *survey)
 	}
 	survey->top->hasRowSecurity |= query->hasRowSecurity;
 	if (query->hasSubLinks)
-		return query_tree_walker(query, survey_query, survey, QTW_IGNORE_JOINALIASES);
-	return survey_query((Node *) query->cteList, survey);
+		(void) query_tree_walker(query, survey_query, survey, QTW_IGNORE_JOINALIASES);
+	else
+		(void) survey_query((Node *) query->cteList, survey);
+	survey->depth--;
+	return false;
+}
+
+static void
+check_nesting(const Survey *survey)
+{
+	if (survey->deepest > MAX_NESTING)
+		ereport(ERROR,
+				(errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				 errmsg("a statement across shards cannot nest more than %d queries", MAX_NESTING),
+				 errdetail("This one nests %d, counting its views.", survey->deepest),
+				 errhint("Store an inner part in a temporary table.")));
 }
 
 /* Finds a plan's remote scan if it is the only one, and nothing can run before it starts. */
@@ -153,6 +174,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	if (statement != NULL)
 		return statement;
+	check_nesting(&survey);
 
 	/* The plan cache knows neither a foreign partition's policies, nor who may check new rows. */
 	bool depends_on_role =
@@ -163,8 +185,9 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	statement = plan(sw_shardwise_prepare(query), text, cursor_options, params);
 	statement->dependsOnRole |= depends_on_role;
 
-	/* A cursor can go backwards, or be asked for its current row. */
-	if (!(cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)))
+	if (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL))
+		sw_lookahead_plan_add_to_cursor(statement, is_volatile);
+	else
 		sw_lookahead_plan_add(statement, is_volatile);
 	sw_modify_lock_in_scan(statement);
 	sw_modify_finish(statement, prepared);

@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "deparse.h"
 #include "function.h"
+#include "key_list.h"
 #include "merge.h"
 #include "pin.h"
 #include "planner.h"
@@ -382,6 +383,7 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	remote.sql = sw_deparse_cached(shipped);
 	if (signaller >= 0)
 		sw_merge_add_signal(&remote.sql, signaller);
+	remote.key_list = one_worker ? NULL : sw_key_list_find(shipped);
 	remote.param_count = list_length(remote.values);
 	remote.pruning = remote.fixed_shards ? NULL : sw_prune_for_plan(remote.pruning, &remote.values);
 	remote.values = plan_values(remote.values, survey.statement);

@@ -9,11 +9,12 @@
 
 #include "background.h"
 #include "gate.h"
+#include "remote.h"
 
 #define DIRECTORY_NAME "shardwright directory"
 
-/* The default max_files_per_process allows a backend fewer connections than this. */
-#define SESSIONS_PER_BACKEND 256
+/* The main connection, two for views and one to cancel work. */
+#define SESSIONS_PER_BACKEND (4 * SW_MAX_WORKERS)
 
 typedef struct Entry
 {

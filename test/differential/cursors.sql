@@ -134,6 +134,23 @@ ROLLBACK TO s;
 COMMIT;
 SELECT total();
 
+-- Lookups that are made ahead keep to the cursor's view, and leave its current row alone.
+CREATE TABLE here AS SELECT i AS k FROM generate_series(1, 40) i;
+BEGIN;
+DECLARE ahead CURSOR FOR SELECT k, (SELECT max(b.k) FROM big b WHERE b.v = t.k + 1) FROM t ORDER BY k;
+DECLARE both_ways SCROLL CURSOR FOR SELECT k, (SELECT count(*) FROM t o WHERE o.k < t.k) FROM t ORDER BY k;
+DECLARE updatable CURSOR FOR SELECT k, (SELECT count(*) FROM t WHERE t.k < here.k) FROM here;
+FETCH 2 FROM ahead;
+FETCH 3 FROM updatable;
+DELETE FROM here WHERE CURRENT OF updatable RETURNING *;
+DELETE FROM big WHERE k < 7;
+DELETE FROM t WHERE k = 2;
+FETCH ALL FROM ahead;
+FETCH LAST FROM both_ways;
+FETCH BACKWARD 2 FROM both_ways;
+FETCH BACKWARD 1 FROM updatable;
+ROLLBACK;
+
 -- Its rows wait while other statements use the workers.
 BEGIN;
 DECLARE waiting CURSOR FOR SELECT repeat('x', 200) || v FROM big;

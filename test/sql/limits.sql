@@ -1,0 +1,26 @@
+-- What is past a stated limit is refused.
+\set ECHO none
+\i test/lib/expect.sql
+\set ECHO all
+CREATE TABLE t (k int);
+CALL expect('22023', $$SELECT create_distributed_table('t', 'k', shard_count => 4097)$$);
+CALL expect('22023', 'SET citus.shard_count = 4097');
+SET citus.shard_count = 4096;
+DO $$ BEGIN PERFORM create_distributed_table('t', 'k', shard_count => 2); END $$;
+INSERT INTO t VALUES (1), (2), (3);
+CREATE FUNCTION nested(depth int, innermost text) RETURNS text
+RETURN repeat('SELECT DISTINCT k FROM (', depth - 1) || innermost || repeat(') s', depth - 1);
+DO $$
+DECLARE
+    total int;
+BEGIN
+    EXECUTE format('SELECT sum(k) FROM (%s) s', nested(127, 'TABLE t')) INTO total;
+    ASSERT total = 6;
+    EXECUTE nested(200, 'SELECT k FROM t WHERE k = 2') INTO total;
+    ASSERT total = 2;
+    EXECUTE nested(200, 'SELECT 1 AS k');
+END
+$$;
+CALL expect('54001', nested(129, 'TABLE t'));
+-- Expressions nest as far as the server's stack allows.
+CALL expect('54001', 'SELECT FROM t WHERE 0 < k' || repeat(' + k', 100000));
