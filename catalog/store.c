@@ -5,8 +5,10 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog_scan.h"
 #include "compat.h"
 #include "store.h"
 
@@ -79,9 +81,16 @@ sw_store_default_group(const SwGroup *group)
 bool
 sw_store_group_is_default(int colocation_id)
 {
-	return sw_store_run(
-			   "SELECT 1 FROM shardwright.colocation WHERE colocation_id = $1 AND is_default", "i",
-			   colocation_id) != NIL;
+	SwCatalogScan scan;
+
+	sw_catalog_scan_begin(&scan, "colocation", "colocation_pkey", F_INT4EQ,
+						  Int32GetDatum(colocation_id));
+
+	bool is_default =
+		sw_catalog_scan_next(&scan) && DatumGetBool(sw_catalog_scan_value(&scan, "is_default"));
+
+	sw_catalog_scan_end(&scan);
+	return is_default;
 }
 
 List *
@@ -160,7 +169,8 @@ sw_store_rename_table(const SwTable *table, const SwRemoteName *name)
 void
 sw_store_remove_table(int layout_id)
 {
-	sw_store_run("WITH layout AS (DELETE FROM shardwright.layout WHERE layout_id = $1) "
+	sw_store_run("WITH layout AS (DELETE FROM shardwright.layout WHERE layout_id = $1), "
+				 "imported AS (DELETE FROM shardwright.imported WHERE layout_id = $1) "
 				 "DELETE FROM shardwright.shard WHERE layout_id = $1",
 				 "i", layout_id);
 }
@@ -193,4 +203,26 @@ sw_store_note_refill(Oid relid)
 				 "ON CONFLICT (relid) DO UPDATE SET relid = $1",
 				 "o", relid);
 	sw_catalog_changed(relid);
+}
+
+char *
+sw_store_import_undo(int layout_id, int node_id)
+{
+	SwCatalogScan scan;
+	char *undo = NULL;
+
+	sw_catalog_scan_begin(&scan, "imported", "imported_pkey", F_INT4EQ, Int32GetDatum(layout_id));
+	while (sw_catalog_scan_next(&scan))
+	{
+		if (DatumGetInt32(sw_catalog_scan_value(&scan, "node_id")) == node_id)
+			undo = TextDatumGetCString(sw_catalog_scan_value(&scan, "undo"));
+	}
+	sw_catalog_scan_end(&scan);
+	return undo;
+}
+
+void
+sw_store_remove_partial_import(Oid relid)
+{
+	sw_store_run("DELETE FROM shardwright.partial_import WHERE relid = $1", "o", relid);
 }

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_class.h"
 #include "commands/defrem.h"
 #include "common/hashfn.h"
 #include "utils/builtins.h"
@@ -31,6 +32,7 @@ typedef struct TableEntry
 {
 	Oid relid;
 	SwTable *table; /* NULL for a local table */
+	bool is_partial;
 
 	/* Set once no snapshot of this backend's can predate them. */
 	bool layout_is_old;
@@ -182,6 +184,23 @@ load_table(Oid relid)
 	}
 }
 
+/* The remainders that the table's import still lacks, or NULL. */
+static char *
+read_missing_remainders(Oid relid)
+{
+	char *missing = NULL;
+	SwCatalogScan scan;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return NULL;
+	sw_catalog_scan_begin(&scan, "partial_import", "partial_import_pkey", F_OIDEQ,
+						  ObjectIdGetDatum(relid));
+	if (sw_catalog_scan_next(&scan))
+		missing = TextDatumGetCString(sw_catalog_scan_value(&scan, "missing"));
+	sw_catalog_scan_end(&scan);
+	return missing;
+}
+
 /* It lasts until the next invalidation. NULL for what cannot be sharded. */
 static TableEntry *
 find_entry(Oid relid)
@@ -199,10 +218,12 @@ find_entry(Oid relid)
 
 	if (unlikely(entry == NULL))
 	{
+		bool is_partial = read_missing_remainders(relid) != NULL;
 		SwTable *table = load_table(relid);
 
 		entry = hash_search(entries, &relid, HASH_ENTER, NULL);
-		*entry = (TableEntry){.relid = relid, .table = table};
+		*entry =
+			(TableEntry){.relid = relid, .table = table, .is_partial = is_partial && table == NULL};
 	}
 	return entry;
 }
@@ -212,7 +233,23 @@ sw_catalog_table(Oid relid)
 {
 	const TableEntry *entry = find_entry(relid);
 
-	return entry != NULL ? entry->table : NULL;
+	if (entry == NULL || likely(!entry->is_partial))
+		return entry != NULL ? entry->table : NULL;
+
+	const char *missing = read_missing_remainders(relid);
+
+	if (missing != NULL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" lacks %s", get_rel_name(relid), missing),
+						errhint("Import it from the servers that hold those partitions.")));
+	(void) sw_catalog_forget_table(relid);
+	return sw_catalog_table(relid);
+}
+
+bool
+sw_catalog_is_partial(Oid relid)
+{
+	return sw_catalog_installed() && read_missing_remainders(relid) != NULL;
 }
 
 /* Whether the snapshot misses the transaction that wrote the table's row in this catalog table. */

@@ -281,9 +281,19 @@ follow_schema(List *scripts, const SwObjectShape *before, const SwObjectShape *a
 		sw_refuse("cannot rename a schema that workers have to or from \"public\"",
 				  "Create the new schema, and move the objects there with SET SCHEMA.");
 	sw_objects_check_schema_name(after->name.name);
-	foreach(cell, relids)
+
+	/* An imported table can be in this schema on only one of the two sides. */
+	List *moved = sw_store_run("SELECT relid::oid FROM shardwright.layout "
+							   "WHERE remote_schema = $1 AND state = 'a' ORDER BY 1",
+							   "s", before->name.name);
+
+	foreach(cell, moved)
+	{
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
 		sw_store_rename_table(sw_catalog_table(lfirst_oid(cell)),
 							  &(SwRemoteName){after->name.name, get_rel_name(lfirst_oid(cell))});
+	}
+	relids = list_concat_unique_oid(relids, moved);
 	foreach(cell, relids)
 		sw_diff_manifest(scripts, sw_shape_of(lfirst_oid(cell)));
 }

@@ -43,6 +43,7 @@ typedef struct Change
 	List *objects;		/* the SwObjectShapes of other things that workers have */
 	List *object_drops; /* scripts, to run after those for the tables */
 	List *doomed;		/* tables that have lost a shard, and may not outlive that */
+	bool names_tables;	/* it is a DROP TABLE */
 	bool uninstalling;	/* our catalog is being dropped, and cannot be read */
 } Change;
 
@@ -180,7 +181,7 @@ begin_uninstalling(void)
 static void
 on_table_part_drop(Oid relid)
 {
-	if (is_watched(relid))
+	if (is_watched(relid) || sw_catalog_is_partial(relid))
 		return;
 	if (current != NULL && !creating_extension &&
 		get_rel_namespace(relid) == get_namespace_oid(SW_SCHEMA, true) &&
@@ -205,6 +206,8 @@ on_relation_drop(Oid relid, int column)
 		on_table_part_drop(parent);
 		doom(parent);
 	}
+	else if (column == 0 && sw_catalog_is_partial(relid))
+		sw_store_remove_partial_import(relid);
 	else if (relkind == RELKIND_COMPOSITE_TYPE && column != 0)
 		on_type_part_drop(get_rel_type_id(relid));
 	else if (relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE)
@@ -308,7 +311,7 @@ finish(const Change *change)
 	CommandCounterIncrement();
 	foreach(cell, change->doomed)
 		check_doomed(lfirst_oid(cell));
-	sw_follow_finish(change->watched);
+	sw_follow_finish(change->watched, change->names_tables);
 	foreach(cell, change->objects)
 	{
 		const SwObjectShape *before = lfirst(cell);
@@ -348,7 +351,10 @@ static void
 run_statement(void *argument)
 {
 	const Run *call = argument;
+	const Node *statement = call->utility->planned->utilityStmt;
 
+	current->names_tables =
+		IsA(statement, DropStmt) && ((const DropStmt *) statement)->removeType == OBJECT_TABLE;
 	call->run(call->utility);
 }
 

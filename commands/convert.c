@@ -22,6 +22,7 @@
 #include "convert.h"
 #include "events.h"
 #include "hierarchy.h"
+#include "import.h"
 #include "keys.h"
 #include "partitions.h"
 #include "point.h"
@@ -346,6 +347,8 @@ plan_job(const SwConversion *conversion)
 	job->relid = conversion->relid;
 	job->old = sw_catalog_table(job->relid);
 	job->only_regroups = rows_are_in_place(job);
+	if (was(job, SW_TABLE_DISTRIBUTED) && !job->only_regroups)
+		sw_import_check_replaceable(job->old);
 	if (!conversion->local)
 		sw_eligible_check_table(job->relid, conversion->kind);
 	return job;
@@ -418,5 +421,6 @@ sw_convert_stripped(const SwConversion *conversion, const SwTable *old, SwTransf
 	Job job = {.target = conversion, .relid = old->relid, .old = old, .transform = transform};
 
 	sw_eligible_check_table(job.relid, SW_TABLE_DISTRIBUTED);
+	sw_import_check_replaceable(old);
 	sw_progress_run("ALTER TABLE", replace_shards, &job);
 }

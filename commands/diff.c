@@ -125,6 +125,18 @@ sw_diff_manifest(List *scripts, const SwShape *shape)
 }
 
 void
+sw_diff_forget(List *scripts, const SwTable *table)
+{
+	List *holdings = sw_holding_list(scripts, table);
+	ListCell *cell;
+
+	foreach(cell, holdings)
+		appendStringInfo(((const SwHolding *) lfirst(cell))->sql,
+						 "DELETE FROM shardwright.manifest WHERE layout_id = %d;\n",
+						 table->layout_id);
+}
+
+void
 sw_diff_drop(List *scripts, const SwTable *table)
 {
 	List *holdings = sw_holding_list(scripts, table);
@@ -139,9 +151,8 @@ sw_diff_drop(List *scripts, const SwTable *table)
 		foreach(shard, holding->shards)
 			appendStringInfo(holding->sql, "DROP SCHEMA IF EXISTS %s;\n",
 							 sw_holding_schema(holding, &((SwShard *) lfirst(shard))->remote));
-		appendStringInfo(holding->sql, "DELETE FROM shardwright.manifest WHERE layout_id = %d;\n",
-						 table->layout_id);
 	}
+	sw_diff_forget(scripts, table);
 }
 
 /* A query would miss rows newer than the transaction's snapshot; validating a check does not. */

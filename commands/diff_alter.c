@@ -226,6 +226,9 @@ alter_columns(const SwHolding *holding, const SwShape *before, const SwShape *af
 		if (old != NULL && old->not_null && !column->not_null)
 			appendStringInfo(holding->sql, "ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL;\n",
 							 holding->root, column->part.name);
+		if (old != NULL && OidIsValid(old->default_id) && old->default_id != column->default_id)
+			appendStringInfo(holding->sql, "ALTER TABLE ONLY %s ALTER COLUMN %s DROP DEFAULT;\n",
+							 holding->root, column->part.name);
 		if (old != NULL && old->generation != NULL && column->generation == NULL &&
 			!stays_attached(before, after))
 			appendStringInfo(holding->sql, "ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION;\n",

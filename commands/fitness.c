@@ -16,6 +16,7 @@
 #include "utils/resowner.h"
 
 #include "commands.h"
+#include "import.h"
 #include "remote.h"
 
 #define PRIVATE_PUBLIC_SCHEMA SW_SHARD_SCHEMA_PREFIX "public"
@@ -156,9 +157,9 @@ check_abilities(const Interview *interview)
 									   "current_database(), current_user)")[0]));
 }
 
-/* The id under which it is one of our nodes, or 0 if it is no cluster's. */
+/* The id under which it is one of our nodes, or 0 if it is free or may be taken over. */
 static int
-read_membership(const Interview *interview)
+read_membership(const Interview *interview, bool takes_over)
 {
 	if (holds(interview,
 			  "EXISTS (SELECT FROM pg_extension WHERE extname = '" SW_EXTENSION_NAME "')"))
@@ -171,10 +172,14 @@ read_membership(const Interview *interview)
 									  "SELECT cluster_id, node_id FROM shardwright.membership")
 					 : NIL;
 
-	if (rows == NIL || strcmp(((char **) linitial(rows))[0], sw_catalog_cluster_id()) != 0)
+	if (rows != NIL && strcmp(((char **) linitial(rows))[0], sw_catalog_cluster_id()) == 0)
+		return pg_strtoint32(((char **) linitial(rows))[1]);
+	if (rows == NIL || !takes_over)
 		refuse(interview, "it is a worker of another cluster or login",
-			   "Call citus_remove_node() on its coordinator first, or use a new database.");
-	return pg_strtoint32(((char **) linitial(rows))[1]);
+			   "Call citus_remove_node() on its coordinator first, or use a new database. If that "
+			   "coordinator is lost, use its login and the server option " SW_TAKEOVER_OPTION
+			   " 'true'.");
+	return 0;
 }
 
 static void
@@ -184,7 +189,8 @@ check_unclaimed(const Interview *interview)
 		refuse(interview, "another command is adding it to a cluster",
 			   "Add each database once, to one cluster.");
 
-	int node_id = read_membership(interview);
+	bool takes_over = sw_import_takes_over(interview->server);
+	int node_id = read_membership(interview, takes_over);
 	List *nodes = sw_catalog_nodes();
 	ListCell *cell;
 
@@ -197,7 +203,7 @@ check_unclaimed(const Interview *interview)
 				   psprintf("it is already a worker, as server \"%s\"", node->server_name),
 				   "Use ALTER SERVER to change a worker's address.");
 	}
-	if (node_id != 0)
+	if (node_id != 0 && !takes_over)
 		refuse(interview, "it still holds tables from before it was removed",
 			   "Use a new database.");
 }
@@ -229,7 +235,7 @@ sw_fitness_check_identity(const SwNode *node)
 
 	check_database(&interview);
 	check_abilities(&interview);
-	if (read_membership(&interview) != node->id)
+	if (read_membership(&interview, false) != node->id)
 		refuse(&interview, "these options lead to a database without its shards",
 			   "Give the address of the same worker, or of its promoted standby.");
 	sw_probe_close(interview.probe);

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "convert.h"
+#include "import.h"
 #include "keys.h"
 #include "move.h"
 #include "partitions.h"
@@ -62,6 +63,7 @@ sw_follow_begin(Oid relid)
 	Relation relation = table_open(relid, NoLock);
 
 	watch->before = sw_shape_of(relid);
+	watch->schema = get_namespace_name(RelationGetNamespace(relation));
 	watch->duties = list_duties(relid, watch->before);
 	watch->estimate = sw_tree_estimate(relid);
 	watch->old_columns = CreateTupleDescCopyConstr(RelationGetDescr(relation));
@@ -93,12 +95,16 @@ check_key(const Alteration *alteration)
 						errhint("Choose another column with alter_distributed_table() first.")));
 }
 
+/* An imported table may be in another schema on its server, and stays there until it is moved. */
 static void
-record_name(const SwTable *table)
+record_name(const SwWatch *watch)
 {
+	const SwTable *table = watch->before->table;
 	SwRemoteName name = {get_namespace_name(get_rel_namespace(table->relid)),
 						 get_rel_name(table->relid)};
 
+	if (strcmp(name.schema, watch->schema) == 0)
+		name.schema = table->remote.schema;
 	if (strcmp(name.schema, table->remote.schema) != 0 ||
 		strcmp(name.name, table->remote.name) != 0)
 		sw_store_rename_table(table, &name);
@@ -117,10 +123,13 @@ decide(List *scripts, Alteration *alteration)
 	alteration->rewrites = sw_values_change_key(alteration->watch);
 	if (alteration->rewrites)
 		return;
-	record_name(alteration->table);
+	record_name(alteration->watch);
 	sw_objects_provide(scripts, relid);
 	sw_eligible_check_parts(sw_catalog_table(relid));
 	alteration->after = sw_shape_of(relid);
+	if (alteration->watch->commands == NIL &&
+		list_length(alteration->after->columns) < list_length(alteration->watch->before->columns))
+		sw_import_refuse_column_cascade(alteration->table);
 	if (list_difference(list_duties(relid, alteration->after), alteration->watch->duties) != NIL)
 		sw_partitions_lock_ancestors(relid, ExclusiveLock);
 	alteration->rewrites =
@@ -274,9 +283,10 @@ rebuild_tree(const Alteration *alteration)
 }
 
 static void
-follow_drop(List *scripts, const SwTable *table)
+follow_drop(List *scripts, const SwTable *table, bool by_name)
 {
-	sw_diff_drop(scripts, table);
+	if (by_name || !sw_import_release(scripts, table))
+		sw_diff_drop(scripts, table);
 	sw_store_remove_table(table->layout_id);
 	if (table->kind == SW_TABLE_DISTRIBUTED)
 		sw_colocation_leave(table->colocation_id);
@@ -290,7 +300,7 @@ compare_depths(const ListCell *left, const ListCell *right)
 }
 
 void
-sw_follow_finish(const List *watches)
+sw_follow_finish(const List *watches, bool dropped_by_name)
 {
 	List *scripts = sw_scripts_for(sw_catalog_nodes());
 	List *alterations = NIL;
@@ -306,7 +316,7 @@ sw_follow_finish(const List *watches)
 		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(alteration->table->relid)))
 			alterations = lappend(alterations, alteration);
 		else
-			follow_drop(scripts, alteration->table);
+			follow_drop(scripts, alteration->table, dropped_by_name);
 	}
 	list_sort(alterations, compare_depths);
 	foreach(cell, alterations)

@@ -7,12 +7,16 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
 #include "commands.h"
+#include "import.h"
 #include "move.h"
 #include "rebalance.h"
 #include "remote.h"
@@ -80,6 +84,24 @@ add_replica(List *scripts, Oid relid)
 	table_close(relation, NoLock);
 }
 
+/* A server that is to be imported from may have the same types as one that has been. */
+static ObjectAddresses *
+find_present_objects(int node_id)
+{
+	static const Oid classes[] = {CollationRelationId, TypeRelationId, ProcedureRelationId};
+	ObjectAddresses *present = new_object_addresses();
+	ListCell *cell;
+
+	for (size_t i = 0; i < lengthof(classes); i++)
+	{
+		List *object_ids = sw_import_shared_objects(node_id, classes[i]);
+
+		foreach(cell, object_ids)
+			add_exact_object_address(&(ObjectAddress){classes[i], lfirst_oid(cell), 0}, present);
+	}
+	return present;
+}
+
 void
 sw_membership_join(const ForeignServer *server)
 {
@@ -91,12 +113,14 @@ sw_membership_join(const ForeignServer *server)
 	ListCell *cell;
 
 	sw_remote_mark_transit(node_id);
+	if (sw_import_takes_over(server))
+		sw_import_take_over(node_id);
 	appendStringInfo(sql, "%sINSERT INTO shardwright.membership VALUES (%s, %d);\n", worker_setup,
 					 quote_literal_cstr(sw_catalog_cluster_id()), node_id);
 	appendStringInfo(sql, "%s;\n", sw_remote_worker_sql());
 	if (strcmp(public_schema, "public") != 0)
 		appendStringInfo(sql, "CREATE SCHEMA IF NOT EXISTS %s;\n", quote_identifier(public_schema));
-	sw_objects_provide_all(scripts);
+	sw_objects_provide_all(scripts, find_present_objects(node_id));
 	foreach(cell, references)
 		add_replica(scripts, lfirst_oid(cell));
 	sw_scripts_run(scripts);

@@ -247,10 +247,7 @@ sw_object_drop(List *scripts, const SwObjectShape *shape)
 							  shape->arguments);
 
 		/* It may have been there before we were, and be in use by others. */
-		if (has_bare_name(shape) || shape->class_id == CollationRelationId)
-			sw_scripts_add_guarded(
-				script, drop, "dependent_objects_still_exist OR insufficient_privilege", "NULL");
-		else
-			appendStringInfo(&script->sql, "%s;\n", drop);
+		sw_scripts_add_guarded(script, drop,
+							   "dependent_objects_still_exist OR insufficient_privilege", "NULL");
 	}
 }

@@ -300,6 +300,14 @@ sw_objects_provide_for(List *scripts, Oid class_id, Oid object_id)
 }
 
 void
+sw_objects_provide_one(List *scripts, Oid class_id, Oid object_id)
+{
+	Provision provision = {scripts, false, new_object_addresses()};
+
+	provide(&provision, class_id, object_id);
+}
+
+void
 sw_objects_vouch(List *scripts, Oid function)
 {
 	Provision provision = {scripts, false, new_object_addresses(), .vouched = function};
@@ -312,9 +320,9 @@ static const Oid object_classes[] = {NamespaceRelationId, ExtensionRelationId, C
 									 TypeRelationId, ProcedureRelationId};
 
 void
-sw_objects_provide_all(List *scripts)
+sw_objects_provide_all(List *scripts, ObjectAddresses *present)
 {
-	Provision provision = {scripts, true, new_object_addresses()};
+	Provision provision = {scripts, true, present};
 	ListCell *cell;
 
 	/* A function's body may call one that comes later. */
@@ -330,27 +338,29 @@ sw_objects_provide_all(List *scripts)
 	}
 }
 
-/* Together they may depend on each other in any order. */
+/* Together they may depend on each other in any order. The server's own tables may use them. */
 static void
 drop_together(List *scripts, Oid class_id, const List *object_ids)
 {
 	ListCell *cell;
 	ListCell *object;
 
-	foreach(object, object_ids)
+	foreach(cell, object_ids != NIL ? scripts : NIL)
 	{
-		const SwObjectShape *shape = sw_object_shape_of(class_id, lfirst_oid(object));
-		char *opening = psprintf("DROP %s IF EXISTS ", shape->kind);
+		SwScript *script = lfirst(cell);
+		StringInfoData sql;
 
-		foreach(cell, scripts)
+		initStringInfo(&sql);
+		foreach(object, object_ids)
 		{
-			SwScript *script = lfirst(cell);
+			const SwObjectShape *shape = sw_object_shape_of(class_id, lfirst_oid(object));
 
-			appendStringInfo(&script->sql, "%s%s%s%s",
-							 foreach_current_index(object) == 0 ? opening : ", ",
-							 sw_catalog_quoted_name(script->node_id, &shape->name),
-							 shape->arguments, lnext(object_ids, object) == NULL ? ";\n" : "");
+			appendStringInfo(
+				&sql, "%s%s%s", sql.len == 0 ? psprintf("DROP %s IF EXISTS ", shape->kind) : ", ",
+				sw_catalog_quoted_name(script->node_id, &shape->name), shape->arguments);
 		}
+		sw_scripts_add_guarded(script, sql.data,
+							   "dependent_objects_still_exist OR insufficient_privilege", "NULL");
 	}
 }
 

@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "commands.h"
+#include "import.h"
 
 #define MAX_PORT 65535
 
@@ -41,7 +42,7 @@ is_allowed_option(const char *name, Oid catalog)
 	static const char *const reserved[] = {"client_encoding", "replication", "service", NULL};
 	static const char *const of_login[] = {"user", "passfile", "sslcert", "sslkey", NULL};
 	PQconninfoOption *known = PQconndefaults();
-	bool allowed = false;
+	bool allowed = catalog == ForeignServerRelationId && strcmp(name, SW_TAKEOVER_OPTION) == 0;
 
 	if (known == NULL)
 		ereport(ERROR, (errcode(ERRCODE_FDW_OUT_OF_MEMORY),
@@ -69,6 +70,8 @@ check_option_value(DefElem *option)
 	const char *value = defGetString(option);
 	char *end;
 
+	if (strcmp(name, SW_TAKEOVER_OPTION) == 0)
+		(void) defGetBoolean(option);
 	if (strcmp(name, "port") == 0)
 	{
 		long port = strtol(value, &end, 10);
@@ -220,6 +223,17 @@ drop_servers(SwUtility *utility, const DropStmt *statement)
 }
 
 static void
+import_schema(SwUtility *utility, const ImportForeignSchemaStmt *statement)
+{
+	ForeignServer *server = lock_server(statement->server_name);
+
+	if (server != NULL)
+		sw_import_schema(statement, server);
+	else
+		sw_utility_run(utility);
+}
+
+static void
 refuse_foreign_tables(const char *server_name)
 {
 	if (find_server(server_name) != NULL)
@@ -234,8 +248,6 @@ sw_server_utility(SwUtility *utility)
 
 	if (IsA(statement, CreateForeignTableStmt))
 		refuse_foreign_tables(((CreateForeignTableStmt *) statement)->servername);
-	else if (IsA(statement, ImportForeignSchemaStmt))
-		refuse_foreign_tables(((ImportForeignSchemaStmt *) statement)->server_name);
 	else if (IsA(statement, AlterFdwStmt) &&
 			 strcmp(((AlterFdwStmt *) statement)->fdwname, SW_WRAPPER_NAME) == 0)
 		sw_refuse("cannot alter the foreign data wrapper of shardwright",
@@ -245,6 +257,8 @@ sw_server_utility(SwUtility *utility)
 		create_server(utility, (CreateForeignServerStmt *) statement);
 	else if (IsA(statement, CreateUserMappingStmt))
 		create_mapping(utility, (CreateUserMappingStmt *) statement);
+	else if (IsA(statement, ImportForeignSchemaStmt))
+		import_schema(utility, (ImportForeignSchemaStmt *) statement);
 	else if (IsA(statement, AlterForeignServerStmt))
 		alter_options(utility, ((AlterForeignServerStmt *) statement)->servername);
 	else if (IsA(statement, AlterUserMappingStmt))

@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_opclass.h"
@@ -109,6 +110,8 @@ describe_column(Relation relation, Form_pg_attribute attribute)
 	column->storage = attribute->attstorage;
 	column->type_storage = get_typstorage(attribute->atttypid);
 	column->compression = attribute->attcompression;
+	if (attribute->atthasdef && attribute->attgenerated == '\0')
+		column->default_id = GetAttrDefaultOid(RelationGetRelid(relation), attribute->attnum);
 	if (attribute->attgenerated == '\0')
 		return column;
 	column->formula = build_column_default(relation, attribute->attnum);
@@ -217,9 +220,8 @@ sw_shape_index_refusal(Relation index)
 	return refusal == NULL && predicate != NULL ? sw_ship_index_refusal(predicate) : refusal;
 }
 
-/* What follows the table's name in CREATE INDEX. */
-static char *
-print_index(Relation relation, Relation index)
+char *
+sw_shape_print_index(Relation relation, Relation index)
 {
 	char *command = TextDatumGetCString(
 		DirectFunctionCall1(pg_get_indexdef, ObjectIdGetDatum(RelationGetRelid(index))));
@@ -269,7 +271,7 @@ describe_index(Relation relation, Relation index, const SwTable *table)
 	described->options = describe_options(index_id);
 	described->definition = described->is_constraint
 								? print_constraint(constraint, excludes ? NIL : described->options)
-								: print_index(relation, index);
+								: sw_shape_print_index(relation, index);
 	return described;
 }
 

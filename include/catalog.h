@@ -20,6 +20,9 @@
 /* On a worker, a shard has its table's name, in a schema of its own: this prefix and its id. */
 #define SW_SHARD_SCHEMA_PREFIX "shardwright_"
 
+/* The one option of a server that is not libpq's. */
+#define SW_TAKEOVER_OPTION "takeover"
+
 #define SW_EVERY_NODE 0
 
 typedef struct SwNode
@@ -110,6 +113,9 @@ extern char *sw_catalog_quoted_name(int node_id, const SwRemoteName *name);
 /* table.c: NULL for a local table. Neither needs the table to be partitioned yet. */
 extern const SwTable *sw_catalog_table(Oid relid);
 extern const SwTable *sw_catalog_distributed_table(Oid relid);
+
+/* Is it a table whose import awaits more servers? For such a one, those two raise an error. */
+extern bool sw_catalog_is_partial(Oid relid);
 
 /* Is the snapshot older than the table's rows on the workers, or than those here? */
 extern bool sw_catalog_predates_layout(Oid relid, Snapshot snapshot);

@@ -83,6 +83,7 @@ extern bool sw_tree_is_changing(void);
 typedef struct SwWatch
 {
 	const SwShape *before;
+	const char *schema;
 	SwEstimate estimate;
 	bool stripped;
 	bool hidden;
@@ -107,7 +108,7 @@ extern void sw_change_watch_object(Oid class_id, Oid object_id);
 
 /* follow.c */
 extern SwWatch *sw_follow_begin(Oid relid);
-extern void sw_follow_finish(const List *watches);
+extern void sw_follow_finish(const List *watches, bool dropped_by_name);
 extern void sw_follow_outdate_snapshots(Oid relid); /* older ones then get 40001 for the table */
 
 /* values.c */

@@ -8,6 +8,7 @@
 #define SW_SHAPE_H
 
 #include "access/htup.h"
+#include "catalog/dependency.h"
 #include "lib/stringinfo.h"
 #include "utils/relcache.h"
 
@@ -35,6 +36,7 @@ typedef struct SwColumn
 	char storage;
 	char type_storage;
 	char compression;
+	Oid default_id;	  /* only an imported table has its default on a worker too */
 	Node *formula;	  /* of a generated column */
 	char *generation; /* the formula as a clause, if workers compute it */
 
@@ -91,6 +93,9 @@ extern char *sw_shape_with_clause(const List *options); /* empty without any */
 extern char *sw_shape_print(Oid relid, Node *expression);
 extern const char *sw_shape_index_refusal(Relation index); /* NULL if a worker can keep it */
 
+/* What follows the table's name in CREATE INDEX. */
+extern char *sw_shape_print_index(Relation relation, Relation index);
+
 /* The checks of a table or a domain, as SwCheck. */
 extern List *sw_shape_checks(Oid relid, Oid domain);
 
@@ -119,6 +124,7 @@ extern void sw_diff_create(List *scripts, const SwShape *shape);
 extern void sw_diff_complete(List *scripts, const SwShape *shape); /* once the rows are in */
 extern void sw_diff_attach(List *scripts, const SwShape *shape);   /* to its parent, if any */
 extern void sw_diff_manifest(List *scripts, const SwShape *shape);
+extern void sw_diff_forget(List *scripts, const SwTable *table); /* its manifest entry */
 extern void sw_diff_drop(List *scripts, const SwTable *table);
 extern void sw_diff_require_empty(List *scripts, const SwTable *table, const char *message,
 								  const char *hint);
@@ -185,7 +191,10 @@ extern void sw_object_drop(List *scripts, const SwObjectShape *shape);
 extern void sw_objects_provide(List *scripts, Oid relid);						/* for a table */
 extern void sw_objects_provide_for(List *scripts, Oid class_id, Oid object_id); /* one they have */
 extern void sw_objects_vouch(List *scripts, Oid function);
-extern void sw_objects_provide_all(List *scripts); /* for a new worker */
+extern void sw_objects_provide_one(List *scripts, Oid class_id, Oid object_id);
+
+/* For a new worker, which has the objects in "present" already. */
+extern void sw_objects_provide_all(List *scripts, ObjectAddresses *present);
 extern void sw_objects_drop_all(List *scripts);
 extern void sw_objects_check_schema_name(const char *name);
 

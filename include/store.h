@@ -50,6 +50,10 @@ extern List *sw_store_tables(SwTableKind kind);	  /* their OIDs, ascending */
 /* This transaction has written all of the table's rows anew on the coordinator. */
 extern void sw_store_note_refill(Oid relid);
 
+/* The script that gives a server its imported table back. NULL if it holds no such table. */
+extern char *sw_store_import_undo(int layout_id, int node_id);
+extern void sw_store_remove_partial_import(Oid relid);
+
 /* object_store.c: the schemas, extensions, types, collations and functions on every worker. */
 extern char *sw_store_object_identity(Oid class_id, Oid object_id); /* changes with its name */
 extern bool sw_store_has_object(Oid class_id, Oid object_id);

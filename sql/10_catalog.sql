@@ -78,6 +78,22 @@ CREATE TABLE shardwright.tenant (
     node_id int NOT NULL -- where its first table goes; 0 if there was no worker
 );
 
+-- Hash partitions that are being imported server by server. The servers are untouched so far.
+CREATE TABLE shardwright.partial_import (
+    relid regclass CONSTRAINT partial_import_pkey PRIMARY KEY,
+    missing text NOT NULL, -- as a phrase
+    columns jsonb NOT NULL, -- as they were when the table was created here
+    sources jsonb NOT NULL -- the quoted name of the parent, by node
+);
+
+-- Layouts whose tables were their servers' own.
+CREATE TABLE shardwright.imported (
+    layout_id int,
+    node_id int,
+    undo text NOT NULL, -- the script that gives the server back what the import took
+    CONSTRAINT imported_pkey PRIMARY KEY (layout_id, node_id)
+);
+
 -- What every worker has beyond the built-in objects, as catalog/object_store.c spells it.
 CREATE TABLE shardwright.worker_object (
     identity text COLLATE "C" CONSTRAINT worker_object_pkey PRIMARY KEY

@@ -5,7 +5,8 @@
 CREATE FUNCTION shardwright.has_shards(relid oid) RETURNS boolean
     LANGUAGE sql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN EXISTS (SELECT FROM shardwright.layout l
-                   WHERE l.relid = has_shards.relid::regclass AND state = 'a' AND kind = 'd' AND NOT is_root);
+                   WHERE l.relid = has_shards.relid::regclass AND state = 'a' AND kind = 'd' AND NOT is_root)
+        OR EXISTS (SELECT FROM shardwright.partial_import p WHERE p.relid = has_shards.relid::regclass);
 
 CREATE FUNCTION shardwright.is_internal(relid oid) RETURNS boolean
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp

@@ -68,12 +68,17 @@ static List *
 complete_options(const List *given)
 {
 	List *options = NIL;
+	ListCell *cell;
 
 	options = add_option(options, "fallback_application_name", SW_EXTENSION_NAME);
 	options = add_option(options, "keepalives_idle", "30");
 	options = add_option(options, "keepalives_interval", "10");
 	options = add_option(options, "keepalives_count", "3");
-	options = list_concat(options, given);
+	foreach(cell, given)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, SW_TAKEOVER_OPTION) != 0)
+			options = lappend(options, lfirst(cell));
+	}
 	options = add_option(options, "client_encoding", GetDatabaseEncodingName());
 	return add_option(
 		options, "options",

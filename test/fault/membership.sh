@@ -27,7 +27,7 @@ END
 assert_sql 1 "$add_first"
 assert_sql 0 "SELECT citus_add_node('$SW_WORKER_HOST', $PGPORT, groupid => 0)"
 assert_sql 1 'SELECT count(*) FROM citus_get_active_worker_nodes()'
-assert_sql 'k|id|sale_id_seq' "SELECT definition ->> 'key', definition #>> '{columns,0,name}',
+assert_sql 'k|id|sale_id_seq' "SELECT definition ->> 'key', definition #>> '{sequences,0,column}',
 	definition #>> '{sequences,0,name}' FROM shardwright.manifest WHERE definition ->> 'name' = 'sale'" \
 	worker1
 sql 'ALTER SEQUENCE shop.sale_id_seq INCREMENT 5'

@@ -36,7 +36,7 @@ CALL expect('42501', format('ALTER USER MAPPING FOR PUBLIC SERVER %I OPTIONS (SE
 CALL expect('42501', format('DROP USER MAPPING FOR PUBLIC SERVER %I', :'server'));
 CALL expect('42501', format('DROP SERVER %I CASCADE', :'server'));
 CALL expect('0A000', format('CREATE FOREIGN TABLE mine (v text) SERVER %I', :'server'));
-CALL expect('0A000', format('IMPORT FOREIGN SCHEMA public FROM SERVER %I INTO public', :'server'));
+CALL expect('42501', format('IMPORT FOREIGN SCHEMA public FROM SERVER %I INTO public', :'server'));
 CALL expect('42501', 'SELECT citus_add_node(node_name, node_port::int) FROM citus_get_active_worker_nodes()');
 CALL expect('42501', 'SELECT citus_remove_node(node_name, node_port::int) FROM citus_get_active_worker_nodes()');
 CALL expect('42501', 'SELECT shardwright.set_point(''after_prepare'', ''off'')');

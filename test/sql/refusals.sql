@@ -91,7 +91,6 @@ CALL expect('42P17', 'ALTER TABLE d DETACH PARTITION ' || :'shard');
 -- So are the servers.
 SELECT min(srvname) AS server FROM pg_foreign_server \gset
 CALL expect('0A000', format('CREATE FOREIGN TABLE f (k int) SERVER %I', :'server'));
-CALL expect('0A000', format('IMPORT FOREIGN SCHEMA public FROM SERVER %I INTO public', :'server'));
 CALL expect('0A000', format('CREATE USER MAPPING FOR CURRENT_USER SERVER %I', :'server'));
 CALL expect('2BP01', format('DROP SERVER %I CASCADE', :'server'));
 CALL expect('2BP01', format('DROP USER MAPPING FOR PUBLIC SERVER %I', :'server'));

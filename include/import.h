@@ -1,0 +1,32 @@
+/*
+ * IMPORT FOREIGN SCHEMA: making tables that workers already hold the coordinator's own.
+ *
+ * The work is done by the functions of sql/9*.sql, with the importer's own rights.
+ */
+#ifndef SW_IMPORT_H
+#define SW_IMPORT_H
+
+#include "foreign/foreign.h"
+#include "nodes/parsenodes.h"
+
+#include "catalog.h"
+
+/* import.c */
+extern void sw_import_schema(const ImportForeignSchemaStmt *statement, const ForeignServer *server);
+
+/* For a server that is joining: may it be another coordinator's worker? */
+extern bool sw_import_takes_over(const ForeignServer *server);
+extern void sw_import_take_over(int node_id); /* sets that coordinator's tables aside */
+
+/* Those of the workers' objects of one class that a joining server has already, as OIDs. */
+extern List *sw_import_shared_objects(int node_id, Oid class_id);
+
+/* import_keep.c. For a table that a cascade has dropped. True if its servers keep it, and the
+ * scripts now say so. */
+extern bool sw_import_release(List *scripts, const SwTable *table);
+
+/* Each raises its error only for a table that is still as it was imported. */
+extern void sw_import_refuse_column_cascade(const SwTable *table);
+extern void sw_import_check_replaceable(const SwTable *table); /* if its server has keys on it */
+
+#endif
