@@ -64,7 +64,9 @@ DECLARE
     marker text := pick('', '\N', 'nil');
     ending text := pick(E'\n', E'\n', E'\r\n', E'\r');
     options text := format('DELIMITER %L, NULL %L', delimiter, marker) || pick('', '', ', HEADER');
+    encoding text := pick('UTF8', 'UTF8', 'LATIN1', 'GB18030');
     data text := '';
+    padding text := '';
 BEGIN
     IF csv THEN
         options := options || format(', FORMAT csv, QUOTE %L, ESCAPE %L', quote, escape)
@@ -80,7 +82,17 @@ BEGIN
     IF random() < 0.2 THEN
         data := left(data, -1);
     END IF;
-    RETURN to_json(ARRAY[options, data, load(target, columns, options, convert_to(data, 'UTF8'))]);
+    -- In GB18030, this character's second byte is a backslash.
+    IF encoding = 'GB18030' THEN
+        data := replace(data, 'é', '乗');
+    END IF;
+    -- COPY's buffer of 64 kB then ends somewhere in the data.
+    IF random() < 0.2 THEN
+        padding := repeat('p', 65536 - floor(random() * length(data))::int);
+    END IF;
+    options := options || format(', ENCODING %L', encoding);
+    RETURN to_json(ARRAY[options, data, replace(
+        load(target, columns, options, convert_to(padding || data, encoding)), padding, '')]);
 END $$;
 
 -- A good binary file with up to two bytes changed, or cut short.
