@@ -42,6 +42,7 @@ extern void sw_partition_expand(Query *query, RangeTblEntry *range);
 extern Oid sw_partition_parent(Oid relid);
 
 /* sizes.c: makes the query's calls of pg_table_size() and its kin count shards. */
+extern void sw_sizes_init(void);
 extern void sw_sizes_redirect(Query *query);
 extern bool sw_sizes_is_measure(Oid function);
 

@@ -200,6 +200,7 @@ sw_planner_init(void)
 {
 	next_hook = planner_hook;
 	planner_hook = plan_statement;
+	sw_sizes_init();
 	sw_deparse_init();
 	sw_collapse_init();
 	sw_fragment_init();

@@ -25,6 +25,13 @@ SELECT pg_relation_size('whole', 'no fork');
 SELECT k, pg_relation_size(tableoid) FROM whole WHERE k = 1;
 DO $$ BEGIN RAISE NOTICE '%', pg_total_relation_size('whole'); END $$;
 
+-- Functions that PostgreSQL would inline.
+CREATE FUNCTION quoted(regclass) RETURNS bigint LANGUAGE sql AS 'SELECT PG_Table_Size($1)';
+CREATE FUNCTION stored(regclass) RETURNS bigint LANGUAGE sql RETURN pg_relation_size($1);
+CREATE FUNCTION nested(regclass) RETURNS bigint LANGUAGE sql RETURN quoted($1) + stored($1);
+CREATE FUNCTION listed() RETURNS SETOF bigint LANGUAGE sql STABLE AS $$SELECT pg_indexes_size('whole')$$;
+SELECT quoted('whole'), stored('whole'), nested('whole'), listed FROM listed();
+
 BEGIN ISOLATION LEVEL SERIALIZABLE;
 SELECT pg_table_size('"it''s spread"') > 1e6;
 COMMIT;
