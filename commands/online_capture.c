@@ -23,6 +23,9 @@ typedef struct Start
 {
 	SwTransfer *transfer;
 	const List *taps;
+	void (*copy)(void *argument);
+	void *argument;
+	List *keepers; /* SwProbes that hold the instant's snapshots */
 	SwPause *pause;
 	bool done;
 } Start;
@@ -186,7 +189,7 @@ start_in_pause(void *argument)
 
 	MemoryContext caller = MemoryContextSwitchTo(transfer->memory);
 
-	foreach(cell, transfer->keepers)
+	foreach(cell, start->keepers)
 	{
 		char **exported = linitial(sw_probe_query(
 			lfirst(cell), "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()"));
@@ -214,7 +217,7 @@ try_to_start(void *argument)
 }
 
 static void
-get_ready(const Start *start)
+get_ready(Start *start)
 {
 	SwTransfer *transfer = start->transfer;
 	List *scripts = sw_transfer_scripts(transfer);
@@ -233,14 +236,33 @@ get_ready(const Start *start)
 	}
 	sw_scripts_run(scripts);
 	foreach(cell, transfer->instant.node_ids)
-		transfer->keepers =
-			lappend(transfer->keepers, sw_probe_open_node(lfirst_int(cell), SNAPSHOT_TIMEOUT_MS));
+		start->keepers =
+			lappend(start->keepers, sw_probe_open_node(lfirst_int(cell), SNAPSHOT_TIMEOUT_MS));
+}
+
+/* A worker that has restarted only says that it knows no such snapshot. Its keeper says why. */
+static void
+copy_at_instant(void *argument)
+{
+	const Start *start = argument;
+	ErrorData *error = sw_attempt(start->copy, start->argument);
+	ListCell *cell;
+
+	foreach(cell, start->keepers)
+	{
+		if (error != NULL && error->sqlerrcode != ERRCODE_QUERY_CANCELED)
+			(void) sw_probe_query(lfirst(cell), "SELECT");
+		sw_probe_close(lfirst(cell));
+	}
+	if (error != NULL)
+		ReThrowError(error);
 }
 
 void
-sw_capture_start(SwTransfer *transfer, const List *relids, const List *taps)
+sw_capture_and_copy(SwTransfer *transfer, const List *relids, const List *taps,
+					void (*copy)(void *argument), void *argument)
 {
-	Start start = {transfer, taps};
+	Start start = {transfer, taps, copy, argument};
 
 	sw_job_begin();
 	get_ready(&start);
@@ -252,16 +274,7 @@ sw_capture_start(SwTransfer *transfer, const List *relids, const List *taps)
 	sw_pause_end();
 	transfer->taps = list_concat(transfer->taps, taps);
 	sw_point_pass(SW_POINT_AFTER_CAPTURE);
-}
-
-void
-sw_capture_release(SwTransfer *transfer)
-{
-	ListCell *cell;
-
-	foreach(cell, transfer->keepers)
-		sw_probe_close(lfirst(cell));
-	transfer->keepers = NIL;
+	sw_job_step(copy_at_instant, &start);
 }
 
 static List *

@@ -312,9 +312,8 @@ change_layout(void *argument)
 	sw_job_commit();
 	if (change.members == NIL)
 		return;
-	sw_capture_start(change.transfer, change.relids, change.taps);
-	sw_job_step(copy_rows, &change);
-	sw_capture_release(change.transfer);
+	if (change.taps != NIL)
+		sw_capture_and_copy(change.transfer, change.relids, change.taps, copy_rows, &change);
 	sw_job_step(complete, &change);
 	(void) sw_switch_run(&(SwSwitch){change.transfer, change.paused, &change, prepare, swap});
 	sw_job_unlock(change.relids, ShareUpdateExclusiveLock);

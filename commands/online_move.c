@@ -224,11 +224,8 @@ take_in_new_tables(Batch *batch)
 	List *taps = stage(batch, relids);
 
 	sw_job_commit();
-	if (taps == NIL)
-		return;
-	sw_capture_start(batch->transfer, relids, taps);
-	sw_job_step(copy_rows, batch);
-	sw_capture_release(batch->transfer);
+	if (taps != NIL)
+		sw_capture_and_copy(batch->transfer, relids, taps, copy_rows, batch);
 }
 
 static void

@@ -108,7 +108,6 @@ typedef struct SwTransfer
 	int schemas_made;
 
 	SwInstant instant; /* from which the newest taps have been logged */
-	List *keepers;	   /* SwProbes that hold its snapshots */
 } SwTransfer;
 
 /* online_transfer.c */
@@ -144,9 +143,10 @@ extern char *sw_capture_print_drain(const char *schema, const char *condition);
 extern void sw_capture_lock_taps(const List *taps, List *scripts);
 extern void sw_capture_vacuum(void *transfer);
 
-/* Outside a transaction. Starts logging, and sets the transfer's instant until it is released. */
-extern void sw_capture_start(SwTransfer *transfer, const List *relids, const List *taps);
-extern void sw_capture_release(SwTransfer *transfer);
+/* Outside a transaction. Starts logging, then runs "copy" in one, with the transfer's instant set.
+ */
+extern void sw_capture_and_copy(SwTransfer *transfer, const List *relids, const List *taps,
+								void (*copy)(void *argument), void *argument);
 
 /* A row's text, and how many more of it there now are. */
 typedef void (*SwChangeTaker)(void *argument, int tap, int64 surplus, const char *image);
