@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Clients transfer money, add it up and draw serial numbers, while nodes crash or hang and their
-# connections are cut or stalled. The seed fixes the transactions and the faults, but not their
-# timing.
+# Clients transfer money, add it up and draw serial numbers, while shards move, nodes crash or hang
+# and their connections are cut or stalled. The seed fixes the transactions, the moves and the
+# faults, but not their timing.
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
@@ -52,6 +52,27 @@ client() {
 
 pause() {
 	sleep "0.$((1 + RANDOM % $1))"
+}
+
+# The last turn comes after the faults, so it must succeed.
+mover() {
+	local tables=(account ledger) table command last=''
+	RANDOM=$seed
+	until [[ $last ]]; do
+		[[ ! -e $scratch/calm ]] || last=yes
+		table=${tables[RANDOM % 2]}
+		command="SELECT citus_move_shard_placement(shard_id, p.host, p.port, w.host, w.port)
+			FROM shardwright.placement p JOIN shardwright.workers() w ON w.port <> p.port
+			WHERE shard_id = get_shard_id_for_distribution_column('$table', $RANDOM)"
+		((RANDOM % 4 > 0)) || command="SELECT shardwright.alter_distributed_table_concurrently('account',
+			shard_count => $((2 + RANDOM % 4)))"
+		if sql "$command" >/dev/null 2>>"$scratch/errors-mover"; then
+			echo "$table" >>"$scratch/moves"
+		else
+			[[ ! $last ]] || fail "could not move: $(tail -n 3 "$scratch/errors-mover")"
+		fi
+		pause 3
+	done
 }
 
 # inject KIND WORKER
@@ -108,6 +129,7 @@ check_history() {
 	# Lost connections, time-outs, deadlocks and shutdowns, and what follows them in a transaction.
 	assert_equal '' "$(grep -h 'ERROR:' "$scratch"/errors* |
 		grep -Ev 'ERROR:  (08...|57014|57P0.|40P01|25P02):' |
+		grep -Ev '40001: could not serialize access due to concurrent distribution' |
 		grep -v '40001: worker .* did not answer when the snapshot was taken' | head -n 5)"
 }
 
@@ -133,6 +155,8 @@ for ((number = 0; number < clients; number++)); do
 	client "$number" &
 	jobs+=($!)
 done
+mover &
+moving=$!
 inject_faults
 back=$(milliseconds)
 touch "$scratch/stop"
@@ -148,6 +172,9 @@ for worker in "${workers[@]}"; do
 	port=SW_${worker^^}_PORT
 	psql -Xqw -p $((${!port} + ${#workers[@]})) -c COMMIT &>/dev/null || true
 done
+touch "$scratch/calm"
+wait "$moving"
+echo "$(wc -l <"$scratch/moves") moves"
 load_outcomes
 check_history
 check_ledger
@@ -155,3 +182,5 @@ for worker in "${workers[@]}"; do
 	replica=$(sql_on "$worker" "SELECT oid::regclass FROM pg_class WHERE relname = 'fund'")
 	assert_sql "$(sql 'TABLE fund')" "TABLE $replica" "$worker"
 done
+wait_for_sql 0 'SELECT count(*) FROM shardwright.transfer'
+assert_sql '' 'SELECT * FROM shardwright.verify()'
