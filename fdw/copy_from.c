@@ -260,14 +260,22 @@ describe_position(void *arg)
 	CopyFromErrorCallback(copy->input);
 }
 
+/* A binary field that is too short is reported as a violation of the protocol. */
+static bool
+means_bad_row(int code)
+{
+	int category = ERRCODE_TO_CATEGORY(code);
+
+	return category == ERRCODE_DATA_EXCEPTION ||
+		   category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
+		   category == ERRCODE_PROGRAM_LIMIT_EXCEEDED || code == ERRCODE_PROTOCOL_VIOLATION;
+}
+
 /* In the handler of an error. Anything but a bad row is raised at once. */
 static void
 raise_first_error(Copy *copy)
 {
-	int category = ERRCODE_TO_CATEGORY(geterrcode());
-
-	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
-		category != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+	if (!means_bad_row(geterrcode()))
 		PG_RE_THROW();
 	MemoryContextSwitchTo(copy->estate->es_query_cxt);
 

@@ -48,6 +48,8 @@ concerns_server(int sqlstate)
 	switch (ERRCODE_TO_CATEGORY(sqlstate))
 	{
 		case ERRCODE_CONNECTION_EXCEPTION:
+			/* The exception is what a short field gives in binary COPY. */
+			return sqlstate != ERRCODE_PROTOCOL_VIOLATION;
 		case ERRCODE_INVALID_TRANSACTION_STATE:
 		case ERRCODE_INSUFFICIENT_RESOURCES:
 		case ERRCODE_OPERATOR_INTERVENTION:

@@ -72,6 +72,10 @@ COPY t (k, b) FROM STDIN;
 \copy (SELECT i % 5, 'x' FROM generate_series(1, 9) i) TO 'build/copy_errors.data' (FORMAT binary)
 \copy t (k, b) FROM 'build/copy_errors.data' (FORMAT binary)
 \copy t (k, b, a) FROM 'build/copy_errors.data' (FORMAT binary)
+\copy (VALUES (1, 'x'::bytea, '1234'::bytea), (2, 'x', '1234'), (3, 'x', '123')) TO 'build/copy_errors.data' (FORMAT binary)
+\copy t (k, b, a) FROM 'build/copy_errors.data' (FORMAT binary)
+\copy (VALUES (1, 'x'::bytea, '1234'::bytea), (3, '\xff', '1234'), (2, 'x', '123')) TO 'build/copy_errors.data' (FORMAT binary)
+\copy t (k, b, a) FROM 'build/copy_errors.data' (FORMAT binary)
 COPY t (k, b) FROM STDIN;
 1	one
 \.
