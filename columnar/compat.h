@@ -40,6 +40,7 @@
 #define RelFileLocatorEquals RelFileNodeEquals
 #define RelationLocator(rel) ((rel)->rd_node)
 #define relation_set_new_filelocator relation_set_new_filenode
+#define INDEX_ATTR_BITMAP_HOT_BLOCKING INDEX_ATTR_BITMAP_ALL
 #define TU_UpdateIndexes bool
 #define TU_None false
 #define TU_All true

@@ -11,6 +11,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/snapmgr.h"
 
+#include "access/chain.h"
 #include "access/slot.h"
 #include "storage/entry.h"
 
@@ -52,18 +53,22 @@ is_dead_to_all(Relation rel, SwcRow row)
 	SnapshotData snapshot = {0};
 
 	InitNonVacuumableSnapshot(snapshot, GlobalVisTestFor(rel));
-	return !swc_fetch(rel, row, &snapshot, NULL);
+	return !swc_fetch(rel, row, &snapshot, NULL) || swc_chain_is_spent(rel, row);
 }
 
 static bool
 fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
 		  bool *call_again, bool *all_dead)
 {
-	bool found = swc_fetch(fetch->rel, swc_row_from_tid(tid), snapshot, slot);
+	SwcRow indexed = swc_row_from_tid(tid);
+	SwcRow row = swc_chain_resolve(fetch->rel, indexed, snapshot);
+	bool found = row < SWC_ROW_LIMIT && swc_fetch(fetch->rel, row, snapshot, slot);
 
 	*call_again = false;
+	if (found)
+		swc_row_to_tid(row, tid);
 	if (all_dead != NULL)
-		*all_dead = !found && is_dead_to_all(fetch->rel, swc_row_from_tid(tid));
+		*all_dead = !found && is_dead_to_all(fetch->rel, indexed);
 	return found;
 }
 
@@ -180,6 +185,10 @@ build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool 
 			if (!reader->batch.visible[i])
 				continue;
 			rows += is_alive;
+			/* The new index's columns may differ along a chain, so this transaction must shun it.
+			 */
+			if (reader->batch.loose != NIL && swc_chain_continues(list_nth(reader->batch.loose, i)))
+				info->ii_BrokenHotChain = true;
 			if (make_key(&maker, reader, i))
 				callback(index, &maker.slot->tts_tid, maker.values, maker.nulls, is_alive, state);
 		}

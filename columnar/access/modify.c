@@ -171,21 +171,22 @@ delete_row(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snap
 	return result;
 }
 
-/* Whether it changes a column that a foreign key could refer to. */
 static bool
-changes_key(Relation rel, SwcRow row, TupleTableSlot *new)
+changes_any(Relation rel, IndexAttrBitmapKind kind, TupleTableSlot *old, TupleTableSlot *new)
 {
-	Bitmapset *keys = RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_KEY);
-	TupleTableSlot *old;
-	bool changed;
+	Bitmapset *columns = RelationGetIndexAttrBitmap(rel, kind);
+	bool changed = false;
 
-	if (bms_is_empty(keys))
-		return false;
-	old = table_slot_create(rel, NULL);
-	changed = !swc_fetch(rel, row, SnapshotAny, old);
-	for (int key = -1; !changed && (key = bms_next_member(keys, key)) >= 0;)
+	for (int column = -1; !changed && (column = bms_next_member(columns, column)) >= 0;)
 	{
-		AttrNumber attnum = key + FirstLowInvalidHeapAttributeNumber;
+		AttrNumber attnum = column + FirstLowInvalidHeapAttributeNumber;
+
+		if (attnum <= 0)
+		{
+			changed = true;
+			break;
+		}
+
 		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
 		bool was_null;
 		bool is_null;
@@ -196,9 +197,29 @@ changes_key(Relation rel, SwcRow row, TupleTableSlot *new)
 			was_null != is_null ||
 			(!is_null && !datum_image_eq(before, after, attribute->attbyval, attribute->attlen));
 	}
-	ExecDropSingleTupleTableSlot(old);
-	bms_free(keys);
+	bms_free(columns);
 	return changed;
+}
+
+/* The lock is exclusive if a column changes that a foreign key could refer to. */
+static LockTupleMode
+judge_update(Relation rel, SwcRow row, TupleTableSlot *new, bool *continues_chain)
+{
+	TupleTableSlot *old;
+	bool changes_key = true;
+
+	*continues_chain = false;
+	if (!rel->rd_rel->relhasindex)
+		return LockTupleNoKeyExclusive;
+	old = table_slot_create(rel, NULL);
+	if (swc_fetch(rel, row, SnapshotAny, old))
+	{
+		changes_key = changes_any(rel, INDEX_ATTR_BITMAP_KEY, old, new);
+		*continues_chain = !changes_key && swc_slot_is_own_insertion(old) &&
+						   !changes_any(rel, INDEX_ATTR_BITMAP_HOT_BLOCKING, old, new);
+	}
+	ExecDropSingleTupleTableSlot(old);
+	return changes_key ? LockTupleExclusive : LockTupleNoKeyExclusive;
 }
 
 static TM_Result
@@ -212,16 +233,16 @@ update_row(Relation rel, ItemPointer tid, TupleTableSlot *slot, CommandId cid, S
 					  .kind = SWC_MARK_LOCKED,
 					  .wait_policy = wait ? LockWaitBlock : LockWaitSkip,
 					  .crosscheck = crosscheck};
+	SwcInsertion insertion = {.cmin = cid};
 	TM_Result result;
 
 	check_not_published(rel, CMD_UPDATE);
-	*mode = changes_key(rel, claim.row, slot) ? LockTupleExclusive : LockTupleNoKeyExclusive;
-	claim.mode = *mode;
+	claim.mode = *mode = judge_update(rel, claim.row, slot, &insertion.continues_chain);
 	result = claim_for_change(&claim, "update", failure);
 	*update_indexes = result == TM_Ok ? TU_All : TU_None;
 	if (result != TM_Ok)
 		return result;
-	swc_claim_link(&claim, insert_slot(rel, slot, 0, (SwcInsertion){.cmin = cid}));
+	swc_claim_link(&claim, insert_slot(rel, slot, 0, insertion));
 	pgstat_count_heap_update(rel, false, true);
 	return TM_Ok;
 }

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "access/chain.h"
 #include "storage/entry.h"
 #include "storage/writer.h"
 
@@ -127,15 +128,35 @@ copy_sorted(Rewrite *rewrite, TableScanDesc scan, Relation index, TupleTableSlot
 	tuplesort_end(sort);
 }
 
+/* The index may have lost the versions that only this transaction's older snapshots see. */
 static void
-copy_by_index(Rewrite *rewrite, Relation index, TupleTableSlot *slot)
+copy_spent_versions(Rewrite *rewrite, SwcReader *reader, TupleTableSlot *slot)
+{
+	while (swc_reader_next(reader))
+	{
+		for (int i = 0; i < list_length(reader->batch.loose); i++)
+		{
+			if (!swc_chain_is_spent(rewrite->from, swc_batch_row(&reader->batch, i)))
+				continue;
+			swc_scan_store(reader, i, NULL, slot);
+			copy_slot(rewrite, slot);
+		}
+	}
+}
+
+static void
+copy_by_index(Rewrite *rewrite, TableScanDesc all, Relation index, TupleTableSlot *slot)
 {
 	IndexScanDesc scan = index_beginscan(rewrite->from, index, SnapshotAny, NULL, 0, 0);
 
 	index_rescan(scan, NULL, 0, NULL, 0);
 	while (index_getnext_slot(scan, ForwardScanDirection, slot))
-		copy_slot(rewrite, slot);
+	{
+		if (!swc_chain_is_spent(rewrite->from, swc_row_from_tid(&slot->tts_tid)))
+			copy_slot(rewrite, slot);
+	}
 	index_endscan(scan);
+	copy_spent_versions(rewrite, ((SwcScan *) all)->reader, slot);
 }
 
 /* Sorts whenever it can, since fetching rows in a random order decodes their chunks again. */
@@ -158,7 +179,7 @@ copy_for_cluster(Relation from, Relation to, Relation index, bool use_sort,
 	else if (index->rd_rel->relam == BTREE_AM_OID)
 		copy_sorted(&rewrite, scan, index, slot);
 	else
-		copy_by_index(&rewrite, index, slot);
+		copy_by_index(&rewrite, scan, index, slot);
 	swc_writer_flush(to);
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);

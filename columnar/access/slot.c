@@ -128,11 +128,14 @@ slot_system_column(TupleTableSlot *slot, int attnum, bool *isnull)
 	return CommandIdGetDatum(header.cmin);
 }
 
-static inline bool
-slot_is_own_insertion(TupleTableSlot *slot)
+bool
+swc_slot_is_own_insertion(TupleTableSlot *slot)
 {
+	const SwcEntry *entry = ((ColumnarSlot *) slot)->entry;
 	bool isnull;
 
+	if (entry != NULL)
+		return TransactionIdIsCurrentTransactionId(entry->xmin);
 	return TransactionIdIsCurrentTransactionId(
 		DatumGetTransactionId(slot_system_column(slot, MinTransactionIdAttributeNumber, &isnull)));
 }
@@ -185,17 +188,18 @@ slot_copy_minimal_tuple(TupleTableSlot *slot SINCE_18(, Size extra))
 	return TTSOpsVirtual.copy_minimal_tuple(slot SINCE_18(, extra));
 }
 
-const TupleTableSlotOps swc_slot_ops = {.base_slot_size = sizeof(ColumnarSlot),
-										.init = slot_noop,
-										.release = slot_release,
-										.clear = slot_clear,
-										.getsomeattrs = slot_decode,
-										.getsysattr = slot_system_column,
-										.materialize = slot_materialize,
-										.copyslot = slot_copy,
-										.copy_heap_tuple = slot_copy_heap_tuple,
-										.copy_minimal_tuple = slot_copy_minimal_tuple,
-										SINCE_17(.is_current_xact_tuple = slot_is_own_insertion)};
+const TupleTableSlotOps swc_slot_ops = {
+	.base_slot_size = sizeof(ColumnarSlot),
+	.init = slot_noop,
+	.release = slot_release,
+	.clear = slot_clear,
+	.getsomeattrs = slot_decode,
+	.getsysattr = slot_system_column,
+	.materialize = slot_materialize,
+	.copyslot = slot_copy,
+	.copy_heap_tuple = slot_copy_heap_tuple,
+	.copy_minimal_tuple = slot_copy_minimal_tuple,
+	SINCE_17(.is_current_xact_tuple = swc_slot_is_own_insertion)};
 
 void
 swc_slot_identify(TupleTableSlot *slot, Relation rel, SwcRow row)

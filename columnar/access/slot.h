@@ -17,4 +17,6 @@ extern void swc_slot_identify(TupleTableSlot *slot, Relation rel, SwcRow row);
  */
 extern bool swc_fetch(Relation rel, SwcRow row, Snapshot snapshot, TupleTableSlot *slot);
 
+extern bool swc_slot_is_own_insertion(TupleTableSlot *slot);
+
 #endif

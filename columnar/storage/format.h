@@ -90,6 +90,9 @@ typedef struct SwcEntry
 	uint16 kind;
 } SwcEntry;
 
+/* In a loose row's t_infomask2. It means something only to the row's inserter: access/chain.c. */
+#define SWC_CONTINUES_CHAIN HEAP_ONLY_TUPLE
+
 #define SWC_MAX_PAYLOAD (BLCKSZ / 4 - 64)
 
 typedef struct SwcExtent

@@ -258,7 +258,7 @@ insert_waiting(Writer *writer, Relation rel, Datum *values, bool *nulls)
 
 /* A row that does not fit an entry becomes a segment of its own. */
 static void
-make_loose_entry(Relation rel, Datum *values, bool *nulls, SwcEntryBuffer *buffer)
+make_loose_entry(Relation rel, Datum *values, bool *nulls, uint16 flags, SwcEntryBuffer *buffer)
 {
 	TupleDesc desc = RelationGetDescr(rel);
 	Datum *plain = palloc(sizeof(Datum) * desc->natts);
@@ -277,6 +277,7 @@ make_loose_entry(Relation rel, Datum *values, bool *nulls, SwcEntryBuffer *buffe
 		/* The header was made for a value of the row type, and would be taken for one. */
 		memset(tuple->t_data, 0, offsetof(HeapTupleHeaderData, t_infomask2));
 		tuple->t_data->t_infomask &= ~HEAP_XACT_MASK;
+		tuple->t_data->t_infomask2 |= flags;
 		memcpy(swc_entry_payload(&buffer->entry), tuple->t_data, tuple->t_len);
 		swc_entry_seal(&buffer->entry, SWC_ENTRY_ROW, tuple->t_len);
 	}
@@ -304,7 +305,8 @@ insert_loose(Relation rel, const SwcInsertion *insertion, Datum *values, bool *n
 
 	buffer.entry = (SwcEntry){
 		.span = 1, .xmin = insertion->xmin, .cmin = insertion->cmin, .token = insertion->token};
-	make_loose_entry(rel, values, nulls, &buffer);
+	make_loose_entry(rel, values, nulls, insertion->continues_chain ? SWC_CONTINUES_CHAIN : 0,
+					 &buffer);
 	swc_directory_lock(&directory, rel, BUFFER_LOCK_EXCLUSIVE);
 	buffer.entry.first = take_numbers(&directory, 1);
 	swc_tree_put(&directory, SWC_ENTRIES, &buffer.entry, sizeof(SwcEntry) + buffer.entry.size);

@@ -15,6 +15,7 @@ typedef struct SwcInsertion
 	CommandId cmin;
 	uint32 token; /* not 0 for a speculative insertion */
 	int64 coming; /* how many more rows the caller knows of */
+	bool continues_chain;
 } SwcInsertion;
 
 /* As "coming", makes even the first row wait in memory. */
