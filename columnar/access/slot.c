@@ -21,7 +21,9 @@ typedef struct ColumnarSlot
 	Oid relid;			   /* the executor may put a parent's in tts_tableOid */
 	MemoryContext context; /* of the entry and of the values taken from it */
 	SwcEntry *entry;
-	int index; /* of the row in the entry */
+	int index;			/* of the row in the entry */
+	SwcSlotFiller fill; /* if not NULL, where the values come from instead */
+	void *source;
 } ColumnarSlot;
 
 static void
@@ -45,6 +47,7 @@ slot_clear(TupleTableSlot *slot)
 	if (self->entry != NULL)
 		MemoryContextReset(self->context);
 	self->entry = NULL;
+	self->fill = NULL;
 }
 
 static void
@@ -76,6 +79,12 @@ slot_decode(TupleTableSlot *slot, int natts)
 	MemoryContext caller;
 	Relation rel;
 
+	if (self->fill != NULL)
+	{
+		self->fill(self->source, slot, natts);
+		slot->tts_nvalid = natts;
+		return;
+	}
 	if (self->entry == NULL)
 		elog(ERROR, "columnar slot has no row");
 	rel = RelationIdGetRelation(self->relid);
@@ -208,6 +217,14 @@ swc_slot_identify(TupleTableSlot *slot, Relation rel, SwcRow row)
 	slot->tts_tableOid = RelationGetRelid(rel);
 	if (slot->tts_ops == &swc_slot_ops)
 		((ColumnarSlot *) slot)->relid = RelationGetRelid(rel);
+}
+
+void
+swc_slot_store_lazily(TupleTableSlot *slot, SwcSlotFiller fill, void *source)
+{
+	((ColumnarSlot *) slot)->fill = fill;
+	((ColumnarSlot *) slot)->source = source;
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 }
 
 static void

@@ -17,6 +17,10 @@ extern void swc_slot_identify(TupleTableSlot *slot, Relation rel, SwcRow row);
  */
 extern bool swc_fetch(Relation rel, SwcRow row, Snapshot snapshot, TupleTableSlot *slot);
 
+/* Gives a cleared slot a row, whose first "natts" values the function sets when they are needed. */
+typedef void (*SwcSlotFiller)(void *source, TupleTableSlot *slot, int natts);
+extern void swc_slot_store_lazily(TupleTableSlot *slot, SwcSlotFiller fill, void *source);
+
 extern bool swc_slot_is_own_insertion(TupleTableSlot *slot);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * Whenever its memory is full, the node returns the groups that it has and starts again. The node
- * above combines them, and is the one that spills to disk. Rows from children that offer no
- * batches, such as heap partitions, are gathered into batches here.
+ * Returns each group once, with its aggregates' states for the node above to finalize. When memory
+ * is full, the rows of further groups are set aside for later passes. Rows from children that offer
+ * no batches, such as heap partitions, are gathered into batches here.
  */
 #include "executor/aggregate_node.h"
 
@@ -11,7 +11,7 @@
 
 #include "executor/aggregate.h"
 #include "executor/groups.h"
-#include "executor/scan_node.h"
+#include "executor/overflow.h"
 
 #define GATHERED_ROWS 1024
 #define GATHERED_BYTES ((size_t) 1024 * 1024)
@@ -34,7 +34,8 @@ typedef struct AggregateNode
 	SwcGroups groups;
 	int group_count;
 	int next_group;
-	bool is_exhausted;
+	bool has_read_child;
+	SwcOverflow *overflow; /* NULL until it is needed */
 
 	MemoryContext gathering;
 	SwcVector **gathered;
@@ -102,18 +103,57 @@ begin_aggregation(CustomScanState *state, EState *estate, int flags)
 	}
 }
 
+/* Leaves in the selection the rows that have a group. */
 static void
-assign_groups(AggregateNode *node, SwcSelection *selection)
+set_aside(AggregateNode *node, const SwcOffer *offer, SwcSelection *selection, int *rows,
+		  int *groups)
+{
+	uint8 *mask = memcpy(palloc(offer->count), offer->mask, offer->count);
+	int *absent = palloc(sizeof(int) * selection->count);
+	uint32 *hashes = palloc(sizeof(uint32) * selection->count);
+	int absent_count = 0;
+	int count = 0;
+
+	for (int i = 0; i < selection->count; i++)
+	{
+		int row = rows[i];
+		int group = groups[i];
+
+		absent[absent_count] = rows[count] = row;
+		hashes[absent_count] = groups[count] = group;
+		mask[row] = group >= 0;
+		count += group >= 0;
+		absent_count += group < 0;
+	}
+	selection->mask = mask;
+	selection->count = count;
+	if (absent_count == 0)
+		return;
+	if (node->overflow == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(node->base.ss.ps.state->es_query_cxt);
+
+		node->overflow = swc_overflow_create(ExecGetResultType(node->child));
+		MemoryContextSwitchTo(caller);
+	}
+	swc_overflow_add(node->overflow, offer, absent, hashes, absent_count);
+}
+
+static void
+assign_groups(AggregateNode *node, const SwcOffer *offer, SwcSelection *selection, int *rows)
 {
 	SwcVector **keys = palloc(sizeof(SwcVector *) * list_length(node->keys));
 	int *groups = palloc(sizeof(int) * selection->count);
-	int count = selection->count;
+	int count;
 	ListCell *cell;
 
 	foreach(cell, node->keys)
 		keys[foreach_current_index(cell)] =
 			swc_expr_evaluate(&node->evaluator, lfirst(cell), selection->mask);
-	swc_groups_assign(&node->groups, keys, selection->rows, count, groups);
+	swc_groups_assign(&node->groups, keys, rows, selection->count, groups);
+	if (node->groups.is_closed)
+		set_aside(node, offer, selection, rows, groups);
+	count = selection->count;
 	selection->groups = groups;
 	selection->group_count = node->groups.count;
 	if (selection->group_count <= count / 4 && list_length(node->aggregates) > 1)
@@ -124,6 +164,14 @@ assign_groups(AggregateNode *node, SwcSelection *selection)
 			tallies[groups[i]]++;
 		selection->tallies = tallies;
 	}
+}
+
+static bool
+is_full(const AggregateNode *node)
+{
+	return node->keys != NIL && (node->group_count >= MAX_GROUPS ||
+								 MemoryContextMemAllocated(node->memory->ecxt_per_tuple_memory,
+														   true) > get_hash_memory_limit());
 }
 
 static void
@@ -140,10 +188,11 @@ take_batch(AggregateNode *node, const SwcOffer *offer)
 	node->evaluator.source = offer->source;
 	swc_mask_rows(offer->mask, offer->count, rows);
 	if (node->keys != NIL)
-		assign_groups(node, &selection);
+		assign_groups(node, offer, &selection, rows);
 	node->group_count = selection.group_count;
-	foreach(cell, node->aggregates)
+	foreach(cell, selection.count > 0 ? node->aggregates : NIL)
 		swc_aggregate_add(lfirst(cell), &node->evaluator, &selection);
+	node->groups.is_closed = node->groups.is_closed || is_full(node);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -199,26 +248,17 @@ gather_row(AggregateNode *node, TupleTableSlot *slot)
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-is_full(const AggregateNode *node)
-{
-	return node->keys != NIL && (node->group_count >= MAX_GROUPS ||
-								 MemoryContextMemAllocated(node->memory->ecxt_per_tuple_memory,
-														   true) > get_hash_memory_limit());
-}
-
 static void
-fill_groups(AggregateNode *node)
+read_child(AggregateNode *node)
 {
-	forget_groups(node);
-	while (!node->is_exhausted)
+	while (!node->has_read_child)
 	{
 		TupleTableSlot *slot;
 
 		node->offer.count = 0;
 		slot = ExecProcNode(node->child);
-		node->is_exhausted = TupIsNull(slot);
-		if (!node->is_exhausted && node->offer.count == 0)
+		node->has_read_child = TupIsNull(slot);
+		if (!node->has_read_child && node->offer.count == 0)
 		{
 			gather_row(node, slot);
 			if (node->gathered_count < GATHERED_ROWS &&
@@ -228,9 +268,29 @@ fill_groups(AggregateNode *node)
 		take_gathered(node);
 		if (node->offer.count > 0)
 			take_batch(node, &node->offer);
-		if (is_full(node))
-			break;
 	}
+}
+
+/* Returns false when no rows are left. */
+static bool
+fill_groups(AggregateNode *node)
+{
+	SwcOffer batch;
+
+	forget_groups(node);
+	if (!node->has_read_child)
+	{
+		read_child(node);
+		return true;
+	}
+	if (node->overflow == NULL || !swc_overflow_next_part(node->overflow))
+		return false;
+	while (swc_overflow_read(node->overflow, &batch))
+	{
+		CHECK_FOR_INTERRUPTS();
+		take_batch(node, &batch);
+	}
+	return true;
 }
 
 static TupleTableSlot *
@@ -246,9 +306,8 @@ next_group(ScanState *state)
 	ResetExprContext(scratch);
 	while (node->next_group == node->group_count)
 	{
-		if (node->is_exhausted)
+		if (!fill_groups(node))
 			return slot;
-		fill_groups(node);
 	}
 	caller = MemoryContextSwitchTo(scratch->ecxt_per_tuple_memory);
 	first_uses = palloc0(sizeof(int) * list_length(node->aggregates));
@@ -293,8 +352,17 @@ execute_aggregation(CustomScanState *state)
 }
 
 static void
+drop_overflow(AggregateNode *node)
+{
+	if (node->overflow != NULL)
+		swc_overflow_free(node->overflow);
+	node->overflow = NULL;
+}
+
+static void
 end_aggregation(CustomScanState *state)
 {
+	drop_overflow((AggregateNode *) state);
 	ExecEndNode(((AggregateNode *) state)->child);
 }
 
@@ -303,7 +371,8 @@ restart_aggregation(CustomScanState *state)
 {
 	AggregateNode *node = (AggregateNode *) state;
 
-	node->is_exhausted = false;
+	drop_overflow(node);
+	node->has_read_child = false;
 	node->group_count = node->next_group = node->gathered_count = 0;
 	node->evaluator.generation++;
 	MemoryContextReset(node->gathering);

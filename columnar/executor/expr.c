@@ -81,6 +81,17 @@ evaluate_slot(SwcEvaluator *evaluator, SwcExpr *expr, bool *isnull)
 Datum
 swc_expr_constant(SwcEvaluator *evaluator, SwcExpr *expr, bool *isnull)
 {
+	const Const *constant = (const Const *) expr->source;
+
+	/* It is read afresh each time, so its owner may change it between batches. */
+	if (IsA(constant, Const))
+	{
+		if ((*isnull = constant->constisnull))
+			return (Datum) 0;
+		expr->value = expr->by_value ? (Datum) swc_narrow_value(constant->constvalue, expr->length)
+									 : swc_plain_datum(constant->constvalue, expr->length);
+		return expr->value;
+	}
 	if (expr->generation != evaluator->generation)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(evaluator->context->ecxt_per_query_memory);

@@ -169,7 +169,8 @@ find_group(SwcGroups *groups, const Datum *record, uint32 hash)
 		size_t group = bucket->successor - 1;
 
 		if (bucket->successor == 0)
-			return add_group(groups, record, hash, bucket);
+			return groups->is_closed ? swc_absent_group(hash)
+									 : add_group(groups, record, hash, bucket);
 		if (bucket->hash == hash &&
 			are_same(groups, groups->records + group * groups->width, record))
 			return group;

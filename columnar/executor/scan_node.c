@@ -18,6 +18,7 @@
 
 #include "access/slot.h"
 #include "executor/kernels.h"
+#include "executor/top.h"
 
 typedef struct Condition
 {
@@ -35,15 +36,15 @@ typedef struct ScanNode
 	SwcEvaluator evaluator;
 	int condition_count;
 	Condition *conditions;
-	List *output_columns; /* what the target list and the plan's qual read */
+	SwcTop *top; /* NULL unless only the first rows in some order are wanted */
+	int read_count;
+	int *read_columns; /* the indexes of those that any expression reads, ascending */
 
 	/* The batch, when it is returned row by row. */
 	int *rows;
 	int selected;
 	int next;
 	bool has_deferred;
-	int filled_count;
-	struct FilledColumn *filled;
 
 	/* When it is offered whole. */
 	SwcOffer *offer;
@@ -55,37 +56,42 @@ typedef struct ScanNode
 	int64 rows_removed;
 } ScanNode;
 
-typedef struct FilledColumn
-{
-	int index;
-	const SwcVector *vector;
-} FilledColumn;
-
 static SwcVector *
 table_column(void *source, AttrNumber attnum)
 {
 	return swc_reader_column(((ScanNode *) source)->reader, attnum);
 }
 
-static List *
-columns_read_by(Node *node, Index varno, int natts)
+static void
+list_read_columns(ScanNode *node, const CustomScan *plan, int natts)
 {
 	Bitmapset *used = NULL;
-	List *columns = NIL;
 
-	pull_varattnos(node, varno, &used);
+	pull_varattnos(
+		(Node *) list_make3(plan->scan.plan.targetlist, plan->scan.plan.qual, plan->custom_exprs),
+		plan->scan.scanrelid, &used);
+	node->read_columns = palloc(sizeof(int) * natts);
 	for (int attnum = 1; attnum <= natts; attnum++)
 	{
 		if (bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used) ||
 			bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used))
-			columns = lappend_int(columns, attnum);
+			node->read_columns[node->read_count++] = attnum - 1;
 	}
-	return columns;
 }
 
-/* A row that is rechecked comes in the table's slot, but all was compiled for a virtual one. */
+/* As on heap, a row's columns are made only as far as somebody asks for them. */
 static void
-prepare_for_recheck(ScanState *state)
+fill_slot(void *source, TupleTableSlot *slot, int natts)
+{
+	ScanNode *node = source;
+
+	swc_reader_some_values(node->reader, node->rows[node->next - 1], node->read_columns,
+						   node->read_count, natts, slot->tts_values, slot->tts_isnull);
+}
+
+/* All was compiled for a virtual slot. */
+static void
+use_table_slot(ScanState *state)
 {
 	ExecInitScanTupleSlot(state->ps.state, state, RelationGetDescr(state->ss_currentRelation),
 						  &swc_slot_ops);
@@ -101,8 +107,7 @@ begin_scan(CustomScanState *state, EState *estate, int flags)
 	TupleDesc desc = RelationGetDescr(state->ss.ss_currentRelation);
 	ListCell *cell;
 
-	if (estate->es_epq_active != NULL)
-		prepare_for_recheck(&state->ss);
+	use_table_slot(&state->ss);
 	swc_evaluator_init(&node->evaluator, &state->ss.ps, desc);
 	node->evaluator.column = table_column;
 	node->evaluator.source = node;
@@ -111,9 +116,9 @@ begin_scan(CustomScanState *state, EState *estate, int flags)
 		node->conditions[node->condition_count++] =
 			(Condition){.expr = swc_expr_compile(lfirst(cell)),
 						.state = ExecInitQual(list_make1(lfirst(cell)), &state->ss.ps)};
-	node->output_columns =
-		columns_read_by((Node *) list_make2(plan->scan.plan.targetlist, plan->scan.plan.qual),
-						plan->scan.scanrelid, desc->natts);
+	if (plan->custom_private != NIL)
+		node->top = swc_top_create(plan->custom_private);
+	list_read_columns(node, plan, desc->natts);
 	ExecClearTuple(ExecStoreAllNullTuple(state->ss.ss_ScanTupleSlot));
 }
 
@@ -135,17 +140,26 @@ static bool
 can_skip(ScanNode *node, const SwcSegment *segment)
 {
 	SwcChunkHeaders chunks = {segment->chunks, segment->header->columns};
+	SwcExpr *top = node->top != NULL ? swc_top_condition(node->top) : NULL;
+	bool skips = top != NULL && swc_condition_excludes(&node->evaluator, top, chunks);
 
-	for (int i = 0; i < node->condition_count; i++)
-	{
-		if (swc_condition_excludes(&node->evaluator, node->conditions[i].expr, chunks))
-		{
-			node->segments_skipped++;
-			return true;
-		}
-	}
-	node->segments_read++;
-	return false;
+	for (int i = 0; !skips && i < node->condition_count; i++)
+		skips = swc_condition_excludes(&node->evaluator, node->conditions[i].expr, chunks);
+	node->segments_skipped += skips;
+	node->segments_read += !skips;
+	return skips;
+}
+
+static int
+keep_top_rows(ScanNode *node, int selected)
+{
+	SwcBatch *batch = &node->reader->batch;
+	SwcExpr *top = node->top != NULL ? swc_top_condition(node->top) : NULL;
+	SwcVector *truth =
+		top != NULL ? swc_expr_evaluate(&node->evaluator, top, batch->visible) : NULL;
+
+	return truth != NULL ? swc_mask_where(batch->visible, truth, batch->count, batch->visible)
+						 : selected;
 }
 
 /* Narrows the batch's visible rows to those that pass, and returns their number. */
@@ -164,6 +178,7 @@ filter_batch(ScanNode *node)
 	node->evaluator.count = batch->count;
 	node->evaluator.may_raise = node->offer != NULL;
 	node->has_deferred = false;
+	selected = keep_top_rows(node, selected);
 	for (int i = 0; i < node->condition_count && selected > 0; i++)
 	{
 		Condition *condition = &node->conditions[i];
@@ -174,39 +189,27 @@ filter_batch(ScanNode *node)
 		if (truth != NULL)
 			selected = swc_mask_where(batch->visible, truth, batch->count, batch->visible);
 	}
+	if (node->top != NULL && selected > 0 && !node->has_deferred)
+	{
+		swc_top_add(node->top, &node->evaluator, batch->visible);
+		selected = keep_top_rows(node, selected);
+	}
 	node->rows_removed += visible - selected;
 	return selected;
-}
-
-static void
-prepare_rows(ScanNode *node)
-{
-	SwcBatch *batch = &node->reader->batch;
-	List *columns = node->output_columns;
-	ListCell *cell;
-
-	node->rows = palloc(sizeof(int) * batch->count);
-	swc_mask_rows(batch->visible, batch->count, node->rows);
-	for (int i = 0; i < node->condition_count; i++)
-	{
-		if (node->conditions[i].is_deferred)
-			columns = list_union_int(columns, node->conditions[i].expr->columns);
-	}
-	node->filled_count = 0;
-	node->filled = palloc(sizeof(FilledColumn) * list_length(columns));
-	foreach(cell, columns)
-		node->filled[node->filled_count++] =
-			(FilledColumn){lfirst_int(cell) - 1, swc_reader_column(node->reader, lfirst_int(cell))};
 }
 
 static void
 select_rows(ScanNode *node)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->reader->context);
+	const SwcBatch *batch = &node->reader->batch;
 
 	node->selected = filter_batch(node);
 	if (node->selected > 0 && node->offer == NULL)
-		prepare_rows(node);
+	{
+		node->rows = palloc(sizeof(int) * batch->count);
+		swc_mask_rows(batch->visible, batch->count, node->rows);
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -300,15 +303,7 @@ next_row(ScanState *state)
 		if (!step(node))
 			return slot;
 		row = node->rows[node->next - 1];
-		for (int i = 0; i < node->filled_count; i++)
-		{
-			int index = node->filled[i].index;
-
-			slot->tts_values[index] =
-				swc_vector_get(node->filled[i].vector, row, &slot->tts_isnull[index],
-							   &node->reader->decimals[index]);
-		}
-		ExecStoreVirtualTuple(slot);
+		swc_slot_store_lazily(slot, fill_slot, node);
 		if (!node->has_deferred || passes(node, slot, true))
 		{
 			swc_slot_identify(slot, state->ss_currentRelation,
@@ -380,6 +375,8 @@ restart_scan(CustomScanState *state)
 	node->is_exhausted = false;
 	node->next = node->selected = 0;
 	node->evaluator.generation++;
+	if (node->top != NULL)
+		swc_top_reset(node->top);
 	ExecScanReScan(&state->ss);
 }
 
@@ -408,14 +405,18 @@ explain_scan(CustomScanState *state, List *ancestors, ExplainState *explain)
 	ScanNode *node = (ScanNode *) state;
 	List *conditions = ((CustomScan *) state->ss.ps.plan)->custom_exprs;
 
-	if (conditions == NIL)
+	if (conditions == NIL && node->top == NULL)
 		return;
-	ExplainPropertyText("Batch Filter",
-						deparse_expression((Node *) make_ands_explicit(conditions),
-										   set_deparse_context_plan(explain->deparse_cxt,
-																	state->ss.ps.plan, ancestors),
-										   explain->verbose, false),
-						explain);
+	if (node->top != NULL)
+		ExplainPropertyInteger("Rows Wanted", NULL, swc_top_count(node->top), explain);
+	if (conditions != NIL)
+		ExplainPropertyText(
+			"Batch Filter",
+			deparse_expression(
+				(Node *) make_ands_explicit(conditions),
+				set_deparse_context_plan(explain->deparse_cxt, state->ss.ps.plan, ancestors),
+				explain->verbose, false),
+			explain);
 	/* These count this process's share alone. */
 	if (explain->analyze && !state->ss.ps.plan->parallel_aware)
 	{

@@ -1,28 +1,36 @@
 /*
  * Puts our aggregation over the scan of one table, partitioned or not, and PostgreSQL's finalizing
- * aggregation over that, with a Gather between them in the parallel plan.
+ * aggregation over that, with a Gather between them in the parallel plan. If repeated rows
+ * make no difference to the aggregates, ours can also just remove them, under an ordinary one.
  */
 #include "planner/planner.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
+#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 #include "executor/aggregate_node.h"
 #include "executor/expr.h"
 #include "executor/transition.h"
+#include "storage/order.h"
 
 /* The memory that a group takes for each of its keys and aggregates. */
 #define BYTES_PER_COLUMN 32
 
 #define ROWS_PER_BUCKET 100
+
+/* In units of cpu_operator_cost: setting a value aside on disk and reading it back. */
+#define OVERFLOW_COST 0.5
 
 typedef struct Grouping
 {
@@ -31,6 +39,7 @@ typedef struct Grouping
 	PathTarget *partial_target;
 	List *keys;
 	List *having;
+	bool has_states; /* else it only removes repeated rows */
 } Grouping;
 
 static create_upper_paths_hook_type previous_hook;
@@ -211,7 +220,8 @@ make_partial_path(const Grouping *grouping, Path *source)
 	double fitting = (double) get_hash_memory_limit() / (BYTES_PER_COLUMN * (columns + 1));
 	AggClauseCosts costs = {0};
 
-	get_agg_clause_costs(grouping->root, AGGSPLIT_INITIAL_SERIAL, &costs);
+	if (grouping->has_states)
+		get_agg_clause_costs(grouping->root, AGGSPLIT_INITIAL_SERIAL, &costs);
 	/* This takes over what else a path has, such as how many of its nodes are disabled. */
 	path->path = *source;
 	path->path.type = T_CustomPath;
@@ -221,11 +231,12 @@ make_partial_path(const Grouping *grouping, Path *source)
 	path->path.parallel_aware = false;
 	path->path.parallel_safe = source->parallel_safe && grouping->rel->consider_parallel;
 	path->path.pathkeys = NIL;
-	path->path.rows = clamp_row_est(Max(groups, source->rows * (1 - fitting / groups)));
+	path->path.rows = groups;
 	path->path.startup_cost =
 		Max(source->total_cost - batch_saving(source), source->startup_cost) +
 		SWC_BATCH_COST_FACTOR * source->rows *
-			(costs.transCost.per_tuple + cpu_operator_cost * list_length(grouping->keys));
+			(costs.transCost.per_tuple + cpu_operator_cost * list_length(grouping->keys)) +
+		OVERFLOW_COST * cpu_operator_cost * columns * source->rows * Max(1 - fitting / groups, 0);
 	path->path.total_cost =
 		path->path.startup_cost + path->path.rows * (cpu_operator_cost + costs.finalCost.per_tuple);
 	path->custom_paths = list_make1(source);
@@ -233,17 +244,122 @@ make_partial_path(const Grouping *grouping, Path *source)
 	return &path->path;
 }
 
+static Path *
+make_gathered_path(const Grouping *grouping, Path *source)
+{
+	Path *partial = make_partial_path(grouping, source);
+	double rows = partial->rows * partial->parallel_workers;
+
+	return (Path *) create_gather_path(grouping->root, grouping->rel, partial, partial->pathtarget,
+									   NULL, &rows);
+}
+
+static bool
+equal_values_are_identical(Node *key)
+{
+	Oid type = exprType(key);
+	Oid collation = exprCollation(key);
+
+	switch (swc_order_of_type(type))
+	{
+		case SWC_ORDER_INTEGER:
+			return true;
+		case SWC_ORDER_PREFIX:
+			return !OidIsValid(collation) || get_collation_isdeterministic(collation);
+		case SWC_ORDER_PADDED_PREFIX:
+			return IsA(key, Var) && exprTypmod(key) >= 0 &&
+				   get_collation_isdeterministic(collation);
+		default:
+			return type_is_enum(type);
+	}
+}
+
+/* One process returns each key once, so groups need not be looked for: each row is one. */
+static AggStrategy
+strategy_after_one_process(const Grouping *grouping)
+{
+	ListCell *cell;
+
+	foreach(cell, QueryGroupClause(grouping->root))
+	{
+		if (lfirst_node(SortGroupClause, cell)->eqop >= FirstUnpinnedObjectId)
+			return AGG_HASHED;
+	}
+	/* We also tell rows apart by the columns of a key that the planner has found redundant. */
+	foreach(cell, grouping->partial_target->exprs)
+	{
+		if (!IsA(lfirst(cell), Aggref) && (!list_member(grouping->keys, lfirst(cell)) ||
+										   !equal_values_are_identical(lfirst(cell))))
+			return AGG_HASHED;
+	}
+	return AGG_SORTED;
+}
+
 static void
-add_final_path(const Grouping *grouping, Path *partial, double groups)
+add_final_path(const Grouping *grouping, Path *input, AggStrategy strategy, double groups)
 {
 	List *clause = QueryGroupClause(grouping->root);
+	AggSplit split = grouping->has_states ? AGGSPLIT_FINAL_DESERIAL : AGGSPLIT_SIMPLE;
 	AggClauseCosts costs = {0};
 
-	get_agg_clause_costs(grouping->root, AGGSPLIT_FINAL_DESERIAL, &costs);
-	add_path(grouping->rel, (Path *) create_agg_path(
-								grouping->root, grouping->rel, partial, grouping->rel->reltarget,
-								clause ? AGG_HASHED : AGG_PLAIN, AGGSPLIT_FINAL_DESERIAL, clause,
-								grouping->having, &costs, groups));
+	get_agg_clause_costs(grouping->root, split, &costs);
+	add_path(grouping->rel,
+			 (Path *) create_agg_path(grouping->root, grouping->rel, input,
+									  grouping->rel->reltarget, clause ? strategy : AGG_PLAIN,
+									  split, clause, grouping->having, &costs, groups));
+}
+
+static bool
+counts_repeats(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Aggref))
+		return ((Aggref *) node)->aggdistinct == NIL || contain_volatile_functions(node) ||
+			   contain_subplans(node);
+	return node != NULL && expression_tree_walker(node, counts_repeats, NULL);
+}
+
+static void
+add_sorted_final_path(const Grouping *grouping, Path *input, double groups)
+{
+	PlannerInfo *root = grouping->root;
+
+	if (root->group_pathkeys != NIL)
+		input = (Path *) create_sort_path(root, grouping->rel, input, root->group_pathkeys, -1);
+	add_final_path(grouping, input, AGG_SORTED, groups);
+}
+
+static void
+add_distinct_paths(Grouping *grouping, RelOptInfo *input, Path *serial, Path *parallel)
+{
+	PlannerInfo *root = grouping->root;
+	double groups;
+
+	grouping->keys = get_sortgrouplist_exprs(QueryGroupClause(root), root->processed_tlist);
+	groups = count_groups(grouping, input->cheapest_total_path->rows);
+	grouping->partial_target = input->reltarget;
+	grouping->keys = input->reltarget->exprs;
+	if (grouping->keys == NIL || !swc_expr_is_batchable((Node *) grouping->keys))
+		return;
+	if (serial != NULL)
+		add_sorted_final_path(grouping, make_partial_path(grouping, serial), groups);
+	if (parallel != NULL)
+		add_sorted_final_path(grouping, make_gathered_path(grouping, parallel), groups);
+}
+
+static void
+add_partial_paths(Grouping *grouping, RelOptInfo *input, Path *serial, Path *parallel)
+{
+	double groups;
+
+	grouping->has_states = true;
+	if (!make_partial_target(grouping, input->reltarget))
+		return;
+	groups = count_groups(grouping, input->cheapest_total_path->rows);
+	if (serial != NULL)
+		add_final_path(grouping, make_partial_path(grouping, serial),
+					   strategy_after_one_process(grouping), groups);
+	if (parallel != NULL)
+		add_final_path(grouping, make_gathered_path(grouping, parallel), AGG_HASHED, groups);
 }
 
 static void
@@ -253,27 +369,20 @@ add_grouping_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 	Grouping grouping = {.root = root, .rel = output, .having = (List *) extra->havingQual};
 	Path *serial = cheapest_source(input->pathlist);
 	Path *parallel = output->consider_parallel ? cheapest_source(input->partial_pathlist) : NULL;
-	double groups;
+	bool has_keys = root->parse->groupClause != NIL;
 
 	/* If GROUP BY has only constant keys, a plain Agg would return a row for no input. */
-	if ((serial == NULL && parallel == NULL) || !(extra->flags & GROUPING_CAN_PARTIAL_AGG) ||
-		(root->parse->groupClause != NIL &&
-		 (QueryGroupClause(root) == NIL || !(extra->flags & GROUPING_CAN_USE_HASH))) ||
-		!make_partial_target(&grouping, input->reltarget))
+	if ((serial == NULL && parallel == NULL) || root->parse->groupingSets != NIL ||
+		(has_keys && QueryGroupClause(root) == NIL))
 		return;
-	groups = count_groups(&grouping, input->cheapest_total_path->rows);
-	if (serial != NULL)
-		add_final_path(&grouping, make_partial_path(&grouping, serial), groups);
-	if (parallel != NULL)
+	if (extra->flags & GROUPING_CAN_PARTIAL_AGG)
 	{
-		Path *partial = make_partial_path(&grouping, parallel);
-		double rows = partial->rows * partial->parallel_workers;
-
-		add_final_path(
-			&grouping,
-			(Path *) create_gather_path(root, output, partial, partial->pathtarget, NULL, &rows),
-			groups);
+		if (!has_keys || (extra->flags & GROUPING_CAN_USE_HASH))
+			add_partial_paths(&grouping, input, serial, parallel);
 	}
+	else if ((extra->flags & GROUPING_CAN_USE_SORT) && !IS_OTHER_REL(input) &&
+			 !counts_repeats((Node *) list_make2(output->reltarget->exprs, grouping.having), NULL))
+		add_distinct_paths(&grouping, input, serial, parallel);
 }
 
 static void

@@ -16,12 +16,14 @@
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
 #include "access/access.h"
 #include "executor/scan_node.h"
+#include "executor/top.h"
 #include "storage/cache.h"
 #include "storage/order.h"
 
@@ -31,9 +33,55 @@
 
 #define SORTED_CORRELATION 0.99
 
+#define MOST_TOP_ROWS 10000
+
 bool swc_enable_batches = true;
 
 static set_rel_pathlist_hook_type previous_hook;
+
+/* The column of the relation that an expression of the query is, or NULL. */
+static Var *
+column_in(PlannerInfo *root, Index relid, Node *expression)
+{
+	AppendRelInfo *parent = root->append_rel_array != NULL ? root->append_rel_array[relid] : NULL;
+	Var *column =
+		parent != NULL ? column_in(root, parent->parent_relid, expression) : (Var *) expression;
+
+	if (column != NULL && parent != NULL)
+		column = list_nth(parent->translated_vars, column->varattno - 1);
+	return column != NULL && IsA(column, Var) && column->varno == relid && column->varattno > 0
+			   ? column
+			   : NULL;
+}
+
+static bool
+is_constant(const Node *limit)
+{
+	return limit == NULL || IsA(limit, Const);
+}
+
+/* NIL unless the query returns just the first of this table's rows, in the order of a number. */
+static List *
+describe_top(PlannerInfo *root, RelOptInfo *rel)
+{
+	Query *query = root->parse;
+	SortGroupClause *order;
+	SwcOrder kind;
+	Var *column;
+
+	if (root->limit_tuples < 1 || root->limit_tuples > MOST_TOP_ROWS || query->sortClause == NIL ||
+		!is_constant(query->limitCount) || !is_constant(query->limitOffset) ||
+		query->rowMarks != NIL || bms_membership(root->all_baserels) != BMS_SINGLETON ||
+		contain_volatile_functions((Node *) query->targetList))
+		return NIL;
+	order = linitial(query->sortClause);
+	column = column_in(root, rel->relid, get_sortgroupclause_expr(order, query->targetList));
+	kind = column != NULL ? swc_order_of_type(column->vartype) : SWC_ORDER_NONE;
+	if (kind == SWC_ORDER_NONE || kind >= SWC_ORDER_PREFIX ||
+		order->sortop >= FirstUnpinnedObjectId)
+		return NIL;
+	return swc_top_describe((Expr *) column, order, (int) root->limit_tuples);
+}
 
 /* Conditions keep their order, so none is checked on batches after one that cannot be. */
 static Plan *
@@ -50,6 +98,7 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	}
 	scan->scan.plan.targetlist = tlist;
 	scan->scan.plan.qual = conditions;
+	scan->custom_private = conditions == NIL ? describe_top(root, rel) : NIL;
 	scan->scan.scanrelid = rel->relid;
 	scan->flags = path->flags;
 	scan->methods = &swc_scan_methods;

@@ -310,15 +310,39 @@ swc_reader_column(SwcReader *reader, AttrNumber attnum)
 	return batch->columns[attnum - 1];
 }
 
+/* Nulls are hard to predict, so only a scaled numeric, which has to be built, tests for one. */
+static pg_attribute_always_inline void
+get_value(SwcReader *reader, int index, int column, Datum *values, bool *nulls)
+{
+	const SwcVector *vector = reader->batch.columns[column];
+
+	if (unlikely(vector == NULL))
+		vector = swc_reader_column(reader, column + 1);
+	if (vector->scale != SWC_NO_SCALE)
+		values[column] = swc_vector_get(vector, index, &nulls[column], &reader->decimals[column]);
+	else
+	{
+		values[column] = (Datum) vector->values[index];
+		nulls[column] = vector->nulls != NULL ? vector->nulls[index] : false;
+	}
+}
+
 void
 swc_reader_values(SwcReader *reader, int index, const bool *wanted, Datum *values, bool *nulls)
 {
 	for (int i = 0; i < reader->desc->natts; i++)
 	{
 		if (wanted == NULL || wanted[i])
-			values[i] = swc_vector_get(swc_reader_column(reader, i + 1), index, &nulls[i],
-									   &reader->decimals[i]);
+			get_value(reader, index, i, values, nulls);
 		else
 			nulls[i] = true;
 	}
+}
+
+void
+swc_reader_some_values(SwcReader *reader, int index, const int *columns, int count, int natts,
+					   Datum *values, bool *nulls)
+{
+	for (int i = 0; i < count && columns[i] < natts; i++)
+		get_value(reader, index, columns[i], values, nulls);
 }

@@ -58,6 +58,10 @@ extern SwcVector *swc_reader_column(SwcReader *reader, AttrNumber attnum);
 extern void swc_reader_values(SwcReader *reader, int index, const bool *wanted, Datum *values,
 							  bool *nulls);
 
+/* Sets only those of the listed columns, which ascend from 0, that are below "natts". */
+extern void swc_reader_some_values(SwcReader *reader, int index, const int *columns, int count,
+								   int natts, Datum *values, bool *nulls);
+
 static inline SwcRow
 swc_batch_row(const SwcBatch *batch, int index)
 {

@@ -118,6 +118,30 @@ SELECT g, digest(query) FROM mixes WHERE g > 75;
 SELECT count(*), sum(n) FILTER (WHERE n < 'NaN'), bool_and(b), corr(k, i)::real FROM t;
 RESET parallel_setup_cost;
 
+-- More groups than fit in memory, with keys and inputs of each kind; and rows that only repeat.
+CREATE TABLE many AS SELECT t.*, hashint4(k * 40 + g) % 30000 AS h FROM t, generate_series(1, 20) g;
+ANALYZE many;
+SET work_mem = '64kB';
+SELECT key, digest(format('SELECT %s, count(*), sum(n), max(x), min(tz), sum(l) FROM many GROUP BY %1$s', key))
+FROM unnest(ARRAY['h', 'x, w', 'u, c', 'trim_scale(n), b', 'h % 5000, i', 'w || h']) key;
+SELECT digest('SELECT x, i, count(*) FROM p GROUP BY 1, 2');
+SELECT k / 1000, b, count(*) FROM t WHERE k / 1000 = 1 GROUP BY 1, 2 ORDER BY 2;
+SELECT g, (SELECT count(*) FROM (SELECT h / g FROM many GROUP BY 1 HAVING sum(k) > 0) s) FROM generate_series(1, 2) g;
+SELECT count(DISTINCT h), count(DISTINCT w) FILTER (WHERE b), sum(DISTINCT s), count(DISTINCT m) FROM many;
+SELECT c, count(DISTINCT f), array_agg(DISTINCT w) FROM many GROUP BY c HAVING count(DISTINCT k) > 0 ORDER BY c;
+SELECT count(DISTINCT w), count(w), count(DISTINCT k + random() * 1e9) > 50000 FROM many;
+RESET work_mem;
+
+-- The first rows in an order: with nulls, ties, NaN, offsets, and conditions of both kinds.
+SELECT key, direction, digest(format('SELECT k FROM t ORDER BY %s %s, k LIMIT 7 OFFSET 2', key, direction)),
+	digest(format('SELECT k FROM p WHERE b ORDER BY %s %s FETCH FIRST 3 ROWS WITH TIES', key, direction)),
+	digest(format('SELECT k FROM t WHERE w ~ ''b$'' ORDER BY %s %s, k LIMIT 700', key, direction))
+FROM unnest('{k,s,l,n,m,f,r,b,d,tz,w}'::text[]) key,
+	unnest('{ASC,DESC,ASC NULLS FIRST,DESC NULLS LAST}'::text[]) direction;
+SELECT g, (SELECT k FROM t WHERE k > g * 900 ORDER BY k LIMIT 1) FROM generate_series(1, 4) g;
+SELECT k FROM (SELECT k FROM t UNION ALL SELECT -k FROM p UNION ALL SELECT s FROM t) u ORDER BY k LIMIT 2;
+SELECT t.k FROM t JOIN p ON p.k = t.k - 2000 ORDER BY t.k LIMIT 2;
+
 -- Shapes of queries.
 SELECT count(*), sum(k), avg(n), min(w) FROM t WHERE k < 0;
 SELECT count(*) FROM t WHERE s = 1000 GROUP BY s;

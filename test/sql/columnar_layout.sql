@@ -28,10 +28,12 @@ SET enable_indexscan = off;
 SELECT 'skipping', bool_and(plan('SELECT w FROM t WHERE ' || condition) LIKE '%Segments Skipped: ' || skipped || '%')
 FROM (VALUES ('k = 20000', 2), ('n > 400', 2), ('f < 20000', 1), ('x >= ''04''', 2), ('w = ''z''', 3),
 	('k IN (100, 40000)', 1), ('k < 100 OR n IS NULL', 2), ('nothing = 1', 3), ('k <> 1', 0)) c (condition, skipped);
+SELECT 'first rows', plan('SELECT w FROM t ORDER BY n LIMIT 100') LIKE '%Rows Wanted: 100%Segments Skipped: 2%';
 RESET enable_indexscan;
 SELECT 'index', plan('SELECT * FROM t WHERE k = 20000') LIKE 'Index Scan%';
 SELECT 'aggregation', plan('SELECT w, sum(n) FROM t WHERE f > 0 GROUP BY w')
 	LIKE '%Columnar Aggregate%Columnar Scan%Batch Filter%';
+SELECT 'distinct', plan('SELECT count(DISTINCT w) FROM t') LIKE '%Columnar Aggregate%';
 
 -- Frozen rows only can be merged, and a running transaction elsewhere would hold that back.
 CREATE TEMP TABLE trickle (k int, w text);
