@@ -11,7 +11,7 @@ pg_bindir = $(or $(shell $(PG_CONFIG) --bindir),$(error cannot run $(PG_CONFIG):
 pg_major = $(shell $(PG_CONFIG) --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 build_dir = build/$(pg_major)$(SW_VARIANT:%=-%)
 
-SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands
+SOURCE_DIRS = catalog planner fdw fdw/remote fdw/triggers commands commands/online
 SOURCES = $(sort $(wildcard shardwright.c $(SOURCE_DIRS:=/*.c)))
 FILES = $(SOURCES) $(wildcard include/*.h $(SOURCE_DIRS:=/*.h) test/unit/*.[ch] test/lib/*.c test/clients/*.c) \
 	$(wildcard columnar/*.[ch] columnar/*/*.[ch])

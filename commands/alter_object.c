@@ -114,7 +114,9 @@ sw_alter_enum(SwUtility *utility)
 	sw_lock_worker_object(TypeRelationId, type);
 	if (!sw_catalog_on_workers(TypeRelationId, type))
 		return;
-	sw_lock_nodes(ShareLock);
+
+	/* Rows that are being moved hold labels as text, so a renaming waits for all moves. */
+	sw_lock_nodes(statement->oldVal != NULL ? ExclusiveLock : ShareLock);
 
 	List *scripts = sw_scripts_for(sw_catalog_nodes());
 	SwRemoteName name = sw_types_name(type);

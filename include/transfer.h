@@ -1,5 +1,5 @@
 /*
- * The mechanism behind moving shards and changing layouts online. Private to commands/online_*.c.
+ * The mechanism behind moving shards and changing layouts online. Private to commands/online/.
  *
  * A transfer fills new tables from a snapshot of the old ones, while triggers log what changes
  * after it. It replays the log until little is left, and the rest in a short pause, which ends with
@@ -24,7 +24,7 @@
 /* The node of a tap on a table of the coordinator's. */
 #define SW_TAP_HERE 0
 
-/* online_job.c: a background worker that acts for the caller, and can commit as it goes. */
+/* job.c: a background worker that acts for the caller, and can commit as it goes. */
 
 /* Starts it at the exported function "entry", and waits. Its messages and errors are the caller's.
  */
@@ -44,7 +44,7 @@ extern void sw_job_step(void (*work)(void *argument), void *argument);
 extern void sw_job_lock(const List *relids, LOCKMODE mode);
 extern void sw_job_unlock(const List *relids, LOCKMODE mode);
 
-/* online_pause.c: locking tables without making others queue for long. */
+/* pause.c: locking tables without making others queue for long. */
 typedef struct SwPause
 {
 	List *relids;
@@ -110,7 +110,7 @@ typedef struct SwTransfer
 	SwInstant instant; /* from which the newest taps have been logged */
 } SwTransfer;
 
-/* online_transfer.c */
+/* transfer.c */
 
 /* Within a transaction of the job. It lives in the current memory context. */
 extern SwTransfer *sw_transfer_begin(const List *node_ids);
@@ -132,7 +132,7 @@ extern bool sw_transfer_is_running(int id);
 extern void sw_transfer_end(SwTransfer *transfer);
 extern void sw_transfer_clean_up_own(void);
 
-/* online_capture.c */
+/* capture.c */
 
 /* The settings that shape a value's text, each as "name = value" between the two words. */
 extern char *sw_capture_print_settings(const char *opening, const char *closing);
@@ -154,23 +154,23 @@ typedef void (*SwChangeTaker)(void *argument, int tap, int64 surplus, const char
 /* Takes the committed changes out of the logs. */
 extern void sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument);
 
-/* online_local.c: the same for tables of the coordinator. */
+/* local.c: the same for tables of the coordinator. */
 extern void sw_local_tap(const SwTransfer *transfer, Oid relid, int tap);
 extern void sw_local_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument);
 extern void sw_local_untap(int transfer_id);
 extern void sw_local_empty_log(int transfer_id, Snapshot snapshot);
 
-/* online_replay.c */
+/* replay.c */
 extern SwSink *sw_sink_create(SwTable *layout, bool has_no_nulls);
 extern char *sw_sink_print_columns(const SwSink *sink); /* as COPY and INSERT take them */
 extern void sw_sink_finish(const SwTransfer *transfer, const SwSink *sink, List *scripts);
 extern uint64 sw_replay(const SwTransfer *transfer); /* returns the number of changes */
 
-/* online_route.c: sinks with several shards. */
+/* route.c: sinks with several shards. */
 extern SwSink *sw_sink_for_rows(SwTable *layout);
 extern SwSink *sw_sink_for_values(SwTable *values, Oid index_id);
 
-/* online_switch.c */
+/* switch.c */
 typedef struct SwSwitch
 {
 	SwTransfer *transfer;
@@ -188,7 +188,7 @@ typedef struct SwSwitch
 /* Outside a transaction. False if "is_complete" said so. */
 extern bool sw_switch_run(const SwSwitch *plan);
 
-/* online_graft.c: the SQL and the catalog's changes for one table's moving shards. */
+/* graft.c: the SQL and the catalog's changes for one table's moving shards. */
 typedef struct SwPiece
 {
 	Oid relid;
@@ -201,7 +201,7 @@ extern SwTap *sw_graft_stage(SwTransfer *transfer, const SwShardMove *move, cons
 extern void sw_graft_attach(const SwTransfer *transfer, const List *pieces);
 extern void sw_graft_swap(SwTransfer *transfer, const List *pieces);
 
-/* online_relayout.c: the same for a table that changes its layout, or one of its partitions. */
+/* layout.c: the same for a table that changes its layout, or one of its partitions. */
 typedef struct SwMember
 {
 	SwConversion *conversion;

@@ -4,7 +4,10 @@
 -- A row for each transfer that may have left something on these workers.
 CREATE TABLE shardwright.transfer (
     transfer_id serial PRIMARY KEY,
-    node_ids int[] NOT NULL
+    node_ids int[] NOT NULL,
+    -- The log below has nothing left of transactions before these, as of this replay and the next.
+    horizon xid8 NOT NULL DEFAULT '0',
+    next_horizon xid8 NOT NULL DEFAULT '0'
 ) USING heap;
 
 -- What has changed in the coordinator's own tables that are being distributed.
@@ -12,8 +15,10 @@ CREATE UNLOGGED TABLE shardwright.change (
     transfer_id int NOT NULL,
     tap int NOT NULL,
     surplus int NOT NULL,
-    image text COLLATE "C" NOT NULL
+    image text COLLATE "C" NOT NULL,
+    writer xid8 NOT NULL
 ) USING heap;
+CREATE INDEX ON shardwright.change (transfer_id, writer);
 
 CREATE FUNCTION shardwright.log_change() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'sw_local_log_change';

@@ -24,7 +24,7 @@ time_rebalance() {
 	kill -ALRM "$clients"
 	wait "$clients" || die "a client failed"
 	count=$(sed -n 's/^number of transactions actually processed: //p' "$scratch/clients")
-	[[ $(sql -c 'SELECT count(*), sum(balance), (SELECT count(*) FROM events) FROM accounts') == \
+	[[ $(sql -c 'SELECT count(*), sum(balance) FROM accounts')\|$(sql -c 'SELECT count(*) FROM events') == \
 		"$(($2 * 20))|$count|$count" ]] || die "the tables do not show $count transactions"
 	record "$1" seconds "$elapsed"
 	record "$1" pause "$(awk '$3 - $7 > most { most = $3 - $7 } END { print most }' "$scratch"/latency.*) / 1000"

@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "convert.h"
 #include "haul.h"
+#include "import.h"
 #include "point.h"
 #include "progress.h"
 #include "rebalance.h"
@@ -130,6 +131,7 @@ stage(Batch *batch, const List *relids)
 	{
 		const SwTable *table = sw_catalog_table(lfirst_oid(relid));
 
+		sw_import_check_replaceable(table);
 		sw_objects_provide(scripts, table->relid);
 		foreach(move, batch->moves)
 		{
@@ -405,6 +407,7 @@ move_one(SwShardMove *move, FunctionCallInfo fcinfo, int mode, const char *comma
 {
 	const SwNode *target = sw_catalog_node(node_argument(fcinfo, mode - 2));
 
+	check_owner(sw_store_group_tables(move->colocation_id));
 	move->target_node = target->id;
 	if (move->source_node == target->id)
 		ereport(ERROR,

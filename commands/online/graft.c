@@ -243,6 +243,7 @@ record_table(const SwTable *old, const List *pieces, List *scripts)
 				 "placement_version = placement_version + 1 FROM unnest($2, $3) m (index, target) "
 				 "WHERE layout_id = $1 AND shard_index = index",
 				 "ill", old->layout_id, indexes, targets);
+	sw_store_run("DELETE FROM shardwright.imported WHERE layout_id = $1", "i", old->layout_id);
 	sw_store_rename_table(old, &name);
 	foreach(cell, scripts)
 	{

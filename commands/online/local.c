@@ -1,5 +1,5 @@
 /*
- * Logs the changes to a table of the coordinator's that is being distributed, as online_capture.c
+ * Logs the changes to a table of the coordinator's that is being distributed, as capture.c
  * does on workers. The triggers are internal, so pg_dump leaves them out, and fire under any
  * replication role.
  */
@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/indexing.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
@@ -21,6 +22,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/xid8.h"
 
 #include "transfer.h"
 
@@ -35,9 +37,10 @@ log_row(Relation log, const Trigger *trigger, TupleTableSlot *row, int surplus)
 	char *image = OidOutputFunctionCall(F_RECORD_OUT, ExecFetchSlotHeapTupleDatum(row));
 	Datum values[] = {Int32GetDatum(pg_strtoint32(trigger->tgargs[0])),
 					  Int32GetDatum(pg_strtoint32(trigger->tgargs[1])), Int32GetDatum(surplus),
-					  CStringGetTextDatum(image)};
+					  CStringGetTextDatum(image),
+					  FullTransactionIdGetDatum(GetTopFullTransactionId())};
 
-	simple_heap_insert(
+	CatalogTupleInsert(
 		log, heap_form_tuple(RelationGetDescr(log), values, (bool[lengthof(values)]){false}));
 }
 
@@ -82,22 +85,34 @@ sw_local_tap(const SwTransfer *transfer, Oid relid, int tap)
 	CommandCounterIncrement();
 }
 
-/* The rows are all computed by the first fetch, so the rest need no rights. */
+/*
+ * The caller's snapshot keeps VACUUM from removing the rows that earlier replays have deleted, so
+ * the index skips them. The first fetch does all of the work, and later ones need no rights.
+ */
 static Portal
 open_drain(const SwTransfer *transfer)
 {
+	char *condition = psprintf("transfer_id = %1$d AND writer >= (SELECT horizon "
+							   "FROM shardwright.transfer WHERE transfer_id = %1$d)",
+							   transfer->id);
+	int nest_level = NewGUCNestLevel();
 	Oid user;
 	int security;
 
+	sw_store_run("UPDATE shardwright.transfer SET horizon = next_horizon, "
+				 "next_horizon = pg_snapshot_xmin(pg_current_snapshot()) WHERE transfer_id = $1",
+				 "i", transfer->id);
+	set_config_option("enable_seqscan", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(sw_catalog_owner(), security);
 
-	Portal portal = SPI_cursor_open_with_args(
-		NULL, sw_capture_print_drain(SW_SCHEMA, psprintf("transfer_id = %d", transfer->id)), 0,
-		NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+	Portal portal = SPI_cursor_open_with_args(NULL, sw_capture_print_drain(SW_SCHEMA, condition), 0,
+											  NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 
 	SPI_cursor_fetch(portal, true, FETCH_ROWS);
 	SetUserIdAndSecContext(user, security);
+	AtEOXact_GUC(true, nest_level);
 	return portal;
 }
 

@@ -141,7 +141,7 @@ listen_to(const Launch *launch)
 			failure = report;
 	}
 	if (!done && failure == NULL)
-		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("the background worker that was moving the rows has exited")));
 	return done ? NULL : failure;
 }
@@ -192,6 +192,8 @@ connect_for(dsm_segment *segment)
 	sw_is_background_worker = false;
 	(void) SetClientEncoding(GetDatabaseEncoding());
 	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	sw_capture_pin_settings(GUC_ACTION_SET);
 	SetUserIdAndSecContext(own_order->user, 0);
 	pgstat_report_activity(STATE_RUNNING, NameStr(own_order->command));

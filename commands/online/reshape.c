@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "hierarchy.h"
+#include "import.h"
 #include "keys.h"
 #include "partitions.h"
 #include "progress.h"
@@ -157,7 +158,13 @@ stage(Change *change)
 
 	change->transfer = sw_transfer_begin(sw_scripts_node_ids(scripts));
 	foreach(cell, change->relids)
+	{
+		const SwTable *old = sw_catalog_distributed_table(lfirst_oid(cell));
+
+		if (old != NULL)
+			sw_import_check_replaceable(old);
 		sw_objects_provide(scripts, lfirst_oid(cell));
+	}
 
 	ResourceOwner owner = begin_rehearsal();
 
