@@ -6,7 +6,6 @@
 #include "access/genam.h"
 #include "access/stratnum.h"
 #include "catalog/index.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
@@ -14,7 +13,6 @@
 #include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/regproc.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -37,30 +35,15 @@ typedef struct Arbiter
 	StringInfoData clause; /* true of a stored row that conflicts with a proposed one */
 } Arbiter;
 
-static char *
-print_equality(Relation index, int position)
-{
-	Oid type = index->rd_opcintype[position];
-	Oid equality =
-		get_opfamily_member(index->rd_opfamily[position], type, type, BTEqualStrategyNumber);
-
-	if (OperatorIsVisible(equality))
-		return get_opname(equality);
-
-	List *name;
-	List *arguments;
-
-	format_operator_parts(equality, &name, &arguments, false);
-	return psprintf("OPERATOR(%s.%s)", quote_identifier(linitial(name)), (char *) lsecond(name));
-}
-
 static void
 append_comparison(Arbiter *arbiter, Relation index, int position, const char *stored)
 {
 	Oid collation = index->rd_indcollation[position];
 
-	appendStringInfo(&arbiter->clause, "%s((%s) %s " PROPOSED ".k%d", position > 0 ? " AND " : "",
-					 stored, print_equality(index, position), position);
+	appendStringInfo(
+		&arbiter->clause, "%s((%s) %s " PROPOSED ".k%d", position > 0 ? " AND " : "", stored,
+		sw_key_remote_operator(sw_index_operator(index, position, BTEqualStrategyNumber)),
+		position);
 	if (OidIsValid(collation))
 		appendStringInfo(&arbiter->clause, " COLLATE %s", generate_collation_name(collation));
 	if (arbiter->index->ii_NullsNotDistinct)

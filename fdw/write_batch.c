@@ -3,11 +3,11 @@
  */
 #include "postgres.h"
 
-#include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
 #include "arrays.h"
+#include "key_set.h"
 #include "write_state.h"
 
 TupleTableSlot *
@@ -129,10 +129,7 @@ sw_write_start(SwWrite *write, SwParcel *parcel, SwIntent intent, const SwComman
 SwPendingRow *
 sw_write_row_at(const SwParcel *parcel, const SwRow *answer, int column)
 {
-	uint32 position;
-
-	memcpy(&position, answer->values[column], sizeof(position));
-	return list_nth(parcel->rows, (int) pg_ntoh32(position));
+	return list_nth(parcel->rows, sw_key_int(answer->values[column]));
 }
 
 uint64

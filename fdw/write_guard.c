@@ -15,21 +15,13 @@ typedef struct Guard
 	SwGuarded guarded;
 } Guard;
 
-static bool
-has_one_row(const SwWrite *write)
-{
-	const Plan *source = outerPlan(write->node.ss.ps.plan);
-
-	return IsA(source, Result) && source->lefttree == NULL;
-}
-
 /* Nothing else in the statement can add a parent, and its rows are few. */
 static bool
 may_carry_checks(const SwWrite *write)
 {
-	return (has_one_row(write) || IsA(outerPlan(write->node.ss.ps.plan), ValuesScan)) &&
-		   !write->table->is_root && write->methods == &sw_insert_methods &&
-		   !write->plan.runs_queries && !write->node.ss.ps.state->es_plannedstmt->hasModifyingCTE;
+	return sw_insert_is_listed(write) && !write->table->is_root &&
+		   write->methods == &sw_insert_methods && !write->plan.runs_queries &&
+		   !write->node.ss.ps.state->es_plannedstmt->hasModifyingCTE;
 }
 
 /* CMD_NOTHING if the write cannot fire it. A key's trigger is for one command. */
@@ -92,7 +84,7 @@ sw_guards_take_over(SwWrite *write)
 									command == CMD_UPDATE
 										? sw_trigger_changed_by(write->relation, write->assigned)
 										: NULL,
-									has_one_row(write)))
+									sw_insert_has_one_row(write)))
 			add_guard(write, trigger, command);
 		else
 			all = false;

@@ -56,6 +56,20 @@ add_insert(SwWrite *write, TupleTableSlot *source)
 const SwWriteMethods sw_insert_methods = {.begin = begin_insert, .add = add_insert};
 
 bool
+sw_insert_has_one_row(const SwWrite *write)
+{
+	const Plan *source = outerPlan(write->node.ss.ps.plan);
+
+	return IsA(source, Result) && source->lefttree == NULL;
+}
+
+bool
+sw_insert_is_listed(const SwWrite *write)
+{
+	return sw_insert_has_one_row(write) || IsA(outerPlan(write->node.ss.ps.plan), ValuesScan);
+}
+
+bool
 sw_insert_worker_updates(const SwWrite *write)
 {
 	return write->plan.core->onConflictAction == ONCONFLICT_UPDATE &&
@@ -205,11 +219,8 @@ returns_only_columns(const ModifyTable *core)
 static bool
 is_sole_batch(const SwWrite *write)
 {
-	const Plan *source = outerPlan(write->node.ss.ps.plan);
-
 	if (write->methods != &sw_insert_methods || write->events != NULL || !write->source_ended ||
-		write->has_sent || source->lefttree != NULL ||
-		(!IsA(source, Result) && !IsA(source, ValuesScan)) ||
+		write->has_sent || !sw_insert_is_listed(write) ||
 		write->node.ss.ps.state->es_plannedstmt->subplans != NIL ||
 		!sw_write_can_return(write->returned != NULL))
 		return false;
@@ -344,7 +355,7 @@ void
 sw_insert_explain(SwWrite *write, SwExplained *explained)
 {
 	const Plan *source = outerPlan(write->node.ss.ps.plan);
-	bool one_row = IsA(source, Result) && source->lefttree == NULL;
+	bool one_row = sw_insert_has_one_row(write);
 	SwParcel parcel = {.node_id = explained->node_id, .shard = planned_shard(write, source)};
 
 	if (one_row || parcel.shard != SW_SEVERAL_SHARDS)

@@ -35,8 +35,8 @@ sw_write_lock_mode(SwWrite *write, CmdType command)
 								 : LockTupleExclusive;
 }
 
-void
-sw_write_set_old_row(SwWrite *write, const HeapTupleData *tuple)
+static void
+set_old_row(SwWrite *write, const HeapTupleData *tuple)
 {
 	write->old_tuple = *tuple;
 	write->old_tuple.t_tableOid = RelationGetRelid(write->relation);
@@ -51,8 +51,8 @@ sw_write_read_old_row(SwWrite *write, TupleTableSlot *source)
 	HeapTupleHeader row =
 		DatumGetHeapTupleHeader(slot_getattr(source, write->old_row_column, &isnull));
 
-	sw_write_set_old_row(
-		write, &(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row});
+	set_old_row(write,
+				&(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row});
 	MemoryContextSwitchTo(caller);
 }
 
@@ -65,7 +65,7 @@ sw_write_load(SwWrite *write, const SwPendingRow *row)
 	TupleTableSlot *source = ExecStoreMinimalTuple(row->source, write->source_row, false);
 
 	if (row->old_row != NULL)
-		sw_write_set_old_row(write, row->old_row);
+		set_old_row(write, row->old_row);
 	else if (ItemPointerIsValid(&row->tid))
 		sw_write_read_old_row(write, source);
 	return source;

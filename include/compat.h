@@ -323,4 +323,18 @@ sw_compat_rename_returned_rows(Query *query, char initial)
 #endif
 }
 
+#define SW_COMPAT_RETURNS_OLD_ROW (PG_VERSION_NUM >= 180000)
+
+/* Has the query a RETURNING in which "old" is not the old row? */
+static inline bool
+sw_compat_renames_old_row(const Query *query)
+{
+#if PG_VERSION_NUM >= 180000
+	return query->returningList != NIL &&
+		   (query->returningOldAlias == NULL || strcmp(query->returningOldAlias, "old") != 0);
+#else
+	return false;
+#endif
+}
+
 #endif

@@ -76,8 +76,10 @@ extern SwKeyMatch sw_foreign_key_match(const SwForeignKey *key, SwKeyEnd values,
 /* Gives the next changed row. An insert has no old row, a delete no new one. */
 typedef bool (*SwNextRow)(void *rows, TupleTableSlot **old_row, TupleTableSlot **new_row);
 
-/* foreign_key.c */
+/* foreign_key_trigger.c */
 extern void sw_foreign_key_init(void);
+
+/* foreign_key.c */
 extern bool sw_foreign_key_concerns(const SwForeignKey *key, SwKeyEnd end, TupleTableSlot *old_row,
 									TupleTableSlot *new_row);
 extern void sw_foreign_key_enforce(Oid constraint_id, SwKeyEnd end, CmdType command, SwNextRow next,

@@ -23,8 +23,9 @@ typedef struct SwKeyBeside
 	char *is_parent;
 	char *reject_child;
 
-	char *had_same_key;	 /* x is the written row's old version, and has its key */
-	Bitmapset *identity; /* the columns that must be left alone for that */
+	/* With "identity", x must be found as the old version, by those columns. */
+	char *had_same_key;
+	Bitmapset *identity;
 
 	char *is_orphan; /* of the parent in the settings */
 	char *reject_parent;

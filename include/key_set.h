@@ -62,6 +62,7 @@ sw_key_nulls(const SwKeySet *keys, int position)
 typedef struct SwKeyMatch
 {
 	Oid relid;
+	const char *alias; /* NULL for "x" */
 	int count;
 	bool column_first; /* the table's column is each operator's left operand */
 	AttrNumber columns[INDEX_MAX_KEYS + 1];
@@ -82,6 +83,7 @@ extern bool sw_key_match_ships(const SwKeyMatch *match, const SwKeySet *keys, bo
 extern void sw_key_match_column(SwKeyMatch *match, int column, char *sql, Oid relid,
 								AttrNumber attnum);
 extern Oid sw_key_collation(Oid relid, AttrNumber attnum);
+extern char *sw_key_remote_operator(Oid operator_id);
 
 /* "k" as an item of FROM. With "numbered", k.n counts them from 1. */
 extern char *sw_key_source(const SwKeySet *keys, bool numbered);

@@ -59,4 +59,12 @@ extern bool sw_spool_has_fired(const SwEventRows *rows);
 /* Call when all of the events have fired. */
 extern void sw_spool_release(SwEventRows *rows);
 
+/* relay_queue.c */
+typedef struct SwRelayQueue SwRelayQueue;
+
+extern Trigger *sw_relay_find(ResultRelInfo *target, const Trigger *trigger);
+extern SwRelayQueue *sw_relay_queue_begin(Relation relation);
+extern void sw_relay_queue_add(SwRelayQueue *queue, Trigger *relay, Bitmapset *rows_name);
+extern void sw_relay_queue_end(SwRelayQueue *queue);
+
 #endif

@@ -181,7 +181,6 @@ extern bool sw_flow_write_alone(SwWrite *write, SwPendingRow *row); /* false if 
 /* write_row.c. The rows are in write->old_row and write->new_row. */
 extern int sw_write_shard_of(const SwWrite *write, TupleTableSlot *row);
 extern LockTupleMode sw_write_lock_mode(SwWrite *write, CmdType command);
-extern void sw_write_set_old_row(SwWrite *write, const HeapTupleData *tuple);
 extern void sw_write_read_old_row(SwWrite *write, TupleTableSlot *source);
 extern TupleTableSlot *sw_write_load(SwWrite *write, const SwPendingRow *row); /* the source */
 extern bool sw_write_keeps_value(const SwWrite *write, int attnum);			   /* to the byte */
@@ -219,6 +218,8 @@ extern void sw_send_rows(SwWrite *write, List *rows);
 extern void sw_send_explain(SwWrite *write, SwExplained *explained);
 
 /* write_insert.c */
+extern bool sw_insert_has_one_row(const SwWrite *write);
+extern bool sw_insert_is_listed(const SwWrite *write);		/* by VALUES */
 extern bool sw_insert_worker_updates(const SwWrite *write); /* on a conflict */
 extern void sw_insert_send(SwWrite *write, List *rows, const char *conflict_sql);
 extern void sw_insert_explain(SwWrite *write, SwExplained *explained);

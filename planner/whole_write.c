@@ -19,6 +19,7 @@
 #include "utils/rel.h"
 
 #include "catalog.h"
+#include "compat.h"
 #include "deparse.h"
 #include "merge.h"
 #include "parameterize.h"
@@ -80,7 +81,8 @@ bool
 sw_whole_can_write_with_keys(const Query *query)
 {
 	if ((query->commandType != CMD_UPDATE && query->commandType != CMD_DELETE) ||
-		query->cteList != NIL || query->hasSubLinks || !sw_bound_finds_one_row(query))
+		query->cteList != NIL || query->hasSubLinks || sw_compat_renames_old_row(query) ||
+		!sw_bound_finds_one_row(query))
 		return false;
 
 	const SwTable *table =

@@ -12,7 +12,6 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/rel.h"
@@ -40,90 +39,15 @@ typedef struct Command
 	List *listeners;
 } Command;
 
-/* Core queues row events only for an ordinary table, so it is shown one with our table's OID. */
-typedef struct Stage
-{
-	EState *estate;
-	SwCompatPermissions *permissions;
-	RelationData relation;
-	FormData_pg_class form;
-	TriggerDesc triggers;
-	ResultRelInfo target;
-} Stage;
-
 struct SwEvents
 {
 	EState *estate;
 	ResultRelInfo *target;
 	List *commands;
 	ResultRelInfo *without_triggers; /* for filling transition tables */
-	Stage *stage;
+	SwRelayQueue *queue;
 	List *leaves; /* the SwEvents of those that a write to a root has met */
 };
-
-static Stage *
-make_stage(Relation relation)
-{
-	ParseState *parse = make_parsestate(NULL);
-	ParseNamespaceItem *item =
-		addRangeTableEntryForRelation(parse, relation, AccessShareLock, NULL, false, false);
-	Stage *stage = palloc0(sizeof(Stage));
-
-	stage->estate = CreateExecutorState();
-	sw_compat_init_parsed_range_table(stage->estate, parse);
-	stage->permissions = sw_compat_permissions_of(item);
-	memcpy(&stage->form, relation->rd_rel, CLASS_TUPLE_SIZE);
-	stage->form.relkind = RELKIND_RELATION;
-	stage->relation.rd_id = RelationGetRelid(relation);
-	stage->relation.rd_rel = &stage->form;
-	stage->relation.rd_att = CreateTemplateTupleDesc(0);
-	stage->triggers = (TriggerDesc){.numtriggers = 1, .trig_update_after_row = true};
-	stage->target = (ResultRelInfo){
-		.type = T_ResultRelInfo,
-		.ri_RangeTableIndex = 1,
-		.ri_RelationDesc = &stage->relation,
-		.ri_TrigDesc = &stage->triggers,
-		.ri_TrigOldSlot = MakeSingleTupleTableSlot(stage->relation.rd_att, &TTSOpsVirtual)};
-	return stage;
-}
-
-static void
-queue_event(SwEvents *events, const Listener *listener)
-{
-	Stage *stage = events->stage;
-
-	stage->triggers.triggers = listener->relay;
-	stage->permissions->updatedCols = listener->name;
-	ExecARUpdateTriggers(stage->estate, &stage->target, NULL, NULL, NULL, NULL,
-						 stage->target.ri_TrigOldSlot, NIL, NULL, false);
-	ResetPerTupleExprContext(stage->estate);
-}
-
-/* EXPLAIN ANALYZE reports on the statement's copy of the relay, so that gets the trigger's name. */
-static Trigger *
-find_relay(ResultRelInfo *target, const Trigger *trigger)
-{
-	const TriggerDesc *current = target->ri_RelationDesc->trigdesc;
-	Oid relay_id = InvalidOid;
-
-	for (int i = 0; current != NULL && i < current->numtriggers; i++)
-	{
-		if (sw_trigger_relayed_by(&current->triggers[i]) == trigger->tgoid)
-			relay_id = current->triggers[i].tgoid;
-	}
-	for (int i = 0; i < target->ri_TrigDesc->numtriggers; i++)
-	{
-		Trigger *relay = &target->ri_TrigDesc->triggers[i];
-
-		if (relay->tgoid != relay_id)
-			continue;
-		relay->tgname = trigger->tgname;
-		relay->tgconstraint = trigger->tgconstraint;
-		return relay;
-	}
-	elog(ERROR, "trigger \"%s\" of distributed table \"%s\" has no relay", trigger->tgname,
-		 RelationGetRelationName(target->ri_RelationDesc));
-}
 
 static ExprState *
 prepare_condition(const SwEvents *events, const Trigger *trigger)
@@ -340,9 +264,9 @@ start_listening(SwEvents *events, Listener *listener, CmdType command)
 {
 	MemoryContext caller = MemoryContextSwitchTo(events->estate->es_query_cxt);
 
-	if (events->stage == NULL)
-		events->stage = make_stage(events->target->ri_RelationDesc);
-	listener->relay = find_relay(events->target, listener->trigger);
+	if (events->queue == NULL)
+		events->queue = sw_relay_queue_begin(events->target->ri_RelationDesc);
+	listener->relay = sw_relay_find(events->target, listener->trigger);
 	listener->rows = sw_spool_create(
 		listener->trigger, command, listener->each_row,
 		command == CMD_UPDATE ? ExecGetAllUpdatedCols(events->target, events->estate) : NULL);
@@ -388,7 +312,7 @@ tell_listeners(SwEvents *events, CmdType type, const List *listeners, TupleTable
 			start_listening(events, listener, type);
 		sw_spool_add(listener->rows, old_tuple, new_tuple, fires);
 		if (listener->each_row ? fires : listener->rows->count == 1 && !listener->fires_last)
-			queue_event(events, listener);
+			sw_relay_queue_add(events->queue, listener->relay, listener->name);
 	}
 }
 
@@ -464,7 +388,7 @@ end_listening(SwEvents *events, const Command *command)
 		if (listener->rows == NULL)
 			continue;
 		if (listener->fires_last)
-			queue_event(events, listener);
+			sw_relay_queue_add(events->queue, listener->relay, listener->name);
 		sw_spool_close(listener->rows);
 	}
 }
@@ -487,8 +411,8 @@ end_row_events(SwEvents *events)
 
 	foreach(cell, events->commands)
 		end_listening(events, lfirst(cell));
-	if (events->stage != NULL)
-		FreeExecutorState(events->stage->estate);
+	if (events->queue != NULL)
+		sw_relay_queue_end(events->queue);
 }
 
 void

@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 
 #include "arrays.h"
+#include "compat.h"
 #include "deparse.h"
 #include "foreign_key_beside.h"
 #include "global_index.h"
@@ -112,9 +113,21 @@ describe_check(const SwForeignKey *key, SwKeyBeside *beside)
 	beside->reject_child = rejection(key, values);
 }
 
-/* A subquery still sees the version that its statement has replaced. */
+static char *
+match_old_key(const SwForeignKey *key, const char *alias)
+{
+	SwKeyMatch match = sw_foreign_key_match(key, SW_END_CHILD, SW_END_CHILD);
+
+	match.alias = alias;
+	return match_written(match, match.relid, key->columns[SW_END_CHILD]);
+}
+
+/*
+ * A subquery still sees the version that its statement has replaced, unless somebody else replaced
+ * that first. Then the key counts as changed.
+ */
 static void
-describe_old_version(const SwForeignKey *key, Oid primary_key, SwKeyBeside *beside)
+look_up_old_version(const SwForeignKey *key, Oid primary_key, SwKeyBeside *beside)
 {
 	Oid child = key->relids[SW_END_CHILD];
 	Relation index = index_open(primary_key, AccessShareLock);
@@ -130,8 +143,7 @@ describe_old_version(const SwForeignKey *key, Oid primary_key, SwKeyBeside *besi
 	index_close(index, AccessShareLock);
 
 	char *same_row = match_written(identity, child, identity.columns);
-	char *same_key = match_written(sw_foreign_key_match(key, SW_END_CHILD, SW_END_CHILD), child,
-								   key->columns[SW_END_CHILD]);
+	char *same_key = match_old_key(key, "x");
 
 	if (same_row != NULL && same_key != NULL && is_unique)
 		beside->had_same_key =
@@ -194,8 +206,10 @@ describe(Oid constraint_id)
 	describe_check(&beside.key, &beside);
 	describe_removal(&beside.key, &beside);
 	list_free(RelationGetIndexList(child));
-	if (OidIsValid(child->rd_pkindex))
-		describe_old_version(&beside.key, child->rd_pkindex, &beside);
+	if (SW_COMPAT_RETURNS_OLD_ROW)
+		beside.had_same_key = match_old_key(&beside.key, "old");
+	else if (OidIsValid(child->rd_pkindex))
+		look_up_old_version(&beside.key, child->rd_pkindex, &beside);
 	table_close(child, NoLock);
 	return beside;
 }

@@ -94,7 +94,10 @@ sw_foreign_key_append_guard(StringInfo sql, const SwKeyBeside *beside, SwGuarded
 	appendStringInfoString(sql, beside->has_null);
 	if (guarded == SW_GUARD_UPDATE || guarded == SW_GUARD_UPSERT_UPDATE)
 	{
-		append_exists(sql, ends[SW_END_CHILD], node_id, shard, beside->had_same_key);
+		if (beside->identity != NULL)
+			append_exists(sql, ends[SW_END_CHILD], node_id, shard, beside->had_same_key);
+		else
+			appendStringInfo(sql, "(%s", beside->had_same_key);
 		appendStringInfoString(sql, ") OR ");
 	}
 	if (ends[SW_END_CHILD] == ends[SW_END_PARENT])

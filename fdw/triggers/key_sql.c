@@ -24,7 +24,7 @@
 static char *
 column_of(const SwKeyMatch *match, int column)
 {
-	return psprintf("x.%s",
+	return psprintf("%s.%s", match->alias != NULL ? match->alias : "x",
 					quote_identifier(get_attname(match->relid, match->columns[column], false)));
 }
 
@@ -142,8 +142,8 @@ sw_key_match_column(SwKeyMatch *match, int column, char *sql, Oid relid, AttrNum
 	sw_ship_print_end(&print);
 }
 
-static char *
-remote_operator(Oid operator_id)
+char *
+sw_key_remote_operator(Oid operator_id)
 {
 	HeapTuple row = SearchSysCacheCopy1(OPEROID, ObjectIdGetDatum(operator_id));
 	Form_pg_operator form = (Form_pg_operator) GETSTRUCT(row);
@@ -177,7 +177,7 @@ compare_remotely(StringInfo sql, const SwKeyMatch *match, const SwKeySet *keys, 
 		cast_remotely(value, keys->types[column], operand_type(match, keys, column))};
 	int left = match->column_first ? 0 : 1;
 
-	appendStringInfo(sql, "%s %s %s", operands[left], remote_operator(operator_id),
+	appendStringInfo(sql, "%s %s %s", operands[left], sw_key_remote_operator(operator_id),
 					 operands[1 - left]);
 }
 

@@ -29,7 +29,7 @@ sw_unique_trigger(PG_FUNCTION_ARGS)
 }
 
 static bool
-changes_index(const Trigger *trigger, CmdType command, const Bitmapset *changed)
+changes_index(Relation relation, const Trigger *trigger, CmdType command, const Bitmapset *changed)
 {
 	if (command != CMD_UPDATE)
 		return true;
@@ -44,13 +44,6 @@ claims_global(const Trigger *trigger)
 {
 	return trigger->tgisinternal && OidIsValid(trigger->tgconstrindid) &&
 		   strncmp(trigger->tgname, SW_UNIQUE_TRIGGER_NAME, strlen(SW_UNIQUE_TRIGGER_NAME)) == 0;
-}
-
-static bool
-global_needs_rows(Relation relation, const Trigger *trigger, CmdType command,
-				  const Bitmapset *changed)
-{
-	return changes_index(trigger, command, changed);
 }
 
 static bool
@@ -76,7 +69,7 @@ recheck_needs_rows(Relation relation, const Trigger *trigger, CmdType command,
 				   const Bitmapset *changed)
 {
 	return !sw_index_id_is_global(trigger->tgconstrindid) &&
-		   changes_index(trigger, command, changed);
+		   changes_index(relation, trigger, command, changed);
 }
 
 static Bitmapset *
@@ -130,7 +123,7 @@ void
 sw_unique_init(void)
 {
 	static const SwSetTrigger global = {.claims = claims_global,
-										.needs_rows = global_needs_rows,
+										.needs_rows = changes_index,
 										.needs_row = log_row,
 										.fire = flush_log};
 	static const SwSetTrigger deferrable = {

@@ -94,9 +94,9 @@ run_keys() {
 	describe keys/local "Key to a local table" 2.5 shardwright
 	describe keys/unique "Unique without the shard key" 2.5 shardwright
 	describe keys/copy "COPY of $WRITE_ROWS rows, two keys" 2 citus
-	describe keys/insert-select "INSERT .. SELECT, two keys" 1 citus
-	describe keys/update-all "UPDATE of a key in every row" 1 citus
-	describe keys/delete-all "DELETE of parents, with a cascade" 1 citus
+	describe keys/insert-select "INSERT .. SELECT, two keys" 2 citus
+	describe keys/update-all "UPDATE of a key in every row" 2 citus
+	describe keys/delete-all "DELETE of parents, with a cascade" 2 citus
 	for ((round = 0; round < ROUNDS; round++)); do
 		on_systems shardwright measure_cost keys/apart 'FOREIGN KEY (buyer_id) REFERENCES buyers'
 		on_systems shardwright measure_cost keys/local 'FOREIGN KEY (clerk_id) REFERENCES clerks'

@@ -35,6 +35,14 @@ SELECT * FROM box ORDER BY shop, id;
 
 UPDATE box SET colour = 'blue', size = size + 1 WHERE shop = 1 AND id = 2 RETURNING *;
 UPDATE box SET colour = 'green' WHERE shop = 1 AND id = 2;
+SELECT current_setting('server_version_num')::int >= 180000 AS has_old \gset
+\if :has_old
+UPDATE box SET colour = 'red' WHERE shop = 1 AND id = 2 RETURNING WITH (OLD AS was) was.colour;
+UPDATE box AS old SET colour = 'blue' WHERE shop = 1 AND id = 2 RETURNING old.colour;
+UPDATE box SET colour = 'green' WHERE shop = 1 AND id = 2 RETURNING WITH (OLD AS was, NEW AS old) old.colour;
+UPDATE box AS old SET colour = 'green' WHERE shop = 1 AND id = 2 RETURNING old.colour;
+UPDATE box SET colour = 'green' WHERE shop = 1 AND id = 2 RETURNING WITH (NEW AS old) old.colour;
+\endif
 UPDATE box SET colour = 'green' WHERE shop = 1 AND id = 99;
 UPDATE box SET colour = NULL, shelf = 'c' WHERE shop = 1 AND id = 2;
 UPDATE box SET colour = 'red', shelf = 'd' WHERE shop = 2 AND id = 6;
