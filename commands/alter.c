@@ -12,6 +12,7 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
@@ -20,6 +21,7 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "commands.h"
 #include "hierarchy.h"
@@ -169,6 +171,24 @@ is_plain_column(const ColumnDef *column)
 	return true;
 }
 
+/* The foreign partitions have no checks of their own. */
+static bool
+is_about_check(Oid relid, const AlterTableCmd *command)
+{
+	const Constraint *added = (const Constraint *) command->def;
+
+	if (command->subtype == AT_AddConstraint)
+		return added->contype == CONSTR_CHECK && !added->is_no_inherit;
+	if (command->subtype != AT_DropConstraint)
+		return false;
+
+	Oid dropped = get_relation_constraint_oid(relid, command->name, true);
+
+	return OidIsValid(dropped) &&
+		   ((Form_pg_constraint) GETSTRUCT(sw_shape_copy_row(CONSTROID, dropped)))->contype ==
+			   CONSTRAINT_CHECK;
+}
+
 /* Does PostgreSQL treat the statement alike whether or not the table has storage? */
 static bool
 suits_parent(const SwTable *table, const AlterTableStmt *statement)
@@ -181,6 +201,7 @@ suits_parent(const SwTable *table, const AlterTableStmt *statement)
 		const AlterTableCmd *command = lfirst(cell);
 
 		if (command->subtype != AT_ColumnDefault &&
+			(table->is_root || !is_about_check(table->relid, command)) &&
 			(command->subtype != AT_AddColumn ||
 			 !is_plain_column(castNode(ColumnDef, command->def))))
 			return false;

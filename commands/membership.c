@@ -105,6 +105,10 @@ find_present_objects(int node_id)
 void
 sw_membership_join(const ForeignServer *server)
 {
+	if (list_length(sw_catalog_nodes()) >= SW_MAX_WORKERS)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("a database cannot have more than %d workers", SW_MAX_WORKERS)));
+
 	const char *public_schema = sw_fitness_check(server);
 	List *references = lock_reference_tables();
 	int node_id = sw_store_add_node(server->servername, public_schema);

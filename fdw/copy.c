@@ -1,8 +1,8 @@
 /*
  * The COPY statement on a distributed table: which ones are ours, and what is checked first.
  *
- * COPY TO runs as a query. A COPY FROM that is bound to be refused is left to core, which has each
- * version's words for that.
+ * COPY TO runs as a query, unless workers can write its lines. A COPY FROM that is bound to be
+ * refused is left to core, which has each version's words for that.
  */
 #include "postgres.h"
 
@@ -29,6 +29,7 @@
 #include "compat.h"
 #include "copy.h"
 #include "copy_from.h"
+#include "copy_to.h"
 #include "hierarchy.h"
 
 static bool
@@ -49,8 +50,23 @@ may_use_file(const CopyStmt *statement)
 															 : ROLE_PG_WRITE_SERVER_FILES);
 }
 
+static void
+check_privileges(ParseState *parse, ParseNamespaceItem *item, Relation relation,
+				 const CopyStmt *statement)
+{
+	List *attnums = CopyGetAttnums(RelationGetDescr(relation), relation, statement->attlist);
+	SwCompatPermissions *needed = sw_compat_permissions_of(item);
+	Bitmapset **columns = statement->is_from ? &needed->insertedCols : &needed->selectedCols;
+	ListCell *cell;
+
+	needed->requiredPerms = statement->is_from ? ACL_INSERT : ACL_SELECT;
+	foreach(cell, attnums)
+		*columns = bms_add_member(*columns, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
+	sw_compat_check_parsed_permissions(parse);
+}
+
 static uint64
-copy_to(ParseState *parse, Relation relation, const PlannedStmt *planned)
+copy_as_query(ParseState *parse, Relation relation, const PlannedStmt *planned)
 {
 	CopyStmt *statement = copyObject(castNode(CopyStmt, planned->utilityStmt));
 	SelectStmt *select = makeNode(SelectStmt);
@@ -77,6 +93,19 @@ copy_to(ParseState *parse, Relation relation, const PlannedStmt *planned)
 	statement->attlist = NIL;
 	DoCopy(parse, statement, planned->stmt_location, planned->stmt_len, &rows);
 	return rows;
+}
+
+static uint64
+copy_to(ParseState *parse, Relation relation, const PlannedStmt *planned)
+{
+	const CopyStmt *statement = castNode(CopyStmt, planned->utilityStmt);
+
+	if (!sw_copy_to_can_forward(relation, statement))
+		return copy_as_query(parse, relation, planned);
+	check_privileges(
+		parse, addRangeTableEntryForRelation(parse, relation, AccessShareLock, NULL, false, false),
+		relation, statement);
+	return sw_copy_to_forward(parse, relation, statement);
 }
 
 /* The condition is judged before generated columns have their values. */
@@ -117,20 +146,6 @@ analyze_condition(ParseState *parse, ParseNamespaceItem *item, Relation relation
 	return make_ands_implicit(canonicalize_qual(expression_planner((Expr *) condition), false));
 }
 
-static void
-check_privileges(ParseState *parse, ParseNamespaceItem *item, Relation relation, List *names)
-{
-	List *attnums = CopyGetAttnums(RelationGetDescr(relation), relation, names);
-	ListCell *cell;
-
-	sw_compat_permissions_of(item)->requiredPerms = ACL_INSERT;
-	foreach(cell, attnums)
-		sw_compat_permissions_of(item)->insertedCols =
-			bms_add_member(sw_compat_permissions_of(item)->insertedCols,
-						   lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
-	sw_compat_check_parsed_permissions(parse);
-}
-
 static uint64
 copy_from(ParseState *parse, Relation relation, const CopyStmt *statement)
 {
@@ -138,7 +153,7 @@ copy_from(ParseState *parse, Relation relation, const CopyStmt *statement)
 		addRangeTableEntryForRelation(parse, relation, RowExclusiveLock, NULL, false, false);
 	List *condition = analyze_condition(parse, item, relation, statement->whereClause);
 
-	check_privileges(parse, item, relation, statement->attlist);
+	check_privileges(parse, item, relation, statement);
 	return sw_copy_from(parse, relation, statement, condition);
 }
 

@@ -60,8 +60,8 @@ sw_copy_type_reads_clock(Oid type)
 	return IS_AMONG(getBaseType(type), clock_types);
 }
 
-static bool
-workers_can_read(Oid type)
+bool
+sw_copy_workers_can_read(Oid type)
 {
 	if (DomainHasConstraints(type))
 		return false;
@@ -70,7 +70,7 @@ workers_can_read(Oid type)
 	Oid element = get_element_type(base);
 
 	if (OidIsValid(element))
-		return !sw_copy_type_reads_clock(element) && workers_can_read(element);
+		return !sw_copy_type_reads_clock(element) && sw_copy_workers_can_read(element);
 	return IS_AMONG(base, fixed_types) || IS_AMONG(base, clock_types) ||
 		   IS_AMONG(base, readable_types) || type_is_enum(base);
 }
@@ -105,7 +105,7 @@ column_refusal(CopyFromState input, Form_pg_attribute column)
 	bool given = list_member_int(input->attnumlist, column->attnum);
 
 	if (column->attgenerated ? DomainHasConstraints(column->atttypid)
-							 : !workers_can_read(column->atttypid))
+							 : !sw_copy_workers_can_read(column->atttypid))
 		return psprintf("the type of column \"%s\"", NameStr(column->attname));
 	if (given && input->opts.binary &&
 		column->attnum == sw_catalog_table(RelationGetRelid(input->rel))->key &&

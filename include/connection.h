@@ -36,6 +36,7 @@ typedef struct SwPool
 	SwAddress *address;
 	uint64 option_changes; /* as of the address */
 	uint64 generation;	   /* likewise, of the catalog */
+	bool to_close;		   /* its server may have changed or gone since */
 	dlist_head connections;
 	struct SwConnection *main; /* has this transaction's remote transaction, if there is one */
 	uint64 last_write;		   /* its number, by sw_route_writes() */

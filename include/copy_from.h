@@ -16,6 +16,9 @@ extern uint64 sw_copy_from(ParseState *parse, Relation relation, const CopyStmt 
 extern const char *sw_copy_forwarding_refusal(CopyFromState input);
 extern bool sw_copy_type_reads_clock(Oid type);
 
+/* Is the text of its values the same on a worker? */
+extern bool sw_copy_workers_can_read(Oid type);
+
 /* copy_forward.c: the fast path, on which the workers parse the lines. */
 typedef struct SwForwarder SwForwarder;
 

@@ -59,6 +59,9 @@ typedef enum SwCommandFlag
 	SW_COMMAND_SHARDS_TOGETHER = 1 << 8
 } SwCommandFlag;
 
+/* OFFSET is evaluated once, before anything else, whatever the plan. */
+#define SW_SIGNALLING_OFFSET "OFFSET (SELECT 0 WHERE shardwright.snapshot_taken())"
+
 /* The arrays are libpq's. A type is 0 unless it is built in, so the SQL must then give it. */
 typedef struct SwParams
 {

@@ -14,6 +14,7 @@
 
 #include "catalog.h"
 #include "deparse.h"
+#include "literals.h"
 
 #define SLOT_COUNT 256
 #define MAX_CACHED_NODES 1000
@@ -126,8 +127,8 @@ fill_slot(Slot *slot, Query *query, const SwTemplate *template, uint64 version)
 		slot->version = version;
 }
 
-SwTemplate
-sw_deparse_cached(Query *query)
+static SwTemplate
+find_or_print(Query *query)
 {
 	Fingerprint print = {0};
 
@@ -143,5 +144,15 @@ sw_deparse_cached(Query *query)
 	SwTemplate template = sw_deparse(query);
 
 	fill_slot(slot, query, &template, version);
+	return template;
+}
+
+SwTemplate
+sw_deparse_cached(Query *query)
+{
+	List *literals;
+	SwTemplate template = find_or_print(sw_literals_take_out(query, &literals));
+
+	sw_literals_put_back(&template, literals);
 	return template;
 }

@@ -32,10 +32,18 @@ MemoryContext sw_remote_memory;
 static List *pools = NIL;
 static uint64 option_changes = 0;
 
+/*
+ * A hash of 0 only says that the backend has fallen behind, as it does after any large DDL. Then
+ * the addresses are compared when they are next used.
+ */
 static void
 on_options_change(Datum arg, int cache_id, uint32 hash)
 {
+	ListCell *cell;
+
 	option_changes++;
+	foreach(cell, pools)
+		((SwPool *) lfirst(cell))->to_close |= hash != 0;
 }
 
 void
@@ -93,6 +101,21 @@ find_pool(int node_id)
 	return pool;
 }
 
+static void
+note_removed_nodes(void)
+{
+	List *nodes = sw_catalog_nodes();
+	Bitmapset *ids = NULL;
+	ListCell *cell;
+
+	foreach(cell, nodes)
+		ids = bms_add_member(ids, ((const SwNode *) lfirst(cell))->id);
+	foreach(cell, pools)
+		((SwPool *) lfirst(cell))->to_close |=
+			!bms_is_member(((SwPool *) lfirst(cell))->node_id, ids);
+	bms_free(ids);
+}
+
 SwPool *
 sw_pool_of(int node_id)
 {
@@ -109,6 +132,8 @@ sw_pool_of(int node_id)
 						errmsg("cannot reach workers from a standby of the coordinator"),
 						errhint("Connect to the primary coordinator.")));
 	refresh_address(pool);
+	pool->to_close = false;
+	note_removed_nodes();
 	pool->option_changes = changes;
 	pool->generation = generation;
 	return pool;
@@ -328,7 +353,7 @@ sw_pool_close_if_options_changed(void)
 
 	foreach(cell, pools)
 	{
-		if (unlikely(((SwPool *) lfirst(cell))->option_changes != option_changes))
+		if (unlikely(((SwPool *) lfirst(cell))->to_close))
 			close_pool(lfirst(cell));
 	}
 }

@@ -18,8 +18,7 @@
 #include "point.h"
 #include "snapshot.h"
 
-/* OFFSET is evaluated once, before anything else, whatever the plan. */
-#define SIGNALLING_QUERY "SELECT * FROM (%s) q OFFSET (SELECT 0 WHERE shardwright.snapshot_taken())"
+#define SIGNALLING_QUERY "SELECT * FROM (%s) q " SW_SIGNALLING_OFFSET
 
 #define QUICK_MS 5
 #define QUICK_SLOTS 256

@@ -33,3 +33,20 @@ CREATE TABLE numbers (k int);
 INSERT INTO numbers SELECT generate_series(1, 5000);
 SELECT create_distributed_table('numbers', 'k'); -- @dist
 \copy numbers TO PROGRAM 'sort -n | cksum'
+\copy numbers TO PROGRAM 'sed -n "1p; $="' (FORMAT csv, HEADER)
+
+-- Workers' lines follow the session's settings and transaction.
+CREATE TABLE typed (k int, at timestamptz, span interval, f float8, b bytea, list text[], note text);
+SELECT create_distributed_table('typed', 'k'); -- @dist
+COPY typed TO STDOUT (HEADER);
+BEGIN;
+INSERT INTO typed VALUES (1, '2020-06-01 12:00+00', '1 day 2 s', 0.1::float8 + 0.2, '\x00ff', '{"a b",NULL}', E'\\.''\n');
+SET LOCAL timezone = 'Asia/Tokyo';
+SET LOCAL intervalstyle = iso_8601;
+SET LOCAL extra_float_digits = -2;
+SET LOCAL bytea_output = escape;
+COPY typed TO STDOUT;
+COPY typed TO STDOUT (FORMAT csv, QUOTE '''', ESCAPE '\');
+ROLLBACK;
+COPY typed TO STDOUT (DELIMITER 'ab');
+COPY typed TO STDOUT (HEADER match);

@@ -53,3 +53,19 @@ COPY t (k, at, list) FROM STDIN;
 \.
 RESET ALL;
 SELECT at, list[1] IS NULL FROM t WHERE k = 2;
+
+-- Statements that differ only in a literal share their printed SQL, and not the literal.
+RESET ALL;
+CREATE TABLE paged (k int, n int, amount numeric, word text, day date, at timestamptz);
+SELECT create_distributed_table('paged', 'k', shard_count => 2); -- @dist
+INSERT INTO paged SELECT 1, n, n / 4.0, (ARRAY['$100000', 'it''s', 'a\b', 'z'])[1 + n % 4], date '2020-01-05' + n,
+    timestamptz '2020-01-05 00:00+00' + n * interval '1 hour'
+FROM generate_series(-10, 10) n;
+SELECT format('SELECT count(*), min(n) FROM paged WHERE k %s 1 AND %s', routing, test)
+FROM unnest(ARRAY['=', '>=']) routing, unnest(ARRAY['n > 3', 'n > -3', 'n - -2 > 3', 'n > -2147483648', 'n < 9000000000',
+    'amount > 1', 'amount > -1.25', $$amount < 'NaN'$$, $$word > '$100000'$$, $$word > 'it''s'$$, $$word >= 'a\b'$$,
+    $$word LIKE 'a\\%' AND n < 5$$, $$day > '2020-01-02'$$, $$day > '0044-03-15 BC'$$, $$at < '2020-01-05 03:00+02'$$]) test \gexec
+SELECT n FROM paged WHERE k = 1 ORDER BY n LIMIT 1 OFFSET 2;
+SELECT n FROM paged WHERE k = 1 ORDER BY n LIMIT 1 OFFSET 7;
+SET datestyle = 'SQL, DMY';
+SELECT count(*) FROM paged WHERE k = 1 AND day > '2020-01-02';

@@ -24,3 +24,23 @@ $$;
 CALL expect('54001', nested(129, 'TABLE t'));
 -- Expressions nest as far as the server's stack allows.
 CALL expect('54001', 'SELECT FROM t WHERE 0 < k' || repeat(' + k', 100000));
+-- Stand-ins with no login fill the other places. The refusal comes before anything is connected to.
+BEGIN;
+CREATE FOREIGN DATA WRAPPER stand_in;
+DO $$
+DECLARE
+    worker record;
+    address text;
+BEGIN
+    SELECT * INTO worker FROM citus_get_active_worker_nodes() LIMIT 1;
+    address := format('OPTIONS (host %L, port %L)', worker.node_name, worker.node_port);
+    FOR n IN 3..128 LOOP
+        EXECUTE format('CREATE SERVER stand_in_%s FOREIGN DATA WRAPPER stand_in %s', n, address);
+        INSERT INTO shardwright.node (server_name, database_id)
+        SELECT 'stand_in_' || n, database_id FROM shardwright.node LIMIT 1;
+    END LOOP;
+    EXECUTE 'CREATE SERVER one_more FOREIGN DATA WRAPPER shardwright ' || address;
+    CALL expect('54000', 'CREATE USER MAPPING FOR PUBLIC SERVER one_more');
+END
+$$;
+ROLLBACK;

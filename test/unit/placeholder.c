@@ -1,7 +1,7 @@
 /*
  * Finding parameters in deparsed SQL: fixed cases, and seeded random mixes of tokens.
  *
- * sources: fdw/remote/placeholder.c
+ * sources: planner/placeholder.c
  */
 #include <setjmp.h>
 #include <stdarg.h>

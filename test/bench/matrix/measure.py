@@ -19,16 +19,17 @@ from cases import read_cases, statements
 from clients import Client, Crowd
 from libpq import Failure, Session
 
-Condition = namedtuple("Condition", "database clients reconnects workers", defaults=(1, False, None))
-WARM_OPERATIONS = 256
+Condition = namedtuple("Condition", "database clients reconnects workers patience", defaults=(1, False, None, 2))
+WARM_OPERATIONS = 128
+SHORT_SECONDS = 0.004
 SLOW_SECONDS = 1  # an operation that takes longer is timed once
 CONDITIONS = {
     "": Condition("base"),
-    "64-clients": Condition("base", clients=64),
+    "64-clients": Condition("base", clients=64, patience=12),
     "new-connection": Condition("base", reconnects=True),
-    "1024-shards": Condition("shards"),
+    "1024-shards": Condition("shards", patience=8),
     "8-workers": Condition("workers", workers=8),
-    "1-ms": Condition("delay"),
+    "1-ms": Condition("delay", patience=1),
 }
 
 
@@ -105,7 +106,8 @@ class Cell:
     def __init__(self, case, interface, condition, systems):
         self.case, self.interface, self.systems = case, interface, list(systems)
         self.label = condition or interface
-        self.clients = CONDITIONS[condition].clients
+        self.condition = CONDITIONS[condition]
+        self.clients = self.condition.clients
         self.failed = False
 
     def record(self, system, metric, value):
@@ -141,11 +143,12 @@ class Cell:
         return {system: result[1] for system, result in results.items()}
 
     def warm_up(self, seconds):
-        """Returns the time that the slowest system takes for one operation of each client."""
-        for count in (4 ** power for power in itertools.count()):
-            each = self.clients * max((times[0] for times in self.time(count).values()), default=seconds)
-            if count * each > (seconds / 4 if count >= WARM_OPERATIONS else seconds):
-                return each
+        """Lets short statements reach every shard. Returns the slowest system's time for a turn of all clients."""
+        for count in itertools.chain((1, 4, 16), (2 ** power for power in itertools.count(6))):
+            each = max((times[0] for times in self.time(count).values()), default=seconds)
+            patience = self.condition.patience if each < SHORT_SECONDS else 0.2
+            if count >= WARM_OPERATIONS * self.condition.patience or count * self.clients * each > seconds * patience:
+                return self.clients * each
 
     def measure(self, seconds, rounds):
         batch = self.batch(1)
