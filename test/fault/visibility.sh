@@ -74,6 +74,10 @@ overtaken 4000 "SELECT ($sum WHERE k % 2 = 0) + ($sum WHERE k % 2 = 1)" "$transf
 overtaken 4000 "BEGIN; $touch_both; $sum; ROLLBACK" "$transfer"
 overtaken 4000 "BEGIN; $touch_both; DECLARE c CURSOR FOR $sum; FETCH c; ROLLBACK" "$transfer"
 overtaken 4000 "BEGIN ISOLATION LEVEL REPEATABLE READ; $sum; COMMIT" "$transfer"
+overtaken 4000 "BEGIN; DECLARE c CURSOR FOR $sum; FETCH c; COMMIT" "$transfer"
+copy_sum="\\copy account (balance) TO PROGRAM 'awk \"{ sum += \\\$1 } END { print sum }\"'"
+overtaken 4000 "$copy_sum" "$transfer"
+overtaken 4000 "BEGIN; $touch_both;"$'\n'"$copy_sum" "$transfer"
 overtaken 200 "SELECT balance_of($a) + balance_of($b)" "$transfer"
 
 # The function names a distributed table, so its queries share its caller's view.
