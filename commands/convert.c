@@ -379,6 +379,11 @@ convert_tables(void *argument)
 	List *jobs = NIL;
 	ListCell *cell;
 
+	foreach(cell, conversions)
+	{
+		if (!((const SwConversion *) lfirst(cell))->local)
+			sw_import_make_way(((const SwConversion *) lfirst(cell))->relid);
+	}
 	foreach(cell, leaves)
 		jobs = lappend(jobs, plan_job(lfirst(cell)));
 	foreach(cell, jobs)

@@ -283,9 +283,11 @@ rebuild_tree(const Alteration *alteration)
 }
 
 static void
-follow_drop(List *scripts, const SwTable *table, bool by_name)
+follow_drop(List *scripts, const SwShape *shape, bool by_name)
 {
-	if (by_name || !sw_import_release(scripts, table))
+	const SwTable *table = shape->table;
+
+	if (by_name || !sw_import_release(scripts, shape))
 		sw_diff_drop(scripts, table);
 	sw_store_remove_table(table->layout_id);
 	if (table->kind == SW_TABLE_DISTRIBUTED)
@@ -304,6 +306,7 @@ sw_follow_finish(const List *watches, bool dropped_by_name)
 {
 	List *scripts = sw_scripts_for(sw_catalog_nodes());
 	List *alterations = NIL;
+	List *dropped = NIL;
 	ListCell *cell;
 
 	foreach(cell, watches)
@@ -316,8 +319,14 @@ sw_follow_finish(const List *watches, bool dropped_by_name)
 		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(alteration->table->relid)))
 			alterations = lappend(alterations, alteration);
 		else
-			follow_drop(scripts, alteration->table, dropped_by_name);
+			dropped = lappend(dropped, alteration);
 	}
+
+	/* Partitions first: an imported one may outlive its parent on the server. */
+	list_sort(dropped, compare_depths);
+	for (int i = list_length(dropped) - 1; i >= 0; i--)
+		follow_drop(scripts, ((const Alteration *) list_nth(dropped, i))->watch->before,
+					dropped_by_name);
 	list_sort(alterations, compare_depths);
 	foreach(cell, alterations)
 		decide(scripts, lfirst(cell));

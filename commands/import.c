@@ -69,6 +69,23 @@ check_statement(const ImportForeignSchemaStmt *statement)
 				  "Use another schema.");
 }
 
+/* Our own functions are no context for the user, but the definition that failed is. */
+static void
+throw_without_frames(MemoryContext memory)
+{
+	MemoryContextSwitchTo(memory);
+
+	ErrorData *error = CopyErrorData();
+	char *frames = error->context != NULL ? strstr(error->context, "\nSQL statement") : NULL;
+
+	FlushErrorState();
+	if (frames != NULL && strncmp(error->context, SW_IMPORTING, strlen(SW_IMPORTING)) == 0)
+		*frames = '\0';
+	else
+		error->context = NULL;
+	ThrowErrorData(error);
+}
+
 void
 sw_import_schema(const ImportForeignSchemaStmt *statement, const ForeignServer *server)
 {
@@ -79,10 +96,22 @@ sw_import_schema(const ImportForeignSchemaStmt *statement, const ForeignServer *
 						errmsg("server \"%s\" is not a worker", server->servername),
 						errhint("Create its user mapping FOR PUBLIC first.")));
 	check_statement(statement);
-	(void) OidFunctionCall5(sw_catalog_own_function("import_schema"), Int32GetDatum(node->id),
-							CStringGetTextDatum(statement->remote_schema),
-							CStringGetTextDatum(statement->local_schema), listed_names(statement),
-							BoolGetDatum(statement->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO));
+
+	MemoryContext memory = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		(void) OidFunctionCall5(sw_catalog_own_function("import_schema"), Int32GetDatum(node->id),
+								CStringGetTextDatum(statement->remote_schema),
+								CStringGetTextDatum(statement->local_schema),
+								listed_names(statement),
+								BoolGetDatum(statement->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO));
+	}
+	PG_CATCH();
+	{
+		throw_without_frames(memory);
+	}
+	PG_END_TRY();
 }
 
 bool

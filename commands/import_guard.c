@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "commands.h"
+#include "import.h"
 
 PG_FUNCTION_INFO_V1(sw_import_define);
 PG_FUNCTION_INFO_V1(sw_import_vet);
@@ -203,7 +204,7 @@ show_definition(void *sql)
 
 	if (position > 0)
 		errposition(0);
-	errcontext("while importing: %s", (const char *) sql);
+	errcontext(SW_IMPORTING "%s", (const char *) sql);
 }
 
 /* As a subcommand it fires no event trigger, whose functions would be vetted too. */

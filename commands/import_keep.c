@@ -1,21 +1,34 @@
 /*
- * Keeps a server from losing, as a side effect, what was its own before a table was imported.
+ * Imported tables afterwards: their servers must lose nothing as a side effect, and their names
+ * there must not stand in the way of other tables.
  */
 #include "postgres.h"
 
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "commands.h"
+#include "hierarchy.h"
 #include "holding.h"
 #include "import.h"
+
+/* Partitions are dropped before their parent, so its row is still there. */
+static bool
+is_released(const SwTable *parent, int node_id)
+{
+	return get_rel_name(parent->relid) == NULL &&
+		   sw_store_import_undo(parent->layout_id, node_id) != NULL;
+}
 
 /*
  * Whoever is used to foreign tables drops their schema to import it afresh, and expects the server
  * to lose nothing. So only a statement that names an imported table drops it there.
  */
 bool
-sw_import_release(List *scripts, const SwTable *table)
+sw_import_release(List *scripts, const SwShape *shape)
 {
+	const SwTable *table = shape->table;
 	List *holdings = sw_holding_list(scripts, table);
 	bool kept = false;
 	ListCell *cell;
@@ -28,6 +41,9 @@ sw_import_release(List *scripts, const SwTable *table)
 		if (undo == NULL)
 			continue;
 		kept = true;
+		if (shape->parent != NULL && !is_released(shape->parent, holding->node_id))
+			appendStringInfo(holding->sql, "ALTER TABLE %s DETACH PARTITION %s;\n",
+							 sw_holding_name(holding, &shape->parent->remote), holding->root);
 		appendStringInfoString(holding->sql, undo);
 	}
 	if (!kept)
@@ -83,4 +99,44 @@ sw_import_check_replaceable(const SwTable *table)
 		appendStringInfo(holding->sql, "DO %s;\n", quote_literal_cstr(block));
 	}
 	sw_scripts_run(scripts);
+}
+
+static void
+give_own_schema(Oid relid)
+{
+	LockRelationOid(relid, AccessExclusiveLock);
+	if (sw_catalog_table(relid) == NULL)
+		return;
+
+	List *scripts = sw_scripts_for(sw_catalog_nodes());
+	const SwShape *before = sw_shape_of(relid);
+	SwRemoteName name = {get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid)};
+
+	ereport(NOTICE,
+			(errmsg("imported table \"%s\" moves from schema \"%s\" to \"%s\" on its server",
+					name.name, before->table->remote.schema, name.schema),
+			 errdetail("Another table needs its name there.")));
+	sw_store_rename_table(before->table, &name);
+	sw_diff_alter(scripts, before, sw_shape_of(relid));
+	sw_scripts_run(scripts);
+}
+
+void
+sw_import_make_way(Oid relid)
+{
+	List *members = sw_hierarchy_members(relid, NoLock);
+	ListCell *cell;
+	ListCell *holder;
+
+	foreach(cell, members)
+	{
+		Oid member = lfirst_oid(cell);
+		List *holders = sw_store_run(
+			"SELECT DISTINCT relid::oid FROM shardwright.imported JOIN shardwright.layout "
+			"USING (layout_id) WHERE relid <> $1 AND remote_schema = $2 AND remote_name = $3",
+			"oss", member, get_namespace_name(get_rel_namespace(member)), get_rel_name(member));
+
+		foreach(holder, holders)
+			give_own_schema(lfirst_oid(holder));
+	}
 }

@@ -9,7 +9,10 @@
 #include "foreign/foreign.h"
 #include "nodes/parsenodes.h"
 
-#include "catalog.h"
+#include "shape.h"
+
+/* Starts the context of an error in a server's definition. */
+#define SW_IMPORTING "while importing: "
 
 /* import.c */
 extern void sw_import_schema(const ImportForeignSchemaStmt *statement, const ForeignServer *server);
@@ -23,10 +26,13 @@ extern List *sw_import_shared_objects(int node_id, Oid class_id);
 
 /* import_keep.c. For a table that a cascade has dropped. True if its servers keep it, and the
  * scripts now say so. */
-extern bool sw_import_release(List *scripts, const SwTable *table);
+extern bool sw_import_release(List *scripts, const SwShape *shape);
 
 /* Each raises its error only for a table that is still as it was imported. */
 extern void sw_import_refuse_column_cascade(const SwTable *table);
 extern void sw_import_check_replaceable(const SwTable *table); /* if its server has keys on it */
+
+/* Frees the names of a table and its partitions on workers where imported tables have them. */
+extern void sw_import_make_way(Oid relid);
 
 #endif

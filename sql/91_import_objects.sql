@@ -29,8 +29,9 @@ CREATE FUNCTION shardwright_import.objects_query(seeds text) RETURNS text
                 UNION ALL SELECT 'pg_class'::regclass, typrelid FROM pg_type WHERE class = tableoid AND oid = id
             ) part (part_class, part_id)
             JOIN pg_depend ON (classid, objid) = (part_class, part_id)
-            WHERE refclassid = ANY ('{pg_type, pg_collation, pg_proc, pg_extension}'::regclass[])
-              AND refobjid >= 16384 AND refobjid <> id AND depth < 100 AND (class <> 'pg_proc'::regclass OR deptype = 'e'))
+            WHERE refclassid = ANY ('{pg_type, pg_collation, pg_proc, pg_extension, pg_am, pg_opclass, pg_operator}'::regclass[])
+              AND refobjid >= 16384 AND refobjid <> id AND depth < 100
+              AND (class = ANY ('{pg_class, pg_type}'::regclass[]) OR 'pg_extension'::regclass = refclassid))
         SELECT jsonb_build_object('kind', kind, 'schema', replace(nspname, 'shardwright_public', 'public'), 'name', name,
                                   'arguments', arguments, 'definition', definition, 'default', preset, 'depth', depth, 'id', id)
         FROM (SELECT class, id, max(depth) AS depth FROM need GROUP BY 1, 2) need, LATERAL (

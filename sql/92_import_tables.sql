@@ -23,6 +23,10 @@ BEGIN ATOMIC
     LEFT JOIN shardwright_import.parts(t, 'not_nulls') k ON k ->> 'definition' = 'NOT NULL ' || quote_ident(c ->> 'name') ORDER BY n;
 END;
 
+-- Another table's default can draw from its sequence, which comes and goes with the identity.
+CREATE FUNCTION shardwright_import.has_identity(t shardwright_import.found) RETURNS boolean
+    LANGUAGE sql STABLE RETURN coalesce(t.manifest, t.facts) @? '$.columns[*].identity';
+
 CREATE FUNCTION shardwright_import.local_schema(t shardwright_import.found) RETURNS text
     LANGUAGE sql STABLE RETURN (parse_ident(t.label))[1];
 
@@ -195,7 +199,7 @@ CREATE FUNCTION shardwright_import.build_tables() RETURNS void
 DECLARE
     t shardwright_import.found;
 BEGIN
-    FOR t IN SELECT * FROM shardwright_import.found WHERE is_model ORDER BY depth, id LOOP
+    FOR t IN SELECT * FROM shardwright_import.found f WHERE is_model ORDER BY depth, shardwright_import.has_identity(f) DESC, id LOOP
         PERFORM shardwright_import.build_table(t);
     END LOOP;
     FOR t IN SELECT * FROM shardwright_import.found WHERE is_model AND depth > 0 ORDER BY depth DESC, id LOOP

@@ -117,7 +117,7 @@ CREATE FUNCTION shardwright_import.plan_steps() RETURNS void
 DECLARE
     t shardwright_import.found;
 BEGIN
-    FOR t IN SELECT * FROM shardwright_import.found WHERE manifest IS NULL ORDER BY depth, id LOOP
+    FOR t IN SELECT * FROM shardwright_import.found f WHERE manifest IS NULL ORDER BY shardwright_import.has_identity(f), depth, id LOOP
         PERFORM shardwright_import.plan_sequences(t);
         PERFORM shardwright_import.plan_deferral(t);
     END LOOP;

@@ -71,10 +71,11 @@ sql "CREATE SCHEMA shop; $import"
 
 echo 'A second database, with the same names and types, goes beside the first.'
 add_server 2
+as_login worker2 "CREATE TABLE shop.receipts (code text DEFAULT 'R' || nextval('shop.orders_id_seq'));"
 as_login worker2 "INSERT INTO shop.customers VALUES (500, 'beyond the sequence')"
 sql 'CREATE SCHEMA east'
 assert_contains 'stays on server "w2"' \
-	"$(sql 'IMPORT FOREIGN SCHEMA shop LIMIT TO (orders) FROM SERVER w2 INTO east' 2>&1)"
+	"$(sql 'IMPORT FOREIGN SCHEMA shop LIMIT TO (orders, receipts) FROM SERVER w2 INTO east' 2>&1)"
 assert_error 23503 'INSERT INTO east.orders (customer) VALUES (99)'
 assert_error 'has foreign key "orders_customer_fkey" on its server' "SELECT undistribute_table('east.orders')"
 sql 'IMPORT FOREIGN SCHEMA shop EXCEPT (log) FROM SERVER w2 INTO east'
@@ -96,6 +97,11 @@ assert_sql sad "INSERT INTO shop.customers (id, email) VALUES (70, 'direct') RET
 assert_sql '' "ALTER TABLE shop.customers ALTER mood DROP DEFAULT;
 	INSERT INTO shop.customers (id, email) VALUES (71, 'bare') RETURNING mood"
 
+echo 'A partition that a cascade leaves on the server is no longer part of its parent.'
+sql 'CREATE SCHEMA attic; ALTER TABLE shop.log_new SET SCHEMA attic; DROP SCHEMA attic CASCADE'
+assert_sql 1 'SELECT count(*) FROM shop.log'
+assert_sql 1 'SELECT count(*) FROM attic.log_new' worker1
+
 echo 'DDL and conversions work as on any table.'
 as_login worker2 'DROP TABLE shop.log'
 sql <<'END'
@@ -112,9 +118,10 @@ ALTER SCHEMA east RENAME TO west;
 ALTER SCHEMA shop RENAME TO store;
 SELECT alter_distributed_table('store.log', 'n', 2);
 SELECT alter_distributed_table('west.sales', 'customer', 4);
+SELECT alter_distributed_table('store.customers', 'id', 2);
 SELECT undistribute_table('store.orders');
 END
-assert_sql '15|6|21|3' 'SELECT (SELECT count(*) FROM west.sales), (SELECT count(*) FROM west.customers),
+assert_sql '15|6|21|2' 'SELECT (SELECT count(*) FROM west.sales), (SELECT count(*) FROM west.customers),
 	(SELECT count(*) FROM store.orders), (SELECT count(*) FROM store.log)'
 assert_sql '' 'SELECT * FROM shardwright.verify()'
 
@@ -124,6 +131,17 @@ assert_error 2BP01 'DROP TABLE store.customers CASCADE'
 as_login worker1 'DROP VIEW store.emails'
 sql 'DROP TABLE store.customers CASCADE'
 assert_sql '' "SELECT to_regclass('store.customers')" worker1
+
+echo 'A table moves to a worker that has another of its old name.'
+sql 'CREATE SCHEMA north; DROP TABLE store."odd ""name'\''; --"'
+as_login worker1 'CREATE EXTENSION btree_gist;
+	CREATE TABLE public.item (id serial PRIMARY KEY, EXCLUDE USING gist (id WITH =)); INSERT INTO public.item DEFAULT VALUES'
+sql_on worker2 'CREATE TABLE public.item (theirs text)'
+sql 'IMPORT FOREIGN SCHEMA public FROM SERVER w1 INTO north'
+sql "SELECT citus_move_shard_placement(shardid, nodename, nodeport, nodename, $SW_WORKER2_PORT)
+	FROM citus_shards WHERE table_name = 'north.item'::regclass"
+assert_sql $'2\n2' 'INSERT INTO north.item DEFAULT VALUES RETURNING id; SELECT count(*) FROM north.item'
+assert_sql 0 'SELECT count(theirs) FROM public.item' worker2
 
 echo 'What cannot come along is named, and nothing changes.'
 sql "CREATE SCHEMA odd; CREATE ROLE mallory; GRANT ALL ON SCHEMA odd TO mallory;
