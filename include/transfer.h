@@ -95,6 +95,7 @@ typedef struct SwTap
 	int node_id;
 	char *name; /* on that worker */
 	List *sinks;
+	char *reordering; /* gives a logged row the coordinator's order of columns, if it has another */
 } SwTap;
 
 typedef struct SwTransfer
@@ -139,7 +140,7 @@ extern char *sw_capture_print_settings(const char *opening, const char *closing)
 extern void sw_capture_pin_settings(GucAction action);
 extern void sw_capture_add_log(const SwTransfer *transfer, StringInfo sql);
 extern char *sw_capture_print_stop(const char *schema);
-extern char *sw_capture_print_drain(const char *schema, const char *condition);
+extern char *sw_capture_print_drain(const char *schema, const char *condition, const char *image);
 extern void sw_capture_lock_taps(const List *taps, List *scripts);
 extern void sw_capture_vacuum(void *transfer);
 

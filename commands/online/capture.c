@@ -90,7 +90,7 @@ sw_capture_print_stop(const char *schema)
 }
 
 static char *
-list_columns(Oid relid)
+list_columns(Oid relid, const char *(*quote)(const char *name), const char *prefix)
 {
 	Relation relation = table_open(relid, NoLock);
 	StringInfoData names;
@@ -101,37 +101,56 @@ list_columns(Oid relid)
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
 
 		if (!column->attisdropped)
-			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
-							 quote_literal_cstr(NameStr(column->attname)));
+			appendStringInfo(&names, "%s%s%s", names.len > 0 ? ", " : "", prefix,
+							 quote(NameStr(column->attname)));
 	}
 	table_close(relation, NoLock);
 	return names.data;
 }
 
-/*
- * A table that was imported can have its columns in another order, and objects of the worker's own
- * that depend on it, which would be dropped with it.
- */
-static void
-add_inspection(const SwTransfer *transfer, const SwTap *tap, SwScript *script)
+static const char *
+quote_as_literal(const char *name)
 {
-	char *block = psprintf(
-		"DECLARE shard regclass := %s; dependent text := (SELECT pg_describe_object(classid, objid, "
-		"0) FROM pg_depend d WHERE deptype = 'n' AND (refclassid, refobjid) IN (('pg_class'::regclass, "
-		"shard), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = shard))) "
-		"AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, refclassid, refobjid) = "
-		"(d.classid, d.objid, 'pg_class'::regclass, shard) AND deptype IN ('a', 'i')) LIMIT 1); "
-		"BEGIN IF dependent IS NOT NULL THEN RAISE dependent_objects_still_exist USING "
-		"MESSAGE = format('cannot move %%s, because %%s on its worker depends on it', shard, dependent), "
-		"HINT = 'Drop that on the worker.'; END IF; "
-		"IF %s AND ARRAY[%s]::name[] <> ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = shard "
-		"AND attnum > 0 AND NOT attisdropped ORDER BY attnum) THEN RAISE feature_not_supported USING "
-		"MESSAGE = format('cannot move %%s online, because its worker has other columns', shard), "
-		"HINT = 'Move it once with writes blocked.'; END IF; END",
-		quote_literal_cstr(tap->name), transfer->blocks_writes ? "false" : "true",
-		list_columns(tap->relid));
+	return quote_literal_cstr(name);
+}
 
-	appendStringInfo(&script->sql, "DO %s;\n", quote_literal_cstr(block));
+/*
+ * A table that was imported can have objects of the worker's own that would be dropped with it, and
+ * its columns in another order.
+ */
+static SwRequest *
+start_inspection(const SwTap *tap)
+{
+	SwCommand command = {
+		.sql = psprintf(
+			"SELECT (SELECT pg_describe_object(classid, objid, 0) FROM pg_depend d WHERE deptype = 'n' "
+			"AND (refclassid, refobjid) IN (('pg_class'::regclass, c.oid), ('pg_type'::regclass, "
+			"reltype)) AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, refclassid, "
+			"refobjid) = (d.classid, d.objid, 'pg_class'::regclass, c.oid) AND deptype IN ('a', 'i')) "
+			"LIMIT 1), ARRAY[%s]::name[] = ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = "
+			"c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) "
+			"FROM pg_class c WHERE oid = %s::regclass",
+			list_columns(tap->relid, quote_as_literal, ""), quote_literal_cstr(tap->name)),
+		.flags = SW_COMMAND_TEXT};
+
+	return sw_remote_start(tap->node_id, NULL, SW_INTENT_READ, &command);
+}
+
+static void
+finish_inspection(SwTap *tap, SwRequest *request)
+{
+	const SwRow *row = sw_request_next(request);
+
+	if (row->values[0] != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+						errmsg("cannot move the rows of table \"%s\"", get_rel_name(tap->relid)),
+						errdetail("On its worker, %s depends on it.", row->values[0]),
+						errhint("Drop that object there.")));
+	if (row->values[1][0] == 'f')
+		tap->reordering =
+			psprintf("(SELECT ROW(%s)::pg_catalog.text FROM (SELECT image::%s AS r OFFSET 0) c)",
+					 list_columns(tap->relid, quote_identifier, "(c.r)."), tap->name);
+	sw_request_finish(request);
 }
 
 /* Autovacuum takes a second to give way, which must not be part of a pause. */
@@ -219,23 +238,26 @@ try_to_start(void *argument)
 static void
 get_ready(Start *start)
 {
-	SwTransfer *transfer = start->transfer;
-	List *scripts = sw_transfer_scripts(transfer);
+	SwInstant *instant = &start->transfer->instant;
+	List *requests = NIL;
 	ListCell *cell;
+	ListCell *request;
 
-	transfer->instant = (SwInstant){0};
+	*instant = (SwInstant){0};
 	foreach(cell, start->taps)
 	{
 		const SwTap *tap = lfirst(cell);
 
-		if (tap->node_id == SW_TAP_HERE)
-			continue;
-		add_inspection(transfer, tap, sw_transfer_script(scripts, tap->node_id));
-		transfer->instant.node_ids =
-			list_append_unique_int(transfer->instant.node_ids, tap->node_id);
+		requests = lappend(requests, tap->node_id != SW_TAP_HERE ? start_inspection(tap) : NULL);
+		if (tap->node_id != SW_TAP_HERE)
+			instant->node_ids = list_append_unique_int(instant->node_ids, tap->node_id);
 	}
-	sw_scripts_run(scripts);
-	foreach(cell, transfer->instant.node_ids)
+	forboth(cell, start->taps, request, requests)
+	{
+		if (lfirst(request) != NULL)
+			finish_inspection(lfirst(cell), lfirst(request));
+	}
+	foreach(cell, instant->node_ids)
 		start->keepers =
 			lappend(start->keepers, sw_probe_open_node(lfirst_int(cell), SNAPSHOT_TIMEOUT_MS));
 }
@@ -289,19 +311,40 @@ tapped_nodes(const SwTransfer *transfer)
 }
 
 char *
-sw_capture_print_drain(const char *schema, const char *condition)
+sw_capture_print_drain(const char *schema, const char *condition, const char *image)
 {
 	return psprintf("WITH taken AS (DELETE FROM %s.change WHERE %s RETURNING *) "
-					"SELECT tap, pg_catalog.sum(surplus), image FROM taken GROUP BY tap, image "
+					"SELECT tap, pg_catalog.sum(surplus), %s FROM taken GROUP BY tap, image "
 					"HAVING pg_catalog.sum(surplus) <> 0",
-					schema, condition);
+					schema, condition, image);
+}
+
+static SwRequest *
+start_drain(const SwTransfer *transfer, int node_id)
+{
+	StringInfoData cases;
+	ListCell *cell;
+
+	initStringInfo(&cases);
+	foreach(cell, transfer->taps)
+	{
+		const SwTap *tap = lfirst(cell);
+
+		if (tap->node_id == node_id && tap->reordering != NULL)
+			appendStringInfo(&cases, "WHEN %d THEN %s ", foreach_current_index(cell),
+							 tap->reordering);
+	}
+
+	char *image = cases.len > 0 ? psprintf("CASE tap %sELSE image END", cases.data) : "image";
+	SwCommand command = {.sql = sw_capture_print_drain(transfer->schema, "tap >= 0", image),
+						 .flags = SW_COMMAND_TEXT | SW_COMMAND_STREAM};
+
+	return sw_remote_start(node_id, NULL, SW_INTENT_WRITE, &command);
 }
 
 void
 sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument)
 {
-	SwCommand command = {.sql = sw_capture_print_drain(transfer->schema, "tap >= 0"),
-						 .flags = SW_COMMAND_TEXT | SW_COMMAND_STREAM};
 	List *node_ids = tapped_nodes(transfer);
 	List *requests = NIL;
 	ListCell *cell;
@@ -311,8 +354,7 @@ sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument)
 		if (lfirst_int(cell) == SW_TAP_HERE)
 			sw_local_drain(transfer, take, argument);
 		else
-			requests = lappend(requests,
-							   sw_remote_start(lfirst_int(cell), NULL, SW_INTENT_WRITE, &command));
+			requests = lappend(requests, start_drain(transfer, lfirst_int(cell)));
 	}
 	foreach(cell, requests)
 	{

@@ -117,6 +117,17 @@ is_first_on_target(const List *pieces, const SwPiece *piece)
 	return false;
 }
 
+/* An imported parent keeps its name on all workers, and its schema may be only on the first ones.
+ */
+static void
+add_schema(SwScript *script, const SwTable *table)
+{
+	if (strcmp(table->remote.schema, get_namespace_name(get_rel_namespace(table->relid))) != 0)
+		appendStringInfo(
+			&script->sql, "CREATE SCHEMA IF NOT EXISTS %s;\n",
+			quote_identifier(sw_catalog_schema_on(script->node_id, table->remote.schema)));
+}
+
 static void
 add_frames(const List *pieces, List *scripts)
 {
@@ -134,6 +145,7 @@ add_frames(const List *pieces, List *scripts)
 
 		if (frame->table->is_root)
 		{
+			add_schema(sw_transfer_script(scripts, piece->move->target_node), frame->table);
 			sw_diff_create(scripts, frame);
 			sw_diff_complete(scripts, frame);
 		}

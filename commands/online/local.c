@@ -107,8 +107,9 @@ open_drain(const SwTransfer *transfer)
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(sw_catalog_owner(), security);
 
-	Portal portal = SPI_cursor_open_with_args(NULL, sw_capture_print_drain(SW_SCHEMA, condition), 0,
-											  NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+	Portal portal =
+		SPI_cursor_open_with_args(NULL, sw_capture_print_drain(SW_SCHEMA, condition, "image"), 0,
+								  NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 
 	SPI_cursor_fetch(portal, true, FETCH_ROWS);
 	SetUserIdAndSecContext(user, security);

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the tests of online moves share. The command under test runs in session "mover".
-# shellcheck source=test/lib/fault.sh
-source "$(dirname "${BASH_SOURCE[0]}")/fault.sh"
+# shellcheck source=test/lib/import.sh
+source "$(dirname "${BASH_SOURCE[0]}")/import.sh"
 
 set_point() {
 	sql "SELECT shardwright.set_point('$1', '$2')" >/dev/null
@@ -32,7 +32,7 @@ go_on() {
 # move TABLE KEY WORKER [MODE]: the statement that moves the key's shard there.
 move() {
 	local port=SW_${3^^}_PORT
-	echo "SELECT citus_move_shard_placement(shard_id, host, port, host, ${!port}, '${4:-auto}')
+	echo "SELECT citus_move_shard_placement(shard_id, host, port, '$SW_WORKER_HOST', ${!port}, '${4:-auto}')
 		FROM shardwright.placement WHERE shard_id = get_shard_id_for_distribution_column('$1', $2)"
 }
 
