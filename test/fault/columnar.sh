@@ -48,14 +48,17 @@ close_session updater
 assert_sql 0 'SELECT count(*) FROM unlogged'
 sql "COMMIT PREPARED 'p'"
 
-# A crash in VACUUM, which is slowed down so that it gets no further than some part of its WAL.
-for kilobytes in 1 200 600; do
-	both "UPDATE @ SET v = v + 1 WHERE k % 4 = 0; DELETE FROM @ WHERE k % 17 = $kilobytes % 17"
+# A crash in VACUUM. It pauses after the pages that it dirties, so that it gets little further than
+# some part of its WAL.
+for part in 1 200 450; do
+	both "UPDATE @ SET v = v + 1 WHERE k % 4 = 0; DELETE FROM @ WHERE k % 17 = $part % 17"
 	start=$(sql 'SELECT pg_current_wal_insert_lsn()')
 	open_session vacuum
-	send vacuum 'SET vacuum_cost_delay = 5; SET vacuum_cost_limit = 1; VACUUM t'
+	send vacuum 'SET vacuum_cost_page_hit = 0; SET vacuum_cost_page_miss = 0;
+		SET vacuum_cost_delay = 2; SET vacuum_cost_limit = 1; VACUUM t'
 	until has_answered vacuum ||
-		[[ $(sql "SELECT pg_current_wal_insert_lsn() - '$start' > $kilobytes * 4096") == t ]]; do :; done
+		[[ $(sql "SELECT pg_current_wal_insert_lsn() - '$start' > $part * 4096") == t ]]; do :; done
+	! has_answered vacuum || echo "VACUUM ended before part $part"
 	crash
 	close_session vacuum
 done

@@ -17,9 +17,7 @@ contents() {
 }
 
 as_owner() {
-	((EUID != 0)) || set -- setpriv --reuid "$(stat -c %u "$work")" --regid "$(stat -c %g "$work")" \
-		--clear-groups "$@"
-	env -C "$work" -u PGHOST -u PGPORT -u PGUSER -u PGDATABASE HOME="$work" PGPASSFILE="$work/pgpass" "$@"
+	as_owner_of "$work" env -u PGHOST -u PGPORT -u PGUSER -u PGDATABASE HOME="$work" PGPASSFILE="$work/pgpass" "$@"
 }
 
 # programs_of CLUSTER: pg_upgrade wants them all beside the server that finds this tree's build.

@@ -60,6 +60,13 @@ sql() {
 	sql_on coordinator "$@"
 }
 
+# as_owner_of PATH COMMAND...: PostgreSQL's programs refuse to run as root.
+as_owner_of() {
+	((EUID != 0)) || set -- "$1" setpriv --reuid "$(stat -c %u "$1")" --regid "$(stat -c %g "$1")" \
+		--clear-groups "${@:2}"
+	env -C "$1" "${@:2}"
+}
+
 fail() {
 	echo "FAILED at ${BASH_SOURCE[-1]}:${BASH_LINENO[-2]}: $*" >&2
 	exit 1
