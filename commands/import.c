@@ -287,11 +287,12 @@ sw_import_own_duties(PG_FUNCTION_ARGS)
 
 	foreach(cell, of_columns ? shape->columns : shape->local_checks)
 	{
-		const SwColumn *column = of_columns ? lfirst(cell) : NULL;
+		const SwPart *part = lfirst(cell);
+		const SwColumn *column = (const SwColumn *) part;
 
-		if (column == NULL || (column->formula != NULL && column->generation == NULL))
-			accumArrayResult(names, CStringGetTextDatum(((const SwPart *) lfirst(cell))->name),
-							 false, TEXTOID, CurrentMemoryContext);
+		if (!of_columns || (column->formula != NULL && column->generation == NULL))
+			accumArrayResult(names, CStringGetTextDatum(part->name), false, TEXTOID,
+							 CurrentMemoryContext);
 	}
 	return makeArrayResult(names, CurrentMemoryContext);
 }
