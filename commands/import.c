@@ -13,6 +13,7 @@
 #include "commands/defrem.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -211,6 +212,7 @@ Datum
 sw_import_strip(PG_FUNCTION_ARGS)
 {
 	sw_membership_require_administrator();
+	LockRelationOid(PG_GETARG_OID(0), AccessExclusiveLock);
 	sw_tree_strip(PG_GETARG_OID(0));
 	PG_RETURN_VOID();
 }
