@@ -200,17 +200,19 @@ find_input_codes(SwcEvaluator *evaluator, SwcExpr *expr, const uint8 *mask, SwcC
 static void
 evaluate_row(SwcEvaluator *evaluator, SwcExpr *expr, SwcVector **inputs, int row, SwcVector *result)
 {
-	TupleTableSlot *slot = evaluator->slot;
-	ListCell *cell;
+	Datum *values = evaluator->slot->tts_values;
+	bool *nulls = evaluator->slot->tts_isnull;
+	SwcDecimalBuffer *decimals = evaluator->decimals;
+	const ListCell *columns = list_head(expr->columns);
+	int count = list_length(expr->columns);
 	bool isnull;
 
 	CHECK_FOR_INTERRUPTS();
-	foreach(cell, expr->columns)
+	for (int n = 0; n < count; n++)
 	{
-		int i = lfirst_int(cell) - 1;
+		int i = lfirst_int(&columns[n]) - 1;
 
-		slot->tts_values[i] = swc_vector_get(inputs[foreach_current_index(cell)], row,
-											 &slot->tts_isnull[i], &evaluator->decimals[i]);
+		values[i] = swc_vector_get(inputs[n], row, &nulls[i], &decimals[i]);
 	}
 	result->values[row] = (int64) evaluate_slot(evaluator, expr, &isnull);
 	result->nulls[row] = isnull;

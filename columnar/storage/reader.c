@@ -310,7 +310,6 @@ swc_reader_column(SwcReader *reader, AttrNumber attnum)
 	return batch->columns[attnum - 1];
 }
 
-/* Nulls are hard to predict, so only a scaled numeric, which has to be built, tests for one. */
 static pg_attribute_always_inline void
 get_value(SwcReader *reader, int index, int column, Datum *values, bool *nulls)
 {
@@ -318,13 +317,7 @@ get_value(SwcReader *reader, int index, int column, Datum *values, bool *nulls)
 
 	if (unlikely(vector == NULL))
 		vector = swc_reader_column(reader, column + 1);
-	if (vector->scale != SWC_NO_SCALE)
-		values[column] = swc_vector_get(vector, index, &nulls[column], &reader->decimals[column]);
-	else
-	{
-		values[column] = (Datum) vector->values[index];
-		nulls[column] = vector->nulls != NULL ? vector->nulls[index] : false;
-	}
+	values[column] = swc_vector_get(vector, index, &nulls[column], &reader->decimals[column]);
 }
 
 void

@@ -103,15 +103,18 @@ swc_vector_is_all_null(const SwcVector *vector, int count)
 	return vector->nulls != NULL && memchr(vector->nulls, 0, count) == NULL;
 }
 
-/* A scaled numeric is built in the buffer. */
+/* A scaled numeric is built in the buffer. A null is 0, without a branch that is hard to predict. */
 static inline Datum
 swc_vector_get(const SwcVector *vector, int row, bool *isnull, SwcDecimalBuffer *buffer)
 {
-	if ((*isnull = swc_vector_is_null(vector, row)))
-		return (Datum) 0;
-	if (vector->scale == SWC_NO_SCALE)
-		return (Datum) vector->values[row];
-	return swc_decimal_datum(vector->values[row], vector->scale, buffer);
+	bool is_null = swc_vector_is_null(vector, row);
+	int64 value = vector->values[row];
+	int scale = vector->scale;
+
+	*isnull = is_null;
+	if (scale == SWC_NO_SCALE)
+		return (Datum) (value & ((int64) is_null - 1));
+	return is_null ? (Datum) 0 : swc_decimal_datum(value, scale, buffer);
 }
 
 #endif
