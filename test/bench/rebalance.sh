@@ -12,17 +12,17 @@ fill_accounts() {
 
 # time_rebalance WORKLOAD TENANTS: a transaction's time leaves out its wait for a free client.
 time_rebalance() {
-	local clients started elapsed count
+	local load started elapsed count
 	rm -f "$scratch"/latency.*
 	pgbench -n -M prepared -D tenants="$2" -f "$bench/workloads/transaction.sql" -c "$CLIENTS" \
 		-R $rebalance_rate -T 3600 -l --log-prefix="$scratch/latency" >"$scratch/clients" &
-	clients=$!
+	load=$!
 	sleep 1
 	started=$EPOCHREALTIME
-	sql -c 'SELECT rebalance_table_shards()' >/dev/null || { kill "$clients" && return 1; }
+	sql -c 'SELECT rebalance_table_shards()' >/dev/null || { kill "$load" && return 1; }
 	elapsed="($EPOCHREALTIME - $started)"
-	kill -ALRM "$clients"
-	wait "$clients" || die "a client failed"
+	kill -ALRM "$load"
+	wait "$load" || die "a client failed"
 	count=$(sed -n 's/^number of transactions actually processed: //p' "$scratch/clients")
 	[[ $(sql -c 'SELECT count(*), sum(balance) FROM accounts')\|$(sql -c 'SELECT count(*) FROM events') == \
 		"$(($2 * 20))|$count|$count" ]] || die "the tables do not show $count transactions"

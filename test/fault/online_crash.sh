@@ -45,7 +45,7 @@ crash_at() {
 	close_session mover
 	assert_whole
 	[[ $(layout) == "$before" ]] && outcome=undone || outcome='done'
-	assert_equal "$3" $outcome
+	assert_equal "$3" "$outcome"
 }
 
 distribute="SELECT create_distributed_table_concurrently('t', 'j', shard_count => 2)"
