@@ -5,7 +5,7 @@ source "$(dirname "$0")/../lib/fault.sh"
 
 start_cluster -w 0 --bare -c autovacuum=off -c autovacuum_naptime=1
 data=$SW_CLUSTER/coordinator
-sql <<'END'
+sql <<'SQL'
 ALTER DATABASE template0 ALLOW_CONNECTIONS true;
 CREATE EXTENSION shardwright_columnar;
 CREATE TABLE twin (k serial PRIMARY KEY, v int);
@@ -27,7 +27,7 @@ BEGIN
 	END LOOP;
 END $$;
 CALL churn(30);
-END
+SQL
 first_xid=$(sql 'SELECT min(xmin::text::bigint) FROM t')
 
 check_twins() {
