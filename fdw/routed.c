@@ -276,23 +276,18 @@ show(const Leaf *leaf, TupleTableSlot *row, TupleTableSlot *slot)
 void
 sw_routed_add_events(SwRouted *routed, TupleTableSlot *old_row, TupleTableSlot *new_row)
 {
-	const Leaf *from = old_row != NULL ? leaf_of(routed, old_row) : NULL;
-	const Leaf *to = new_row != NULL ? leaf_of(routed, new_row) : NULL;
-	const Leaf *leaf = from != NULL ? from : to;
-	bool moves = to != NULL && to != leaf;
+	const Leaf *leaf = leaf_of(routed, old_row != NULL ? old_row : new_row);
+	const Leaf *to = old_row != NULL && new_row != NULL ? leaf_of(routed, new_row) : leaf;
+	CmdType command = old_row == NULL ? CMD_INSERT : new_row == NULL ? CMD_DELETE : CMD_UPDATE;
 
-	if (leaf->events == NULL && !moves)
+	if (leaf->events == NULL && to->events == NULL)
 		return;
 
 	TupleTableSlot *old = show(leaf, old_row, leaf->old_row);
 	TupleTableSlot *new = show(leaf, new_row, leaf->new_row);
 
-	if (moves)
-		sw_events_add_move(from->events, old, new, to->events, show(to, new_row, to->new_row));
+	if (to != leaf)
+		sw_events_add_move(leaf->events, old, new, to->events, show(to, new_row, to->new_row));
 	else
-		sw_events_add(leaf->events,
-					  from == NULL ? CMD_INSERT
-					  : to == NULL ? CMD_DELETE
-								   : CMD_UPDATE,
-					  old, new);
+		sw_events_add(leaf->events, command, old, new);
 }

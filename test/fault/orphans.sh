@@ -11,7 +11,7 @@ start_cluster -c deadlock_timeout=100ms -c client_min_messages=warning
 parents='beside apart hidden here everywhere far'
 
 create_tables() {
-	cat "$root/test/lib/key_kinds.sql" - <<'END' | sql >/dev/null
+	cat "$root/test/lib/key_kinds.sql" - <<'SQL' | sql >/dev/null
 CREATE TABLE far (LIKE beside INCLUDING ALL);
 SELECT create_distributed_table('far', 'id', shard_count := 3);
 CREATE TABLE local_child (far int REFERENCES far ON DELETE CASCADE);
@@ -36,7 +36,7 @@ BEGIN
 EXCEPTION WHEN foreign_key_violation OR unique_violation OR serialization_failure OR deadlock_detected THEN
 	written = 0;
 END $$;
-END
+SQL
 }
 
 # add_script LEVEL TALLY STATEMENT [WEIGHT]: a transaction whose snapshot is already old. The tally
