@@ -13,6 +13,7 @@
 #include "commands/prepare.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -81,6 +82,10 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int part,
 	else if (sw_function_shares_snapshot(object_id))
 	{
 		recent_calls[call_count++ % RECENT_CALLS] = object_id;
+
+		/* Its tables must not be distributed online before it gets to lock them. */
+		if (reach_of(object_id) == SW_REACH_COORDINATOR)
+			LockRelationOid(sw_catalog_relid(SW_PLACEMENT_LOCK), RowShareLock);
 		expects_workers = expects_workers || reach_of(object_id) == SW_REACH_WORKERS;
 	}
 }

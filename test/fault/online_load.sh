@@ -23,7 +23,10 @@ script() {
 }
 script account entry
 script entry account
-echo 'SELECT 1 / (count(*) = 400)::int FROM account;' >"$scratch/check"
+cat >"$scratch/check" <<'END'
+	SELECT 1 / (imbalance() = 0)::int;
+	SELECT 1 / (count(*) = 400)::int FROM account;
+END
 
 load() {
 	until [[ -e $scratch/stop ]]; do
@@ -36,11 +39,6 @@ clients=$!
 
 sql "SELECT create_distributed_table_concurrently('account', 'k', shard_count => 4)"
 sql "SELECT create_distributed_table_concurrently('entry', 'k', colocate_with => 'account')"
-
-# Not before: a stable function can get 40001 for a table that was local when its caller began.
-echo 'SELECT 1 / (imbalance() = 0)::int;' | cat "$scratch/check" - >"$scratch/both"
-mv "$scratch/both" "$scratch/check"
-sleep 1
 for worker in worker2 worker1 worker2; do
 	sql "$(move account 1 $worker)"
 done

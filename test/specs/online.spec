@@ -12,14 +12,18 @@ setup
 		WHERE shardid = get_shard_id_for_distribution_column('t', 1) $$;
 	CREATE FUNCTION rows_later() RETURNS bigint LANGUAGE plpgsql STABLE AS
 		'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN (SELECT count(*) FROM t); END';
+	CREATE TABLE near AS SELECT generate_series(1, 7) k;
+	CREATE FUNCTION near_later() RETURNS bigint LANGUAGE plpgsql STABLE AS
+		'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN (SELECT count(*) FROM near); END';
 }
 
-teardown { DROP TABLE t, child; DROP ROUTINE move, rows_later; }
+teardown { DROP TABLE t, child, near; DROP ROUTINE move, rows_later, near_later; }
 
 session mover
 setup { RESET lock_timeout; }
 step m_move { CALL move(); }
 step m_reshard { DO $$ BEGIN PERFORM shardwright.alter_distributed_table_concurrently('t', shard_count => 3); END $$; }
+step m_distribute { DO $$ BEGIN PERFORM create_distributed_table_concurrently('near', 'k', shard_count => 2); END $$; }
 step m_impatient { SET lock_timeout = 200; }
 
 session holder
@@ -31,6 +35,7 @@ step h_delete { BEGIN; DELETE FROM t WHERE k = 1; }
 step h_refer { INSERT INTO child VALUES (1); }
 step h_alter { ALTER TABLE t ADD extra int; }
 step h_function { SELECT rows_later(); }
+step h_near { SELECT near_later(); }
 step h_commit { COMMIT; }
 
 session other
@@ -55,3 +60,6 @@ permutation o_lock h_function m_move(h_function) o_unlock o_count
 # DDL by a transaction that the move waits for, and a caller who will not wait.
 permutation h_declare m_move(h_alter) h_alter(*) h_commit o_count
 permutation h_declare m_impatient m_move(*) m_impatient h_fetch h_commit o_count
+
+# A stable function whose table is still local.
+permutation o_lock h_near m_distribute(h_near) o_unlock o_count
