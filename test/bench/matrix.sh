@@ -8,19 +8,21 @@ stub_sharding() {
 		-c "CREATE FUNCTION create_reference_table(regclass) RETURNS void LANGUAGE sql AS ''"
 }
 
-# load_layout DATABASE WORKERS SHARDS [OFFSET]: the coordinator reaches workers that many ports further on.
-load_layout() {
-	local -x PGDATABASE=$1
-	local WORKERS=$2 SHARDS=$3
-	cluster "$system" createdb "$1" --no-workers
-	case $system in
-	plain) stub_sharding ;;
-	citus) install_citus ;;&
-	*) add_workers "${4:-0}" ;;
-	esac >/dev/null
-	sql -c "ALTER DATABASE $1 SET citus.shard_count = $SHARDS" \
-		-c "ALTER DATABASE $1 SET citus.enable_repartition_joins = on"
+fill_layout() {
+	[[ $system != plain ]] || stub_sharding
+	sql -c "ALTER DATABASE $PGDATABASE SET citus.shard_count = $SHARDS" \
+		-c "ALTER DATABASE $PGDATABASE SET citus.enable_repartition_joins = on"
 	load_system
+}
+
+# add_layout DATABASE SHARDS OFFSET: the coordinator reaches workers that many ports further on.
+add_layout() {
+	local -x PGDATABASE=$1
+	local SHARDS=$2
+	cluster "$system" createdb "$1" --no-workers
+	[[ $system != citus ]] || install_citus >/dev/null
+	add_workers "$3" >/dev/null
+	fill_layout
 }
 
 # set_up_matrix SYSTEM PORT: takes 9 ports, and one more for each delayed worker.
@@ -34,10 +36,10 @@ set_up_matrix() {
 		"$bench/matrix/delay.py" 1 "${pairs[@]}" &
 		echo $! >>"$scratch/relays"
 	fi
-	load_layout base "$WORKERS" "$SHARDS"
-	load_layout shards "$WORKERS" 1024
-	load_layout workers 8 "$SHARDS"
-	load_layout delay "$WORKERS" "$SHARDS" 8
+	WORKERS=8 fill_layout
+	add_layout base "$SHARDS" 0
+	add_layout shards 1024 0
+	add_layout delay "$SHARDS" 8
 }
 
 remove_matrix() {
@@ -47,6 +49,7 @@ remove_matrix() {
 
 measure_matrix() {
 	local name jobs=() clusters=()
+	((WORKERS <= 8)) || die "the matrix has 8 workers at most"
 	scratch=$(scratch_directory)
 	trap remove_matrix EXIT
 	for name in $(suite_systems); do

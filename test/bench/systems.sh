@@ -111,12 +111,13 @@ replicate() {
 		sql -c "SELECT create_reference_table('$1')" >/dev/null
 }
 
+# load_system [TABLE KEY]: one more to shard.
 load_system() {
 	sql -f "$bench/schema.sql"
 	shard accounts tenant_id
 	shard orders tenant_id
 	shard events tenant_id
-	shard shipments shipment_id
+	(($# == 0)) || shard "$@"
 	replicate products
 	sql -v tenants="$tenants" -f "$bench/load.sql"
 	on_workers -U postgres -c 'VACUUM ANALYZE'

@@ -28,7 +28,7 @@ CONDITIONS = {
     "64-clients": Condition("base", clients=64, patience=12),
     "new-connection": Condition("base", reconnects=True),
     "1024-shards": Condition("shards", patience=8),
-    "8-workers": Condition("workers", workers=8),
+    "8-workers": Condition("sw", workers=8),
     "1-ms": Condition("delay", patience=1),
 }
 

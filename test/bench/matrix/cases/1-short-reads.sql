@@ -26,6 +26,10 @@ SELECT order_id FROM orders WHERE tenant_id = :tenant ORDER BY order_id LIMIT 5 
 -- through: prepared simple
 SELECT name FROM products WHERE product_id = :product;
 
+-- case: read of a local table
+-- through: prepared simple
+SELECT card_number, name, balance FROM local_accounts WHERE tenant_id = :tenant AND account_id = :account;
+
 -- case: IN list of 10 keys
 -- through: prepared simple extended
 -- under: 1024-shards 8-workers 1-ms
