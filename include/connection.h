@@ -182,11 +182,15 @@ extern SwAddress *sw_address_make(const List *options);
 extern SwAddress *sw_address_of_node(int node_id);
 extern bool sw_address_equal(const SwAddress *left, const SwAddress *right);
 extern PGconn *sw_connect(const SwAddress *address, TimestampTz deadline, ErrorData **error);
+extern bool sw_connect_reserve(void);
 extern void sw_disconnect(PGconn *pg);
 extern TimestampTz sw_deadline_in(int milliseconds);
 extern bool sw_deadline_passed(TimestampTz deadline);
 extern long sw_deadline_slice(TimestampTz deadline);
 extern void sw_check_client(void);
+
+/* connect_all.c */
+extern PGconn **sw_connect_all(const List *pools);
 
 /* error.c: errors live in sw_remote_memory, and FreeErrorData frees them. */
 extern ErrorData *sw_error_make(int sqlstate, const char *message, const char *detail,
@@ -205,6 +209,7 @@ extern SwPool *sw_pool_of(int node_id);
 extern List *sw_pool_all(void);
 extern SwConnection *sw_pool_try_take(SwPool *pool, const SwConnection *except,
 									  TimestampTz deadline, ErrorData **error);
+extern void sw_pool_connect_all(const List *wanted);
 extern SwConnection *sw_pool_take(SwPool *pool);
 extern int sw_pool_count_cursors(SwPool *pool);
 extern void sw_pool_spill_cursors(SwPool *pool);

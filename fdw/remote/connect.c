@@ -235,8 +235,8 @@ complete_handshake(PGconn *pg, TimestampTz deadline)
 }
 
 /* A connection needs a descriptor for its socket, and one more to wait on it. */
-static bool
-reserve_descriptor(void)
+bool
+sw_connect_reserve(void)
 {
 	if (!AcquireExternalFD())
 		return false;
@@ -260,7 +260,7 @@ sw_connect(const SwAddress *address, TimestampTz deadline, ErrorData **error)
 {
 	TimestampTz limit = sw_deadline_in(address->timeout_ms);
 
-	if (!reserve_descriptor())
+	if (!sw_connect_reserve())
 	{
 		*error = connect_error(address, "There are too many open files on the coordinator.",
 							   "Raise max_files_per_process.");

@@ -183,13 +183,8 @@ destroy(SwConnection *connection)
 }
 
 static SwConnection *
-open_connection(SwPool *pool, TimestampTz deadline, ErrorData **error)
+adopt(SwPool *pool, PGconn *pg)
 {
-	PGconn *pg = sw_connect(pool->address, deadline, error);
-
-	if (pg == NULL)
-		return NULL;
-
 	MemoryContext memory =
 		AllocSetContextCreate(sw_remote_memory, "shardwright connection", ALLOCSET_SMALL_SIZES);
 	SwConnection *connection = MemoryContextAllocZero(memory, sizeof(SwConnection));
@@ -208,6 +203,19 @@ open_connection(SwPool *pool, TimestampTz deadline, ErrorData **error)
 	dlist_push_tail(&pool->connections, &connection->in_pool);
 	sw_directory_add(pool->node_id, connection->pid);
 	return connection;
+}
+
+/* Tries to give each of these pools, which have none, a first connection. */
+void
+sw_pool_connect_all(const List *wanted)
+{
+	PGconn **connections = sw_connect_all(wanted);
+
+	for (int i = 0; i < list_length(wanted); i++)
+	{
+		if (connections[i] != NULL)
+			(void) adopt(list_nth(wanted, i), connections[i]);
+	}
 }
 
 static bool
@@ -298,7 +306,10 @@ sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline,
 		/* Not destroyed, because a caller may be walking this list too. */
 		sw_connection_lose(connection, sw_error_of_loss(pool->address->label, "It was idle."));
 	}
-	return open_connection(pool, deadline, error);
+
+	PGconn *pg = sw_connect(pool->address, deadline, error);
+
+	return pg != NULL ? adopt(pool, pg) : NULL;
 }
 
 SwConnection *

@@ -73,6 +73,23 @@ sw_volley_add(SwSnapshot *snapshot, SwRequest *request, SwIntent intent, const S
 	snapshot->volley = lappend(snapshot->volley, shot);
 }
 
+static void
+connect_to_new_workers(const List *shots)
+{
+	List *pools = NIL;
+	ListCell *cell;
+
+	foreach(cell, shots)
+	{
+		SwPool *pool = ((Shot *) lfirst(cell))->request->pool;
+
+		if (unlikely(dlist_is_empty(&pool->connections)))
+			pools = lappend(pools, pool);
+	}
+	if (list_length(pools) > 1)
+		sw_pool_connect_all(pools);
+}
+
 /* Does all that can take long, which is better done outside the gate. */
 static SwNodeSet
 get_ready(const SwSnapshot *snapshot, const List *shots)
@@ -80,6 +97,7 @@ get_ready(const SwSnapshot *snapshot, const List *shots)
 	SwNodeSet nodes = 0;
 	ListCell *cell;
 
+	connect_to_new_workers(shots);
 	foreach(cell, shots)
 	{
 		Shot *shot = lfirst(cell);

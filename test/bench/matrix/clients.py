@@ -13,6 +13,7 @@ Outcome = namedtuple("Outcome", "started ended rows")
 class Client:
     def __init__(self, address, tenants, reconnects=False):
         self.session = Session(address)
+        self.session.simple(b"SELECT count(*) FROM accounts")  # reaches every worker
         self.tenants = tenants
         self.prelude = [(Session.reconnect,)] if reconnects else []
         self.case = self.senders = None

@@ -147,6 +147,8 @@ class Cell:
         for count in itertools.chain((1, 4, 16), (2 ** power for power in itertools.count(6))):
             each = max((times[0] for times in self.time(count).values()), default=seconds)
             patience = self.condition.patience if each < SHORT_SECONDS else 0.2
+            if count == 1 and each < 4 * SHORT_SECONDS:
+                continue
             if count >= WARM_OPERATIONS * self.condition.patience or count * self.clients * each > seconds * patience:
                 return self.clients * each
 
