@@ -39,6 +39,10 @@
 	"-c transform_null_equals=off -c client_min_messages=error "                                   \
 	"-c cursor_tuple_fraction=1 -c client_connection_check_interval=500"
 
+/* Each parallel process must first open all of the worker's shards. A server's options can undo it.
+ */
+#define DEFAULT_OPTIONS "-c parallel_setup_cost=10000"
+
 /* Users create objects in "public", here and on workers. Only a node's address adds that. */
 #define SAFE_SEARCH_PATH "-c search_path=pg_catalog"
 
@@ -80,9 +84,9 @@ complete_options(const List *given)
 			options = lappend(options, lfirst(cell));
 	}
 	options = add_option(options, "client_encoding", GetDatabaseEncodingName());
-	return add_option(
-		options, "options",
-		psprintf(SAFE_SEARCH_PATH " %s %s", find_option(given, "options", ""), SESSION_OPTIONS));
+	return add_option(options, "options",
+					  psprintf(SAFE_SEARCH_PATH " " DEFAULT_OPTIONS " %s %s",
+							   find_option(given, "options", ""), SESSION_OPTIONS));
 }
 
 /* The address belongs to the current memory context. */
