@@ -77,7 +77,7 @@ def draw(ratios):
     yield text(LEFT, 22, "Shardwright's speed, as a multiple of Citus's", more=' font-size="15"')
     for y, ways in (44, INTERFACES), (62, CONDITIONS):
         for column, way in enumerate(ways):
-            yield marker(way, LEFT + 5 + 105 * column, y) + text(LEFT + 15 + 105 * column, y + 4, way)
+            yield marker(way, LEFT + 5 + 114 * column, y) + text(LEFT + 15 + 114 * column, y + 4, way)
     for row, case in enumerate(cases):
         if row % 2 == 0:
             yield f'<rect x="10" y="{TOP + LINE * row - 7}" width="{LEFT + WIDTH - 10}" height="{LINE}" fill="#f3f3f3"/>'
