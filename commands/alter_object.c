@@ -25,6 +25,7 @@
 #include "utils/regproc.h"
 
 #include "commands.h"
+#include "import.h"
 
 PG_FUNCTION_INFO_V1(sw_create_distributed_function);
 
@@ -130,6 +131,8 @@ sw_alter_enum(SwUtility *utility)
 						 print_enum_change(statement));
 	}
 	sw_scripts_run(scripts);
+	if (statement->oldVal != NULL)
+		sw_manifest_refresh((ObjectAddress){TypeRelationId, type, 0});
 
 	/* Statements that workers have prepared hold labels as text. */
 	sw_catalog_changed(InvalidOid);
@@ -237,16 +240,16 @@ check_type(Oid type, bool fields_changed)
 }
 
 static bool
-keeps_fields(const SwTypeShape *before, const SwTypeShape *after)
+has_fields_of(const SwTypeShape *type, const SwTypeShape *other)
 {
 	ListCell *cell;
 
-	foreach(cell, after->fields)
+	foreach(cell, other->fields)
 	{
-		if (sw_shape_find(before->fields, ((const SwPart *) lfirst(cell))->id) == NULL)
+		if (sw_shape_find(type->fields, ((const SwPart *) lfirst(cell))->id) == NULL)
 			return false;
 	}
-	return list_length(before->fields) == list_length(after->fields);
+	return true;
 }
 
 /* The sharded tables of a schema, locked, since their statements name it. */
@@ -316,9 +319,12 @@ sw_alter_follow_object(List *scripts, const SwObjectShape *before)
 	if (after->type != NULL)
 	{
 		List *types = types_holding(after->id);
+		bool loses_field = !has_fields_of(after->type, before->type);
 
 		foreach(cell, types)
-			check_type(lfirst_oid(cell), !keeps_fields(before->type, after->type));
+			check_type(lfirst_oid(cell), loses_field || !has_fields_of(before->type, after->type));
+		if (loses_field)
+			sw_import_protect_fields(scripts, after->id);
 
 		/* A new check ships only now that what it uses has been provided. */
 		after = sw_object_shape_of(before->class_id, before->id);

@@ -31,6 +31,7 @@ typedef struct Alteration
 	SwShape *after;		  /* unless its rows are written anew */
 	bool rewrites;
 	bool stripped;
+	bool imported;
 } Alteration;
 
 /* What keeps workers from writing to the table alone: its live triggers, and local checks. */
@@ -118,6 +119,7 @@ decide(List *scripts, Alteration *alteration)
 	if (alteration->watch->hidden)
 		sw_tree_show(relid, alteration->watch->old_columns->natts);
 	check_key(alteration);
+	alteration->imported = sw_import_is_imported(alteration->table);
 	sw_eligible_check_table(relid, alteration->table->kind);
 	alteration->values = sw_values_of(alteration->watch);
 	alteration->rewrites = sw_values_change_key(alteration->watch);
@@ -322,8 +324,11 @@ sw_follow_finish(const List *watches, bool dropped_by_name)
 			dropped = lappend(dropped, alteration);
 	}
 
-	/* Partitions first: an imported one may outlive its parent on the server. */
 	list_sort(dropped, compare_depths);
+	foreach(cell, dropped)
+		sw_import_follow_parent(((const Alteration *) lfirst(cell))->watch->before);
+
+	/* Partitions first: an imported one may outlive its parent on the server. */
 	for (int i = list_length(dropped) - 1; i >= 0; i--)
 		follow_drop(scripts, ((const Alteration *) list_nth(dropped, i))->watch->before,
 					dropped_by_name);
@@ -332,7 +337,13 @@ sw_follow_finish(const List *watches, bool dropped_by_name)
 		decide(scripts, lfirst(cell));
 	change_rows(scripts, alterations);
 	foreach(cell, alterations)
-		rebuild_tree(lfirst(cell));
+	{
+		const Alteration *alteration = lfirst(cell);
+
+		rebuild_tree(alteration);
+		if (alteration->rewrites && alteration->imported)
+			sw_import_carry_over(scripts, alteration->table->relid);
+	}
 	sw_scripts_run(scripts);
 	foreach(cell, alterations)
 	{

@@ -159,7 +159,8 @@ names_no_function(const CreateRangeStmt *statement)
 	{
 		const char *name = lfirst_node(DefElem, cell)->defname;
 
-		if (strcmp(name, "subtype") != 0 && strcmp(name, "collation") != 0)
+		if (strcmp(name, "subtype") != 0 && strcmp(name, "collation") != 0 &&
+			strcmp(name, "multirange_type_name") != 0)
 			return false;
 	}
 	return true;

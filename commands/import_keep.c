@@ -13,12 +13,56 @@
 #include "holding.h"
 #include "import.h"
 
+static List *
+find_origins(const SwTable *table)
+{
+	List *nodes = NIL;
+	ListCell *cell;
+
+	foreach(cell, table->node_ids)
+	{
+		if (sw_store_import_undo(table->layout_id, lfirst_int(cell)) != NULL)
+			nodes = lappend(nodes, unconstify(SwNode *, sw_catalog_node(lfirst_int(cell))));
+	}
+	return nodes;
+}
+
 /* Partitions are dropped before their parent, so its row is still there. */
 static bool
 is_released(const SwTable *parent, int node_id)
 {
 	return get_rel_name(parent->relid) == NULL &&
 		   sw_store_import_undo(parent->layout_id, node_id) != NULL;
+}
+
+bool
+sw_import_is_imported(const SwTable *table)
+{
+	return find_origins(table) != NIL;
+}
+
+/* It counts as imported from now on, with nothing to undo. */
+static void
+mark(const SwTable *table)
+{
+	sw_store_run(
+		"INSERT INTO shardwright.imported SELECT $1, unnest($2), '' ON CONFLICT DO NOTHING", "il",
+		table->layout_id, table->node_ids);
+}
+
+void
+sw_import_carry_over(List *scripts, Oid relid)
+{
+	mark(sw_catalog_table(relid));
+	sw_diff_manifest(scripts, sw_shape_of(relid));
+}
+
+void
+sw_import_follow_parent(const SwShape *shape)
+{
+	if (shape->parent != NULL && get_rel_name(shape->parent->relid) == NULL &&
+		sw_import_is_imported(shape->parent))
+		mark(shape->table);
 }
 
 /*
@@ -54,25 +98,11 @@ sw_import_release(List *scripts, const SwShape *shape)
 	return true;
 }
 
-static List *
-find_origins(const SwTable *table)
-{
-	List *nodes = NIL;
-	ListCell *cell;
-
-	foreach(cell, table->node_ids)
-	{
-		if (sw_store_import_undo(table->layout_id, lfirst_int(cell)) != NULL)
-			nodes = lappend(nodes, unconstify(SwNode *, sw_catalog_node(lfirst_int(cell))));
-	}
-	return nodes;
-}
-
 /* Its types are in the schema that they had there, and so may be among another import's. */
 void
 sw_import_refuse_column_cascade(const SwTable *table)
 {
-	if (find_origins(table) != NIL)
+	if (sw_import_is_imported(table))
 		sw_refuse(
 			psprintf("a cascade cannot drop a column of imported table \"%s\"", table->remote.name),
 			"Drop the column or the table by name, or drop its schema in the same statement.");
@@ -99,6 +129,42 @@ sw_import_check_replaceable(const SwTable *table)
 		appendStringInfo(holding->sql, "DO %s;\n", quote_literal_cstr(block));
 	}
 	sw_scripts_run(scripts);
+}
+
+/* The tables, other than the cluster's, with a column that holds the type at any depth. */
+#define OWN_USERS_QUERY                                                                            \
+	"WITH RECURSIVE holder (id) AS (SELECT %s::pg_catalog.regtype::pg_catalog.oid UNION "          \
+	"SELECT coalesce(c.reltype, objid) FROM holder JOIN pg_catalog.pg_depend "                     \
+	"ON (refclassid, refobjid) = ('pg_catalog.pg_type'::pg_catalog.regclass, id) "                 \
+	"LEFT JOIN pg_catalog.pg_class c ON (c.tableoid, c.oid) = (classid, objid) "                   \
+	"WHERE classid = refclassid OR objsubid > 0) "                                                 \
+	"SELECT min(c.oid::pg_catalog.regclass::text) FROM holder "                                    \
+	"JOIN pg_catalog.pg_class c ON reltype = id AND relkind IN ('r', 'm') "                        \
+	"JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "                                      \
+	"WHERE nspname !~ '^" SW_SHARD_SCHEMA_PREFIX "(?!lost_)' AND NOT EXISTS ("                     \
+	"SELECT FROM shardwright.manifest "                                                            \
+	"WHERE (definition ->> 'remote_schema', definition ->> 'name') = (nspname, relname))"
+
+void
+sw_import_protect_fields(List *scripts, Oid type)
+{
+	SwRemoteName name = sw_types_name(type);
+	ListCell *cell;
+
+	foreach(cell, scripts)
+	{
+		SwScript *script = lfirst(cell);
+		char *literal = quote_literal_cstr(sw_catalog_quoted_name(script->node_id, &name));
+		char *block = psprintf(
+			"DECLARE own text := (" OWN_USERS_QUERY "); "
+			"BEGIN IF own IS NOT NULL THEN RAISE dependent_objects_still_exist USING MESSAGE = "
+			"pg_catalog.format('cannot drop a field of type %%s, which table %%s on server \"%%s\" "
+			"uses', %s, own, %s), HINT = 'Import that table, or give it another type there.'; "
+			"END IF; END",
+			literal, literal, quote_literal_cstr(sw_catalog_node(script->node_id)->server_name));
+
+		appendStringInfo(&script->sql, "DO %s;\n", quote_literal_cstr(block));
+	}
 }
 
 static void

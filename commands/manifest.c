@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "import.h"
 #include "shape.h"
 #include "store.h"
 #include "system_rows.h"
@@ -271,6 +272,7 @@ append_layout(StringInfo json, const SwTable *table)
 	append_field(json, "kind", table->kind == SW_TABLE_REFERENCE ? "reference" : "distributed");
 	if (table->key != InvalidAttrNumber)
 		append_field(json, "key", get_attname(table->relid, table->key, false));
+	append_flag(json, "is_imported", sw_import_is_imported(table));
 	append_flag(json, "is_root", table->is_root);
 	append_number(json, "shard_count", table->shard_count);
 	append_number(json, "colocation_id", table->colocation_id);

@@ -85,6 +85,17 @@ run_copy(SwUtility *utility, CopyStmt *statement)
 							   utility->completion->nprocessed);
 }
 
+/* A subcommand is part of a table's own change, which writes its manifest. */
+static void
+run_mentioned_change(SwUtility *utility, void (*run)(SwUtility *utility))
+{
+	ObjectAddress subject = sw_manifest_subject(utility->planned->utilityStmt);
+
+	sw_change_run(utility, run);
+	if (utility->context != PROCESS_UTILITY_SUBCOMMAND)
+		sw_manifest_refresh(subject);
+}
+
 static void
 dispatch(SwUtility *utility)
 {
@@ -129,13 +140,13 @@ dispatch(SwUtility *utility)
 			sw_change_run(utility, sw_trigger_create);
 			break;
 		case T_RenameStmt:
-			sw_change_run(utility, sw_alter_rename);
+			run_mentioned_change(utility, sw_alter_rename);
 			break;
 		case T_AlterObjectSchemaStmt:
-			sw_change_run(utility, sw_alter_set_schema);
+			run_mentioned_change(utility, sw_alter_set_schema);
 			break;
 		case T_AlterSeqStmt:
-			sw_change_run(utility, sw_alter_sequence);
+			run_mentioned_change(utility, sw_alter_sequence);
 			break;
 		case T_AlterEnumStmt:
 			sw_alter_enum(utility);

@@ -24,13 +24,23 @@ extern void sw_import_take_over(int node_id); /* sets that coordinator's tables 
 /* Those of the workers' objects of one class that a joining server has already, as OIDs. */
 extern List *sw_import_shared_objects(int node_id, Oid class_id);
 
-/* import_keep.c. For a table that a cascade has dropped. True if its servers keep it, and the
+/* import_keep.c. A cascade leaves an imported table on its servers. */
+extern bool sw_import_is_imported(const SwTable *table);
+extern void sw_import_carry_over(List *scripts, Oid relid); /* to the layout that DDL gave it */
+
+/* For a dropped table, parents first: a later partition stays with its imported parent. */
+extern void sw_import_follow_parent(const SwShape *shape);
+
+/* For a table that a cascade has dropped. True if its servers keep it, and the
  * scripts now say so. */
 extern bool sw_import_release(List *scripts, const SwShape *shape);
 
 /* Each raises its error only for a table that is still as it was imported. */
 extern void sw_import_refuse_column_cascade(const SwTable *table);
 extern void sw_import_check_replaceable(const SwTable *table); /* if its server has keys on it */
+
+/* Before a type loses a field: the scripts fail where a table that is not ours would lose it. */
+extern void sw_import_protect_fields(List *scripts, Oid type);
 
 /* Frees the names of a table and its partitions on workers where imported tables have them. */
 extern void sw_import_make_way(Oid relid);

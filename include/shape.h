@@ -102,6 +102,12 @@ extern List *sw_shape_checks(Oid relid, Oid domain);
 /* manifest.c */
 extern char *sw_manifest_of(Relation relation, const SwTable *table);
 
+/* manifest_refresh.c: the object, if any, whose name or options a statement is about to change. */
+extern ObjectAddress sw_manifest_subject(const Node *statement);
+
+/* Writes anew the entries that may mention it. */
+extern void sw_manifest_refresh(ObjectAddress object);
+
 /* scripts.c: SQL gathered for each worker, to be sent in one round trip. */
 typedef struct SwScript
 {

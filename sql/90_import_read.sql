@@ -14,8 +14,8 @@ CREATE FUNCTION shardwright_import.tell_worker(node_id int, script text) RETURNS
 CREATE FUNCTION shardwright_import.read_worker(node_id int, query text) RETURNS SETOF jsonb
     LANGUAGE sql STRICT
 BEGIN ATOMIC
-    SELECT replace(answer, 'shardwright_public.', 'public.')::jsonb
-    FROM shardwright_import.tell_worker(node_id, query) answer;
+    SELECT replace(answer, public_schema || '.', 'public.')::jsonb
+    FROM shardwright.node n, shardwright_import.tell_worker(read_worker.node_id, query) answer WHERE n.node_id = read_worker.node_id;
 END;
 
 CREATE FUNCTION shardwright_import.server_name(node int) RETURNS name
@@ -107,7 +107,12 @@ CREATE FUNCTION shardwright_import.tables_query(ids oid[]) RETURNS text
                 WHERE indrelid = id AND NOT i.relispartition
                 UNION ALL
                 SELECT 'constraint ' || quote_ident(conname) FROM pg_constraint
-                WHERE conrelid = id AND contype IN ('c', 'f') AND coninhcount = 0 AND conparentid = 0 LIMIT 1),
+                WHERE conrelid = id AND contype IN ('c', 'f') AND coninhcount = 0 AND conparentid = 0
+                UNION ALL
+                SELECT 'NOT NULL on column ' || quote_ident(a.attname) FROM pg_attribute a JOIN pg_attribute p USING (attname)
+                WHERE (a.attrelid, p.attrelid) = (id, parent) AND a.attnotnull AND NOT p.attnotnull
+                UNION ALL
+                SELECT 'a foreign key from ' || conrelid::regclass FROM pg_constraint WHERE confrelid = id AND conparentid = 0 LIMIT 1),
             'obstacle', (
                 SELECT ARRAY['is a foreign table', 'Detach it there.'] WHERE relkind = 'f'
                 UNION ALL SELECT ARRAY['does not belong to the login', 'Change its owner there.']

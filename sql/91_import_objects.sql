@@ -48,7 +48,7 @@ CREATE FUNCTION shardwright_import.objects_query(seeds text) RETURNS text
                                              ' COLLATE ' || nullif(attcollation, f.typcollation)::regcollation), ', ' ORDER BY attnum)
                     FROM pg_attribute JOIN pg_type f ON f.oid = atttypid WHERE attrelid = t.typrelid AND attnum > 0), ')')
                     FROM pg_class WHERE oid = typrelid AND relkind = 'c')
-                WHEN 'r' THEN (SELECT concat('AS RANGE (subtype = ', rngsubtype::regtype,
+                WHEN 'r' THEN (SELECT concat('AS RANGE (subtype = ', rngsubtype::regtype, ', multirange_type_name = ', rngmultitypid::regtype,
                                              ', collation = ' || nullif(rngcollation, 0)::regcollation, ')')
                     FROM pg_range JOIN pg_opclass o ON o.oid = rngsubopc WHERE rngtypid = id AND opcdefault AND rngcanonical = 0)
                 END, pg_get_expr(typdefaultbin, 0)

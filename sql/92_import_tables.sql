@@ -30,17 +30,31 @@ CREATE FUNCTION shardwright_import.has_identity(t shardwright_import.found) RETU
 CREATE FUNCTION shardwright_import.local_schema(t shardwright_import.found) RETURNS text
     LANGUAGE sql STABLE RETURN (parse_ident(t.label))[1];
 
--- A sequence goes with its table, unless a lost coordinator had it in another schema.
-CREATE FUNCTION shardwright_import.sequence_schema(t shardwright_import.found, s jsonb) RETURNS text
-    LANGUAGE sql STABLE
-    RETURN CASE WHEN s -> 'schema' <> t.manifest -> 'schema' THEN s ->> 'schema' ELSE shardwright_import.local_schema(t) END;
+-- Tables that share a sequence on a server share it here, whichever import brings each.
+CREATE TABLE shardwright_import.sequence (
+    node_id int,
+    remote text, -- its quoted name there
+    relid regclass NOT NULL,
+    PRIMARY KEY (node_id, remote)
+) USING heap;
 
+CREATE FUNCTION shardwright_import.remote_sequence(s jsonb) RETURNS text
+    LANGUAGE sql STABLE RETURN format('%I.%I', s ->> 'schema', s ->> 'name');
+
+-- A new sequence goes with its table, unless it was in another schema than that.
 CREATE FUNCTION shardwright_import.sequence_name(t shardwright_import.found, s jsonb) RETURNS text
-    LANGUAGE sql STABLE RETURN format('%I.%I', shardwright_import.sequence_schema(t, s), s ->> 'name');
+    LANGUAGE sql STABLE
+    RETURN coalesce(
+        (SELECT relid::text FROM shardwright_import.sequence q JOIN shardwright_import.found f USING (node_id)
+         WHERE q.remote = shardwright_import.remote_sequence(s) AND label = t.label AND t.manifest IS NULL ORDER BY node_id LIMIT 1),
+        (SELECT shardwright_import.remote_sequence(s) FROM shardwright_import.found
+         WHERE (node_id, id) = (t.node_id, t.top) AND s -> 'schema' <> coalesce(t.manifest, facts) -> 'schema'
+         AND s -> 'schema' <> coalesce(t.manifest, t.facts) -> 'schema'),
+        format('%I.%I', shardwright_import.local_schema(t), s ->> 'name'));
 
 -- As PostgreSQL prints it in an expression.
-CREATE FUNCTION shardwright_import.sequence_literal(schema text, name text) RETURNS text
-    LANGUAGE sql STABLE RETURN '''' || replace(format('%I.%I', schema, name), '''', '''''') || '''::regclass';
+CREATE FUNCTION shardwright_import.sequence_literal(name text) RETURNS text
+    LANGUAGE sql STABLE RETURN '''' || replace(name, '''', '''''') || '''::regclass';
 
 CREATE FUNCTION shardwright_import.sequence_options(s jsonb) RETURNS text
     LANGUAGE sql STABLE
@@ -131,15 +145,16 @@ DECLARE
     name text := shardwright_import.sequence_name(t, s);
 BEGIN
     IF c ? 'identity' THEN
-        EXECUTE format('ALTER TABLE %s %s', t.label, shardwright_import.identity_clause(c, s, name));
+        EXECUTE format('ALTER TABLE %s %s', t.label, shardwright_import.identity_clause(
+            c, s, format('%I.%I', shardwright_import.local_schema(t), s ->> 'name')));
         RETURN;
     END IF;
     IF to_regclass(name) IS NULL THEN
-        PERFORM shardwright_import.ensure_schema(shardwright_import.sequence_schema(t, s));
+        PERFORM shardwright_import.ensure_schema((parse_ident(name))[1]);
         EXECUTE format('CREATE SEQUENCE %s AS %s %s', name, CASE s ->> 'type' WHEN 'smallint' THEN 'smallint'
                        WHEN 'integer' THEN 'integer' ELSE 'bigint' END, shardwright_import.sequence_options(s));
     END IF;
-    IF (s -> 'owned')::boolean AND NOT EXISTS (
+    IF (s -> 'owned')::boolean AND (parse_ident(name))[1] = shardwright_import.local_schema(t) AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, name::regclass, 'a')) THEN
         EXECUTE format('ALTER SEQUENCE %s OWNED BY %s.%I', name, t.label, c ->> 'name');
     END IF;
@@ -156,8 +171,8 @@ BEGIN
         expression := c ->> 'default';
         FOR s IN SELECT * FROM shardwright_import.parts(t, 'sequences') p WHERE p -> 'column' = c -> 'name' LOOP
             PERFORM shardwright_import.create_sequence(t, c, s);
-            expression := replace(expression, shardwright_import.sequence_literal(s ->> 'schema', s ->> 'name'),
-                                  shardwright_import.sequence_literal(shardwright_import.sequence_schema(t, s), s ->> 'name'));
+            expression := replace(expression, shardwright_import.sequence_literal(shardwright_import.remote_sequence(s)),
+                                  shardwright_import.sequence_literal(shardwright_import.sequence_name(t, s)));
         END LOOP;
         CONTINUE WHEN expression IS NULL;
         PERFORM shardwright_import.define_part(t, format('the default of column %I', c ->> 'name'),
@@ -216,6 +231,19 @@ CREATE FUNCTION shardwright_import.holds_values_of(t shardwright_import.found, s
         JOIN pg_type y ON y.oid = atttypid
         WHERE c -> 'name' = s -> 'column' AND typcategory = 'N' AND coalesce(c ->> 'default', 'nextval()') ~ '^\(*nextval\([^()]*\)\)*(::[\w ."]+)?$');
 
+-- Servers that each issued a range of their own share one sequence now, which must reach as far.
+CREATE FUNCTION shardwright_import.extend_sequence(here pg_sequence, s jsonb) RETURNS void
+    LANGUAGE plpgsql AS $$
+DECLARE
+    widest numeric := 2::numeric ^ (8 * (SELECT typlen FROM pg_type WHERE oid = here.seqtypid) - 1);
+BEGIN
+    IF here.seqincrement > 0 AND (s -> 'max')::bigint > here.seqmax THEN
+        EXECUTE format('ALTER SEQUENCE %s MAXVALUE %s', here.seqrelid::regclass, least((s -> 'max')::numeric, widest - 1)::bigint);
+    ELSIF here.seqincrement < 0 AND (s -> 'min')::bigint < here.seqmin THEN
+        EXECUTE format('ALTER SEQUENCE %s MINVALUE %s', here.seqrelid::regclass, greatest((s -> 'min')::numeric, -widest)::bigint);
+    END IF;
+END $$;
+
 -- Takes the sequence past what the server's own has issued, and past what the column holds.
 CREATE FUNCTION shardwright_import.advance_sequence(t shardwright_import.found, s jsonb) RETURNS void
     LANGUAGE plpgsql AS $$
@@ -228,7 +256,10 @@ DECLARE
     used numeric;
 BEGIN
     IF t.manifest IS NULL THEN
-        questions := ARRAY[format(issued, (s -> 'increment')::bigint, format('%I.%I', s ->> 'schema', s ->> 'name'))];
+        INSERT INTO shardwright_import.sequence VALUES (t.node_id, shardwright_import.remote_sequence(s), here.seqrelid) ON CONFLICT DO NOTHING;
+        PERFORM shardwright_import.extend_sequence(here, s);
+        SELECT * INTO here FROM pg_sequence WHERE seqrelid = here.seqrelid;
+        questions := ARRAY[format(issued, (s -> 'increment')::bigint, shardwright_import.remote_sequence(s))];
     END IF;
     IF shardwright_import.holds_values_of(t, s) AND (t.manifest IS NOT NULL OR NOT here.seqcycle) THEN
         questions := questions || format('SELECT %s(%I)::numeric FROM %s WHERE %2$I BETWEEN %4$s AND %5$s',

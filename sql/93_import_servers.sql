@@ -80,7 +80,7 @@ DECLARE
     sequence text;
 BEGIN
     FOR c, s IN SELECT * FROM shardwright_import.columns(t) e JOIN shardwright_import.parts(t, 'sequences') p ON p -> 'column' = e -> 'name' LOOP
-        sequence := format('%I.%I', s ->> 'schema', s ->> 'name');
+        sequence := shardwright_import.remote_sequence(s);
         PERFORM shardwright_import.plan_step(t, NULL, format(
             'SELECT setval(%L, %s(%s(%I), (SELECT last_value FROM %s))::bigint) FROM %s', sequence,
             CASE WHEN up THEN 'greatest' ELSE 'least' END, CASE WHEN up THEN 'max' ELSE 'min' END, c ->> 'name', sequence, t.remote))
@@ -175,7 +175,7 @@ BEGIN
 
     INSERT INTO shardwright.imported
     SELECT layout_id, node_id, '' FROM shardwright_import.found JOIN shardwright.layout ON relid = label::regclass
-    WHERE manifest IS NULL AND remainder IS NULL ON CONFLICT DO NOTHING;
+    WHERE (manifest IS NULL OR (manifest -> 'is_imported')::boolean) AND remainder IS NULL ON CONFLICT DO NOTHING;
     UPDATE shardwright.imported i
     SET undo = shardwright_import.undo_script(format('%I.%I', remote_schema, remote_name), i.layout_id, statements) || i.undo
     FROM shardwright.layout l JOIN (SELECT relid, node_id, array_agg(undo ORDER BY number DESC) AS statements

@@ -85,6 +85,13 @@ BEGIN
     RETURN chosen;
 END $$;
 
+-- An imported table keeps its schema on the server, through a takeover too.
+CREATE FUNCTION shardwright_import.server_schema(t shardwright_import.found) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN CASE WHEN t.manifest IS NULL THEN t.facts ->> 'schema'
+                WHEN (t.manifest -> 'is_imported')::boolean THEN t.manifest ->> 'remote_schema'
+                ELSE shardwright_import.local_schema(t) END;
+
 -- Returns the distributed schema that the tables have joined or have made, if any.
 CREATE FUNCTION shardwright_import.record_layouts(schema text, tenant shardwright.tenant) RETURNS shardwright.tenant
     LANGUAGE plpgsql AS $$
@@ -101,10 +108,9 @@ BEGIN
         END IF;
         CONTINUE WHEN t.manifest ->> 'kind' = 'reference';
         chosen := coalesce(tenant.colocation_id, shardwright_import.choose_group(t, placement));
-        PERFORM shardwright_import.record_layout(t.label::regclass, chosen, coalesce(t.key, ''), placement,
-                                          CASE WHEN t.manifest IS NULL THEN t.facts ->> 'schema' ELSE shardwright_import.local_schema(t) END);
+        PERFORM shardwright_import.record_layout(t.label::regclass, chosen, coalesce(t.key, ''), placement, shardwright_import.server_schema(t));
     END LOOP;
-    IF t IS DISTINCT FROM NULL AND (tenant IS NOT NULL OR (t.manifest -> 'is_tenant')::boolean AND schema <> 'public' AND NOT EXISTS (
+    IF chosen IS NOT NULL AND (tenant IS NOT NULL OR (t.manifest -> 'is_tenant')::boolean AND schema <> 'public' AND NOT EXISTS (
         SELECT FROM pg_class LEFT JOIN shardwright.layout ON relid = oid
         WHERE relnamespace = quote_ident(schema)::regnamespace AND relkind IN ('r', 'p') AND colocation_id IS DISTINCT FROM chosen)) THEN
         tenant := ROW(schema, chosen, t.node_id);
@@ -130,7 +136,7 @@ BEGIN
         CONTINUE WHEN t.manifest IS NULL;
         PERFORM shardwright_import.plan_step(t, shardwright_import.forget_lost(t, CASE WHEN t.remainder IS NULL THEN format(
             'ALTER TABLE %s SET SCHEMA %I', t.remote, CASE schema WHEN 'public' THEN public_schema ELSE schema END) END), NULL)
-        FROM shardwright.node, shardwright_import.local_schema(t) schema WHERE node_id = t.node_id;
+        FROM shardwright.node, shardwright_import.server_schema(t) schema WHERE node_id = t.node_id;
     END LOOP;
 END $$;
 
@@ -195,6 +201,7 @@ DECLARE
     tenant shardwright.tenant;
 BEGIN
     DELETE FROM shardwright_import.recovered WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relid);
+    DELETE FROM shardwright_import.sequence WHERE NOT EXISTS (SELECT FROM pg_sequence WHERE seqrelid = relid);
     PERFORM shardwright_import.check_names(node, remote_schema, names);
     PERFORM shardwright_import.find_own_tables(node, remote_schema, local_schema, names, limit_to);
     PERFORM shardwright_import.find_lost_tables(node, remote_schema, local_schema, names, limit_to);
