@@ -145,9 +145,11 @@ make_sql(SwWrite *write, const SwParcel *parcel, int row_count, const char *conf
 		appendStringInfoString(&sql, " RETURNING ");
 		sw_stored_row_append(&sql, write->relation, sw_versions_wants_new(write));
 	}
+	sw_guards_append(write, parcel, needs_stored_rows(write, conflict_sql), &sql);
+
+	/* It is read as the last column. */
 	if (needs_outcomes(write))
 		appendStringInfoString(&sql, ", " SW_ROW_CONFLICTED);
-	sw_guards_append(write, parcel, needs_stored_rows(write, conflict_sql), &sql);
 	return sql.data;
 }
 

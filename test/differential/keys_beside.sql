@@ -111,3 +111,16 @@ CALL place('tree', 'shop');
 INSERT INTO twig VALUES (1, 1, 1);
 INSERT INTO twig VALUES (1, 2, 3), (1, 3, 2);
 DELETE FROM twig WHERE shop = 1 AND id = 2;
+
+-- An upsert carries one check, and leaves the other to its row's event.
+CREATE TABLE mixed (shop int, id int, now int, later int, n int, PRIMARY KEY (shop, id),
+    FOREIGN KEY (shop, now) REFERENCES part, FOREIGN KEY (shop, later) REFERENCES part DEFERRABLE);
+CALL place('mixed', 'shop');
+BEGIN;
+INSERT INTO mixed VALUES (1, 1, 1, 99, 0) ON CONFLICT (shop, id) DO UPDATE SET n = mixed.n + 1 RETURNING n;
+COMMIT;
+BEGIN;
+SET CONSTRAINTS ALL DEFERRED;
+INSERT INTO mixed VALUES (1, 2, 1, 99, 0) ON CONFLICT (shop, id) DO UPDATE SET n = mixed.n + 1;
+COMMIT;
+SELECT * FROM mixed;
