@@ -250,10 +250,26 @@ watch_alteration(const SwTable *table, const AlterTableStmt *statement, const ch
 		sw_values_note(watches, statement, text);
 }
 
+/* Rows that are being moved hold a composite value as text, where its fields go by position. */
+static void
+await_moves_of_type(RangeVar *name)
+{
+	Oid relid =
+		RangeVarGetRelidExtended(name, NoLock, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
+
+	if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE &&
+		sw_catalog_on_workers(TypeRelationId, get_rel_type_id(relid)))
+		sw_lock_nodes(ExclusiveLock);
+}
+
 void
 sw_alter_table(SwUtility *utility)
 {
 	AlterTableStmt *statement = castNode(AlterTableStmt, utility->planned->utilityStmt);
+
+	if (statement->objtype == OBJECT_TYPE)
+		await_moves_of_type(statement->relation);
+
 	LOCKMODE lock = AlterTableGetLockLevel(statement->cmds);
 	bool coordinator_only = concerns_coordinator_only(statement);
 	const SwTable *table =

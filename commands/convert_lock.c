@@ -62,24 +62,22 @@ end_wait(const LockInstanceData *wait)
 }
 
 bool
-sw_convert_fail_waiting_readers(Oid relid)
+sw_convert_fail_waiting_holders(LOCKTAG held)
 {
 	const LockData *locks = GetLockStatusData();
-	List *readers = NIL;
+	List *holders = NIL;
 	bool found = false;
-	LOCKTAG table;
 
-	SET_LOCKTAG_RELATION(table, MyDatabaseId, relid);
 	for (int i = 0; i < locks->nelements; i++)
 	{
-		if (locks->locks[i].holdMask != 0 && same_tag(&locks->locks[i].locktag, &table))
-			readers = lappend_int(readers, locks->locks[i].leaderPid);
+		if (locks->locks[i].holdMask != 0 && same_tag(&locks->locks[i].locktag, &held))
+			holders = lappend_int(holders, locks->locks[i].leaderPid);
 	}
 	for (int i = 0; i < locks->nelements; i++)
 	{
 		const LockInstanceData *lock = &locks->locks[i];
 
-		if (lock->waitLockMode != NoLock && list_member_int(readers, lock->leaderPid) &&
+		if (lock->waitLockMode != NoLock && list_member_int(holders, lock->leaderPid) &&
 			waits_for_us(lock->leaderPid))
 		{
 			end_wait(lock);
@@ -87,6 +85,15 @@ sw_convert_fail_waiting_readers(Oid relid)
 		}
 	}
 	return found;
+}
+
+bool
+sw_convert_fail_waiting_readers(Oid relid)
+{
+	LOCKTAG table;
+
+	SET_LOCKTAG_RELATION(table, MyDatabaseId, relid);
+	return sw_convert_fail_waiting_holders(table);
 }
 
 static void

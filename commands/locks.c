@@ -24,7 +24,8 @@ typedef enum LockKind
 	LOCK_GROUP,
 	LOCK_GROUP_CREATION,
 	LOCK_WORKER_OBJECT,
-	LOCK_REBALANCER
+	LOCK_REBALANCER,
+	LOCK_LAYOUT_TURN
 } LockKind;
 
 void
@@ -46,12 +47,20 @@ sw_lock_group(int colocation_id)
 	LockDatabaseObject(RelationRelationId, colocation_id, LOCK_GROUP, ShareLock);
 }
 
-bool
-sw_lock_group_if_unused(int colocation_id)
+LOCKTAG
+sw_lock_group_tag(int colocation_id)
 {
 	LOCKTAG tag;
 
 	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, colocation_id, LOCK_GROUP);
+	return tag;
+}
+
+bool
+sw_lock_group_if_unused(int colocation_id)
+{
+	LOCKTAG tag = sw_lock_group_tag(colocation_id);
+
 	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
@@ -74,6 +83,15 @@ sw_lock_rebalancer(bool wait, bool for_session)
 
 	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, InvalidOid, LOCK_REBALANCER);
 	return LockAcquire(&tag, ExclusiveLock, for_session, !wait) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+sw_lock_layout_turn(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, LOCK_LAYOUT_TURN);
+	(void) LockAcquire(&tag, mode, true, false);
 }
 
 /*

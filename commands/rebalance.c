@@ -123,7 +123,8 @@ sw_make_moves(PG_FUNCTION_ARGS)
 		moves[i] = (SwShardMove){.colocation_id = DatumGetInt32(field_of(rows[i], "colocation_id")),
 								 .shard_index = DatumGetInt32(field_of(rows[i], "shard_index")),
 								 .source_node = DatumGetInt32(field_of(rows[i], "source_node")),
-								 .target_node = DatumGetInt32(field_of(rows[i], "target_node"))};
+								 .target_node = DatumGetInt32(field_of(rows[i], "target_node")),
+								 .optional = true};
 		list = lappend(list, &moves[i]);
 	}
 	if (list != NIL)

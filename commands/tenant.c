@@ -233,13 +233,23 @@ partition_of(const Node *statement, AlterTableType action)
 static void
 run_schema_rename(SwUtility *utility, const RenameStmt *statement)
 {
-	LockDatabaseObject(NamespaceRelationId, get_namespace_oid(statement->subname, false), 0,
-					   AccessShareLock);
+	Oid schema = get_namespace_oid(statement->subname, false);
+	ListCell *cell;
+
+	LockDatabaseObject(NamespaceRelationId, schema, 0, AccessShareLock);
 
 	SwTenant tenant = sw_store_tenant(statement->subname);
 
-	if (tenant.colocation_id != 0)
+	if (tenant.colocation_id != 0 && sw_owns_schema(schema, GetUserId()))
+	{
+		List *relids = sw_store_group_tables(tenant.colocation_id);
+
+		/* A move of the schema holds its tables, and ends by writing the same row. */
+		sw_lock_nodes(ShareLock);
+		foreach(cell, relids)
+			LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
 		sw_store_rename_tenant(tenant.colocation_id, statement->newname);
+	}
 	sw_utility_dispatch(utility);
 }
 

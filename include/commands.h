@@ -7,7 +7,7 @@
 #include "catalog/objectaddress.h"
 #include "foreign/foreign.h"
 #include "nodes/parsenodes.h"
-#include "storage/lockdefs.h"
+#include "storage/lock.h"
 #include "tcop/utility.h"
 #include "utils/relcache.h"
 
@@ -47,10 +47,12 @@ extern void sw_eligible_check_table(Oid relid, SwTableKind kind);
 extern void sw_eligible_check_parts(const SwTable *table); /* after sw_objects_provide */
 extern void sw_eligible_check_replication(Oid relid);	   /* of a distributed table */
 
-/* locks.c: all last until the transaction ends. */
+/* locks.c: they last until the transaction ends. */
 extern void sw_lock_nodes(LOCKMODE mode); /* ShareLock keeps the list, ExclusiveLock changes it */
 extern void sw_lock_group(int colocation_id);
 extern bool sw_lock_group_if_unused(int colocation_id);
+extern LOCKTAG sw_lock_group_tag(int colocation_id);
+extern void sw_lock_layout_turn(Oid relid, LOCKMODE mode); /* until the process ends */
 extern void sw_lock_group_creation(Oid key_type);
 extern void sw_lock_worker_object(Oid class_id, Oid object_id);
 extern void sw_lock_patiently(Oid relid, LOCKMODE mode);

@@ -103,6 +103,7 @@ extern void sw_convert_exclude_readers(Oid relid);
 
 /* Gives 40P01 to those who hold a lock on the table and wait for us. Returns whether any did. */
 extern bool sw_convert_fail_waiting_readers(Oid relid);
+extern bool sw_convert_fail_waiting_holders(LOCKTAG held); /* of any lock */
 
 typedef enum SwDestination
 {

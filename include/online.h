@@ -13,6 +13,7 @@ typedef struct SwShardMove
 	int shard_index;
 	int source_node;
 	int target_node;
+	bool optional; /* left out, with no error, if the shards are no longer on the source */
 } SwShardMove;
 
 typedef enum SwTransferMode

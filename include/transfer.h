@@ -49,7 +49,8 @@ typedef struct SwPause
 {
 	List *relids;
 	LOCKMODE mode;
-	bool insists; /* it queues for as long as it takes */
+	bool insists;	   /* it queues for as long as it takes */
+	int colocation_id; /* if not 0, those who are adding a table to that group are in the way */
 
 	TimestampTz began;
 	List *awaited; /* the transactions in the way */
@@ -184,6 +185,8 @@ typedef struct SwSwitch
 
 	/* Optional, just before the pause. False ends the attempts. */
 	bool (*is_complete)(void *argument);
+
+	int colocation_id; /* as in SwPause */
 } SwSwitch;
 
 /* Outside a transaction. False if "is_complete" said so. */

@@ -111,7 +111,7 @@ $$;
 
 -- Moving
 
--- Those whose shards still exist and are still on their source.
+-- Those whose shards still exist and are still on their source, and whose target still takes shards.
 CREATE FUNCTION shardwright.moves_left(moves shardwright.shard_move[]) RETURNS shardwright.shard_move[]
     LANGUAGE sql STABLE STRICT
     RETURN ARRAY(
@@ -119,6 +119,7 @@ CREATE FUNCTION shardwright.moves_left(moves shardwright.shard_move[]) RETURNS s
         WHERE EXISTS (SELECT FROM shardwright.layout l JOIN shardwright.shard s USING (layout_id)
                       WHERE (l.colocation_id, s.shard_index, s.node_id) = (m.colocation_id, m.shard_index, m.source_node)
                         AND l.state = 'a' AND s.state = 'a')
+          AND EXISTS (SELECT FROM shardwright.node WHERE node_id = m.target_node AND state = 'a')
         ORDER BY m.colocation_id, m.shard_index);
 
 -- A batch shares its copy and its switch. Its bounds are those of the work that a stop or a crash undoes.

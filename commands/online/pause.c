@@ -154,27 +154,35 @@ mode_for(const SwPause *pause, Oid relid)
 }
 
 static List *
-list_obstacles(const SwPause *pause)
+add_holders(List *transactions, LOCKTAG tag, LOCKMODE mode)
+{
+	int count;
+	VirtualTransactionId *holders = GetLockConflicts(&tag, mode, &count);
+
+	for (int i = 0; i < count; i++)
+		transactions =
+			lappend(transactions, memcpy(palloc(sizeof(*holders)), &holders[i], sizeof(*holders)));
+	pfree(holders);
+	return transactions;
+}
+
+static List *
+list_obstacles(const SwPause *pause, const List *relids)
 {
 	MemoryContext caller = MemoryContextSwitchTo(pause->memory);
 	List *transactions = NIL;
 	ListCell *cell;
 
-	foreach(cell, pause->relids)
+	foreach(cell, relids)
 	{
 		LOCKTAG tag;
-		int count;
 
 		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
-
-		VirtualTransactionId *holders =
-			GetLockConflicts(&tag, mode_for(pause, lfirst_oid(cell)), &count);
-
-		for (int i = 0; i < count; i++)
-			transactions = lappend(transactions,
-								   memcpy(palloc(sizeof(*holders)), &holders[i], sizeof(*holders)));
-		pfree(holders);
+		transactions = add_holders(transactions, tag, mode_for(pause, lfirst_oid(cell)));
 	}
+	if (pause->colocation_id != 0)
+		transactions =
+			add_holders(transactions, sw_lock_group_tag(pause->colocation_id), ExclusiveLock);
 	MemoryContextSwitchTo(caller);
 	return transactions;
 }
@@ -214,8 +222,12 @@ forgive(const SwPause *pause, ErrorData *error)
 
 	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
 		return;
-	foreach(cell, error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ? pause->relids : NIL)
+	if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+		ReThrowError(error);
+	foreach(cell, pause->relids)
 		ended |= sw_convert_fail_waiting_readers(lfirst_oid(cell));
+	if (pause->colocation_id != 0)
+		ended |= sw_convert_fail_waiting_holders(sw_lock_group_tag(pause->colocation_id));
 	if (!ended)
 		ReThrowError(error);
 }
@@ -233,11 +245,9 @@ check_patience(const SwPause *pause)
 bool
 sw_pause_is_near(SwPause *pause)
 {
-	if (pause->insists)
-		return true;
 	if (pause->awaited == NIL)
 	{
-		pause->awaited = list_obstacles(pause);
+		pause->awaited = list_obstacles(pause, pause->insists ? NIL : pause->relids);
 		pause->awaited_since = GetCurrentTimestamp();
 	}
 
@@ -360,7 +370,7 @@ sw_pause_try(SwPause *pause, void (*work)(void *argument), void *argument)
 		if (attempt.locked || GetCurrentTimestamp() >= attempt.deadline)
 			break;
 
-		List *obstacles = list_obstacles(pause);
+		List *obstacles = list_obstacles(pause, pause->relids);
 		MemoryContext caller = MemoryContextSwitchTo(pause->memory);
 
 		ask_to_rest(obstacles, from_now(LONGEST_REST_MS));

@@ -300,6 +300,29 @@ add_first_worker(void *order)
 	}
 }
 
+/*
+ * The switch locks the other ends of foreign keys, so two jobs on the ends of one key would
+ * deadlock after all their work. The second waits before it has locked any table.
+ */
+static void
+await_turn(Oid relid)
+{
+	ListCell *cell;
+
+	sw_job_begin();
+
+	List *members = sw_hierarchy_members(relid, AccessShareLock);
+	List *relids = list_concat_unique_oid(sw_convert_other_ends(members, SW_TO_SHARDS), members);
+
+	sw_job_commit();
+	list_sort(relids, list_oid_cmp);
+	sw_job_begin();
+	foreach(cell, relids)
+		sw_lock_layout_turn(lfirst_oid(cell),
+							list_member_oid(members, lfirst_oid(cell)) ? ExclusiveLock : ShareLock);
+	sw_job_commit();
+}
+
 static void
 change_layout(void *argument)
 {
@@ -311,6 +334,7 @@ change_layout(void *argument)
 	order->layout.colocate_with = order->layout.colocate_with != NULL ? order->colocate_with : NULL;
 	SetConfigOption("citus.shard_count", order->default_shard_count, PGC_USERSET, PGC_S_SESSION);
 	sw_progress_phase(order->layout.relid, SW_PHASE_CREATING);
+	await_turn(order->layout.relid);
 	sw_job_step(add_first_worker, &order->layout);
 	sw_job_begin();
 	find_members(&change);

@@ -217,17 +217,38 @@ copy_rows(void *argument)
 	sw_haul_run(hauls, count_rows);
 }
 
+/* Only the locks on the tables settle where their shards are. */
 static void
+drop_outdated_moves(Batch *batch)
+{
+	List *placement = sw_store_group_placement(batch->colocation_id);
+	ListCell *cell;
+
+	foreach(cell, placement != NIL ? batch->moves : NIL)
+	{
+		const SwShardMove *move = lfirst(cell);
+
+		if (move->optional && list_nth_int(placement, move->shard_index) != move->source_node)
+			batch->moves = foreach_delete_current(batch->moves, cell);
+	}
+}
+
+/* Returns whether anything is left to move. */
+static bool
 take_in_new_tables(Batch *batch)
 {
 	sw_job_begin();
 
 	List *relids = lock_new_tables(batch);
+
+	drop_outdated_moves(batch);
+
 	List *taps = stage(batch, relids);
 
 	sw_job_commit();
 	if (taps != NIL)
 		sw_capture_and_copy(batch->transfer, relids, taps, copy_rows, batch);
+	return batch->moves != NIL;
 }
 
 static void
@@ -260,8 +281,11 @@ swap(void *argument)
 static void
 move_batch(Batch *batch, SwTransferMode mode)
 {
-	SwSwitch plan = {
-		.argument = batch, .prepare = attach, .swap = swap, .is_complete = has_all_tables};
+	SwSwitch plan = {.argument = batch,
+					 .prepare = attach,
+					 .swap = swap,
+					 .is_complete = has_all_tables,
+					 .colocation_id = batch->colocation_id};
 	List *node_ids = NIL;
 	ListCell *cell;
 
@@ -279,11 +303,12 @@ move_batch(Batch *batch, SwTransferMode mode)
 	plan.transfer = batch->transfer = sw_transfer_begin(node_ids);
 	batch->transfer->blocks_writes = mode == SW_TRANSFER_BLOCK_WRITES;
 	sw_job_commit();
-	do
+	while (take_in_new_tables(batch))
 	{
-		take_in_new_tables(batch);
 		plan.relids = batch->relids;
-	} while (!sw_switch_run(&plan));
+		if (sw_switch_run(&plan))
+			break;
+	}
 	sw_job_begin();
 	if (batch->transfer->blocks_writes)
 		sw_job_unlock(batch->relids, ExclusiveLock);
