@@ -80,6 +80,7 @@ typedef struct SwSink
 {
 	SwTable *layout;		  /* under the names that it has during the transfer */
 	List *columns;			  /* quoted names of those that are written */
+	List *values;			  /* likewise, from sw_capture_print_value() */
 	List *row_key;			  /* likewise, of an index that finds a row; NIL if there is none */
 	struct SwBatch **batches; /* by shard, during a replay */
 
@@ -96,7 +97,7 @@ typedef struct SwTap
 	int node_id;
 	char *name; /* on that worker */
 	List *sinks;
-	char *reordering; /* gives a logged row the coordinator's order of columns, if it has another */
+	char *printing; /* a query for the text of row $1, if its columns need another order or casts */
 } SwTap;
 
 typedef struct SwTransfer
@@ -141,7 +142,14 @@ extern char *sw_capture_print_settings(const char *opening, const char *closing)
 extern void sw_capture_pin_settings(GucAction action);
 extern void sw_capture_add_log(const SwTransfer *transfer, StringInfo sql);
 extern char *sw_capture_print_stop(const char *schema);
-extern char *sw_capture_print_drain(const char *schema, const char *condition, const char *image);
+extern char *sw_capture_print_drain(const char *schema, const char *condition);
+
+/* A value's text is exact, for some types only by a cast. The last gives the name with that cast.
+ */
+extern bool sw_capture_needs_cast(Form_pg_attribute column);
+extern bool sw_capture_needs_casts(TupleDesc columns);
+extern char *sw_capture_print_value(Form_pg_attribute column);
+
 extern void sw_capture_lock_taps(const List *taps, List *scripts);
 extern void sw_capture_vacuum(void *transfer);
 
@@ -164,7 +172,9 @@ extern void sw_local_empty_log(int transfer_id, Snapshot snapshot);
 
 /* replay.c */
 extern SwSink *sw_sink_create(SwTable *layout, bool has_no_nulls);
-extern char *sw_sink_print_columns(const SwSink *sink); /* as COPY and INSERT take them */
+extern char *sw_sink_print_columns(const SwSink *sink);
+extern char *sw_sink_print_source(const SwSink *sink, const char *table);
+/* for COPY TO */ /* as COPY and INSERT take them */
 extern void sw_sink_finish(const SwTransfer *transfer, const SwSink *sink, List *scripts);
 extern uint64 sw_replay(const SwTransfer *transfer); /* returns the number of changes */
 

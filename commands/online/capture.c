@@ -4,10 +4,12 @@
  * The log has the text of each row that came or went, and no order. What one snapshot sees of it
  * adds up to the difference between two states of the table, and that is all a replay needs. Since
  * the log knows no columns, one that is left behind by a crash stands in the way of no DDL.
+ * A trigger whose rows do not print as they should has a query for that as its second argument.
  */
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -70,8 +72,13 @@ sw_capture_add_log(const SwTransfer *transfer, StringInfo sql)
 		"\"C\") USING heap WITH (autovacuum_enabled = off);\n"
 		"CREATE INDEX ON %1$s.change (tap);\n"
 		"CREATE FUNCTION %1$s.log_change() RETURNS trigger LANGUAGE plpgsql %2$s"
-		"AS $$DECLARE number int := TG_ARGV[0]; BEGIN "
-		"IF TG_OP = 'INSERT' THEN INSERT INTO %1$s.change VALUES (number, 1, NEW); "
+		"AS $$DECLARE number int := TG_ARGV[0]; printed text; BEGIN "
+		"IF TG_NARGS > 1 THEN "
+		"IF TG_OP <> 'INSERT' THEN EXECUTE TG_ARGV[1] INTO printed USING OLD; "
+		"INSERT INTO %1$s.change VALUES (number, -1, printed); END IF; "
+		"IF TG_OP <> 'DELETE' THEN EXECUTE TG_ARGV[1] INTO printed USING NEW; "
+		"INSERT INTO %1$s.change VALUES (number, 1, printed); END IF; "
+		"ELSIF TG_OP = 'INSERT' THEN INSERT INTO %1$s.change VALUES (number, 1, NEW); "
 		"ELSIF TG_OP = 'DELETE' THEN INSERT INTO %1$s.change VALUES (number, -1, OLD); "
 		"ELSE INSERT INTO %1$s.change VALUES (number, -1, OLD), (number, 1, NEW); "
 		"END IF; RETURN NULL; END$$;\n"
@@ -89,8 +96,39 @@ sw_capture_print_stop(const char *schema)
 					schema);
 }
 
+/* The output of xml drops its declaration, and a leading newline each time. Its cast does not. */
+bool
+sw_capture_needs_cast(Form_pg_attribute column)
+{
+	return !column->attisdropped && getBaseType(column->atttypid) == XMLOID;
+}
+
+bool
+sw_capture_needs_casts(TupleDesc columns)
+{
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (sw_capture_needs_cast(TupleDescAttr(columns, i)))
+			return true;
+	}
+	return false;
+}
+
+char *
+sw_capture_print_value(Form_pg_attribute column)
+{
+	return psprintf("%s%s", quote_identifier(NameStr(column->attname)),
+					sw_capture_needs_cast(column) ? "::pg_catalog.text" : "");
+}
+
 static char *
-list_columns(Oid relid, const char *(*quote)(const char *name), const char *prefix)
+print_name(Form_pg_attribute column)
+{
+	return quote_literal_cstr(NameStr(column->attname));
+}
+
+static char *
+list_columns(Oid relid, char *(*print)(Form_pg_attribute column), const char *prefix)
 {
 	Relation relation = table_open(relid, NoLock);
 	StringInfoData names;
@@ -101,17 +139,10 @@ list_columns(Oid relid, const char *(*quote)(const char *name), const char *pref
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
 
 		if (!column->attisdropped)
-			appendStringInfo(&names, "%s%s%s", names.len > 0 ? ", " : "", prefix,
-							 quote(NameStr(column->attname)));
+			appendStringInfo(&names, "%s%s%s", names.len > 0 ? ", " : "", prefix, print(column));
 	}
 	table_close(relation, NoLock);
 	return names.data;
-}
-
-static const char *
-quote_as_literal(const char *name)
-{
-	return quote_literal_cstr(name);
 }
 
 /*
@@ -130,7 +161,7 @@ start_inspection(const SwTap *tap)
 			"LIMIT 1), ARRAY[%s]::name[] = ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = "
 			"c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) "
 			"FROM pg_class c WHERE oid = %s::regclass",
-			list_columns(tap->relid, quote_as_literal, ""), quote_literal_cstr(tap->name)),
+			list_columns(tap->relid, print_name, ""), quote_literal_cstr(tap->name)),
 		.flags = SW_COMMAND_TEXT};
 
 	return sw_remote_start(tap->node_id, NULL, SW_INTENT_READ, &command);
@@ -146,10 +177,13 @@ finish_inspection(SwTap *tap, SwRequest *request)
 						errmsg("cannot move the rows of table \"%s\"", get_rel_name(tap->relid)),
 						errdetail("On its worker, %s depends on it.", row->values[0]),
 						errhint("Drop that object there.")));
-	if (row->values[1][0] == 'f')
-		tap->reordering =
-			psprintf("(SELECT ROW(%s)::pg_catalog.text FROM (SELECT image::%s AS r OFFSET 0) c)",
-					 list_columns(tap->relid, quote_identifier, "(c.r)."), tap->name);
+
+	Relation relation = table_open(tap->relid, NoLock);
+
+	if (row->values[1][0] == 'f' || sw_capture_needs_casts(RelationGetDescr(relation)))
+		tap->printing = psprintf("SELECT ROW(%s)::pg_catalog.text",
+								 list_columns(tap->relid, sw_capture_print_value, "($1)."));
+	table_close(relation, NoLock);
 	sw_request_finish(request);
 }
 
@@ -188,10 +222,12 @@ create_triggers(const Start *start)
 		if (tap->node_id == SW_TAP_HERE)
 			sw_local_tap(transfer, tap->relid, number);
 		else
-			appendStringInfo(&sw_transfer_script(scripts, tap->node_id)->sql,
-							 "CREATE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s "
-							 "FOR EACH ROW EXECUTE FUNCTION %s.log_change(%d);\n",
-							 transfer->schema, tap->name, transfer->schema, number);
+			appendStringInfo(
+				&sw_transfer_script(scripts, tap->node_id)->sql,
+				"CREATE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s "
+				"FOR EACH ROW EXECUTE FUNCTION %s.log_change(%d%s);\n",
+				transfer->schema, tap->name, transfer->schema, number,
+				tap->printing != NULL ? psprintf(", %s", quote_literal_cstr(tap->printing)) : "");
 	}
 	sw_scripts_run(scripts);
 }
@@ -311,40 +347,19 @@ tapped_nodes(const SwTransfer *transfer)
 }
 
 char *
-sw_capture_print_drain(const char *schema, const char *condition, const char *image)
+sw_capture_print_drain(const char *schema, const char *condition)
 {
 	return psprintf("WITH taken AS (DELETE FROM %s.change WHERE %s RETURNING *) "
-					"SELECT tap, pg_catalog.sum(surplus), %s FROM taken GROUP BY tap, image "
+					"SELECT tap, pg_catalog.sum(surplus), image FROM taken GROUP BY tap, image "
 					"HAVING pg_catalog.sum(surplus) <> 0",
-					schema, condition, image);
-}
-
-static SwRequest *
-start_drain(const SwTransfer *transfer, int node_id)
-{
-	StringInfoData cases;
-	ListCell *cell;
-
-	initStringInfo(&cases);
-	foreach(cell, transfer->taps)
-	{
-		const SwTap *tap = lfirst(cell);
-
-		if (tap->node_id == node_id && tap->reordering != NULL)
-			appendStringInfo(&cases, "WHEN %d THEN %s ", foreach_current_index(cell),
-							 tap->reordering);
-	}
-
-	char *image = cases.len > 0 ? psprintf("CASE tap %sELSE image END", cases.data) : "image";
-	SwCommand command = {.sql = sw_capture_print_drain(transfer->schema, "tap >= 0", image),
-						 .flags = SW_COMMAND_TEXT | SW_COMMAND_STREAM};
-
-	return sw_remote_start(node_id, NULL, SW_INTENT_WRITE, &command);
+					schema, condition);
 }
 
 void
 sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument)
 {
+	SwCommand command = {.sql = sw_capture_print_drain(transfer->schema, "tap >= 0"),
+						 .flags = SW_COMMAND_TEXT | SW_COMMAND_STREAM};
 	List *node_ids = tapped_nodes(transfer);
 	List *requests = NIL;
 	ListCell *cell;
@@ -354,7 +369,8 @@ sw_capture_drain(const SwTransfer *transfer, SwChangeTaker take, void *argument)
 		if (lfirst_int(cell) == SW_TAP_HERE)
 			sw_local_drain(transfer, take, argument);
 		else
-			requests = lappend(requests, start_drain(transfer, lfirst_int(cell)));
+			requests = lappend(requests,
+							   sw_remote_start(lfirst_int(cell), NULL, SW_INTENT_WRITE, &command));
 	}
 	foreach(cell, requests)
 	{

@@ -12,8 +12,10 @@
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -31,10 +33,31 @@
 
 PG_FUNCTION_INFO_V1(sw_local_log_change);
 
+/* Those casts change no byte. */
+static Datum
+with_casts(TupleTableSlot *row)
+{
+	if (!sw_capture_needs_casts(row->tts_tupleDescriptor))
+		return ExecFetchSlotHeapTupleDatum(row);
+
+	TupleDesc columns = CreateTupleDescCopy(row->tts_tupleDescriptor);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (sw_capture_needs_cast(TupleDescAttr(columns, i)))
+			TupleDescAttr(columns, i)->atttypid = TEXTOID;
+	}
+	columns->tdtypeid = RECORDOID;
+	columns->tdtypmod = -1;
+	slot_getallattrs(row);
+	return HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(columns), row->tts_values, row->tts_isnull));
+}
+
 static void
 log_row(Relation log, const Trigger *trigger, TupleTableSlot *row, int surplus)
 {
-	char *image = OidOutputFunctionCall(F_RECORD_OUT, ExecFetchSlotHeapTupleDatum(row));
+	char *image = OidOutputFunctionCall(F_RECORD_OUT, with_casts(row));
 	Datum values[] = {Int32GetDatum(pg_strtoint32(trigger->tgargs[0])),
 					  Int32GetDatum(pg_strtoint32(trigger->tgargs[1])), Int32GetDatum(surplus),
 					  CStringGetTextDatum(image),
@@ -107,9 +130,8 @@ open_drain(const SwTransfer *transfer)
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(sw_catalog_owner(), security);
 
-	Portal portal =
-		SPI_cursor_open_with_args(NULL, sw_capture_print_drain(SW_SCHEMA, condition, "image"), 0,
-								  NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+	Portal portal = SPI_cursor_open_with_args(NULL, sw_capture_print_drain(SW_SCHEMA, condition), 0,
+											  NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 
 	SPI_cursor_fetch(portal, true, FETCH_ROWS);
 	SetUserIdAndSecContext(user, security);

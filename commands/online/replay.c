@@ -117,8 +117,13 @@ sw_sink_create(SwTable *layout, bool has_no_nulls)
 	sink->layout = layout;
 	sink->batches = palloc0(layout->shard_count * sizeof(SwBatch *));
 	foreach(cell, attnums)
+	{
 		sink->columns =
 			lappend(sink->columns, column_name(relation, (AttrNumber) lfirst_int(cell)));
+		sink->values =
+			lappend(sink->values, sw_capture_print_value(TupleDescAttr(RelationGetDescr(relation),
+																	   lfirst_int(cell) - 1)));
+	}
 	foreach(cell, index_ids)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
@@ -147,6 +152,16 @@ char *
 sw_sink_print_columns(const SwSink *sink)
 {
 	return sink->columns != NIL ? psprintf("(%s)", print_list(sink->columns, "")) : "";
+}
+
+char *
+sw_sink_print_source(const SwSink *sink, const char *table)
+{
+	char *values = print_list(sink->values, "");
+
+	if (strcmp(values, print_list(sink->columns, "")) == 0)
+		return psprintf("%s %s", table, sw_sink_print_columns(sink));
+	return psprintf("(SELECT %s FROM ONLY %s)", values, table);
 }
 
 void
@@ -178,17 +193,17 @@ print_statement(const Replay *replay, const SwSink *sink, const char *table)
 	char *changes = psprintf("(SELECT image::%s AS r, n FROM ROWS FROM (pg_catalog.unnest($1), "
 							 "pg_catalog.unnest($2)) u (image, n) OFFSET 0) c",
 							 table);
-	char *values = print_list(sink->columns, "(c.r).");
 
 	if (replay->inserting)
 		return psprintf("INSERT INTO %s %s SELECT %s FROM %s, pg_catalog.generate_series(1, c.n)",
-						table, sw_sink_print_columns(sink), values, changes);
+						table, sw_sink_print_columns(sink), print_list(sink->columns, "(c.r)."),
+						changes);
 	return psprintf(
 		"DELETE FROM %s WHERE ctid = ANY (ARRAY(SELECT f.ctid FROM %s, LATERAL "
 		"(SELECT t.ctid FROM %s t WHERE %s AND ROW(%s)::pg_catalog.text COLLATE \"C\" = "
 		"ROW(%s)::pg_catalog.text LIMIT c.n) f))",
-		table, changes, table, print_search(replay->transfer, sink),
-		print_list(sink->columns, "t."), values);
+		table, changes, table, print_search(replay->transfer, sink), print_list(sink->values, "t."),
+		print_list(sink->values, "(c.r)."));
 }
 
 static void

@@ -189,9 +189,9 @@ plan_haul(const SwTransfer *transfer, const SwTap *tap)
 	sw_diff_complete(scripts, shape);
 	appendStringInfo(sql, "ANALYZE %s", name);
 	*haul = (SwHaul){tap->node_id,
-					 psprintf("%sCOPY %s %s TO STDOUT (FORMAT %s)",
-							  sw_instant_opening(&transfer->instant, tap->node_id), tap->name,
-							  sw_sink_print_columns(sink), format),
+					 psprintf("%sCOPY %s TO STDOUT (FORMAT %s)",
+							  sw_instant_opening(&transfer->instant, tap->node_id),
+							  sw_sink_print_source(sink, tap->name), format),
 					 target, sql->data};
 	return haul;
 }

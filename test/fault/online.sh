@@ -27,7 +27,8 @@ assert_same_rows() {
 		differences+="(SELECT t::text FROM live.$table t EXCEPT ALL SELECT t::text FROM twin.$table t) UNION ALL
 			(SELECT t::text FROM twin.$table t EXCEPT ALL SELECT t::text FROM live.$table t) UNION ALL "
 	done
-	assert_sql '' "$differences SELECT '' LIMIT 3"
+	assert_sql '' "$differences (SELECT (id, team, page::text)::text FROM live.scratch
+		EXCEPT ALL SELECT (id, team, page::text)::text FROM twin.scratch) LIMIT 3"
 }
 
 # step_through SQL [verified]: then with verify() in flight, and a look for leftovers afterwards.
