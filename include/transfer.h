@@ -45,12 +45,20 @@ extern void sw_job_lock(const List *relids, LOCKMODE mode);
 extern void sw_job_unlock(const List *relids, LOCKMODE mode);
 
 /* pause.c: locking tables without making others queue for long. */
+
+/* A further lock that the work in a pause takes. Its holders are awaited as the tables' are. */
+typedef struct SwLockNeed
+{
+	LOCKTAG tag;
+	LOCKMODE mode;
+} SwLockNeed;
+
 typedef struct SwPause
 {
 	List *relids;
 	LOCKMODE mode;
-	bool insists;	   /* it queues for as long as it takes */
-	int colocation_id; /* if not 0, those who are adding a table to that group are in the way */
+	bool insists; /* it queues for as long as it takes */
+	List *needs;  /* SwLockNeeds */
 
 	TimestampTz began;
 	List *awaited; /* the transactions in the way */
@@ -196,7 +204,7 @@ typedef struct SwSwitch
 	/* Optional, just before the pause. False ends the attempts. */
 	bool (*is_complete)(void *argument);
 
-	int colocation_id; /* as in SwPause */
+	List *needs; /* the SwLockNeeds of "swap" */
 } SwSwitch;
 
 /* Outside a transaction. False if "is_complete" said so. */

@@ -180,9 +180,12 @@ list_obstacles(const SwPause *pause, const List *relids)
 		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
 		transactions = add_holders(transactions, tag, mode_for(pause, lfirst_oid(cell)));
 	}
-	if (pause->colocation_id != 0)
-		transactions =
-			add_holders(transactions, sw_lock_group_tag(pause->colocation_id), ExclusiveLock);
+	foreach(cell, pause->needs)
+	{
+		const SwLockNeed *need = lfirst(cell);
+
+		transactions = add_holders(transactions, need->tag, need->mode);
+	}
 	MemoryContextSwitchTo(caller);
 	return transactions;
 }
@@ -226,8 +229,8 @@ forgive(const SwPause *pause, ErrorData *error)
 		ReThrowError(error);
 	foreach(cell, pause->relids)
 		ended |= sw_convert_fail_waiting_readers(lfirst_oid(cell));
-	if (pause->colocation_id != 0)
-		ended |= sw_convert_fail_waiting_holders(sw_lock_group_tag(pause->colocation_id));
+	foreach(cell, pause->needs)
+		ended |= sw_convert_fail_waiting_holders(((const SwLockNeed *) lfirst(cell))->tag);
 	if (!ended)
 		ReThrowError(error);
 }

@@ -9,6 +9,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -44,6 +45,7 @@ typedef struct Change
 	List *members; /* parents first */
 	List *relids;  /* theirs */
 	List *paused;  /* those and what else the switch changes */
+	List *needs;
 	List *taps;
 } Change;
 
@@ -150,6 +152,33 @@ pause_hidden_tables(Change *change, Oid relid)
 	}
 }
 
+/* The switch reads the other end of every foreign key, even where it changes nothing there. */
+static List *
+list_needs(const List *relids)
+{
+	List *numbers = NIL;
+	List *needs = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+		numbers = lappend_int(numbers, (int) lfirst_oid(cell));
+
+	List *ends = sw_store_run("SELECT unnest(ARRAY[conrelid, confrelid]) FROM pg_constraint "
+							  "WHERE contype = 'f' AND ARRAY[conrelid, confrelid] && $1::oid[] "
+							  "EXCEPT SELECT unnest($1::oid[])",
+							  "l", numbers);
+
+	foreach(cell, ends)
+	{
+		SwLockNeed *need = palloc(sizeof(SwLockNeed));
+
+		SET_LOCKTAG_RELATION(need->tag, MyDatabaseId, lfirst_oid(cell));
+		need->mode = AccessShareLock;
+		needs = lappend(needs, need);
+	}
+	return needs;
+}
+
 static void
 stage(Change *change)
 {
@@ -172,6 +201,7 @@ stage(Change *change)
 	end_rehearsal(owner);
 	change->paused =
 		list_concat_unique_oid(sw_convert_other_ends(change->relids, SW_TO_SHARDS), change->relids);
+	change->needs = list_needs(change->relids);
 	sw_relayout_create(change->transfer, change->members, scripts);
 	foreach(cell, change->members)
 	{
@@ -346,7 +376,8 @@ change_layout(void *argument)
 	if (change.taps != NIL)
 		sw_capture_and_copy(change.transfer, change.relids, change.taps, copy_rows, &change);
 	sw_job_step(complete, &change);
-	(void) sw_switch_run(&(SwSwitch){change.transfer, change.paused, &change, prepare, swap});
+	(void) sw_switch_run(
+		&(SwSwitch){change.transfer, change.paused, &change, prepare, swap, .needs = change.needs});
 	sw_job_unlock(change.relids, ShareUpdateExclusiveLock);
 	sw_transfer_end(change.transfer);
 }

@@ -281,11 +281,12 @@ swap(void *argument)
 static void
 move_batch(Batch *batch, SwTransferMode mode)
 {
+	SwLockNeed group = {sw_lock_group_tag(batch->colocation_id), ExclusiveLock};
 	SwSwitch plan = {.argument = batch,
 					 .prepare = attach,
 					 .swap = swap,
 					 .is_complete = has_all_tables,
-					 .colocation_id = batch->colocation_id};
+					 .needs = list_make1(&group)};
 	List *node_ids = NIL;
 	ListCell *cell;
 

@@ -148,7 +148,7 @@ sw_switch_run(const SwSwitch *plan)
 	sw_job_begin();
 	switching.pause = sw_pause_create(plan->relids, AccessExclusiveLock);
 	switching.pause->insists = plan->transfer->blocks_writes;
-	switching.pause->colocation_id = plan->colocation_id;
+	switching.pause->needs = plan->needs;
 	sw_job_commit();
 	show_phase(plan, SW_PHASE_CATCHING_UP);
 	while (!switching.done && !switching.incomplete)

@@ -56,6 +56,14 @@ meet after_capture "SELECT create_distributed_table_concurrently('child', 'k')"
 assert_equal '' "$(answer other)"
 assert_sql 2 'SELECT count(*) FROM parent JOIN child USING (k)'
 
+echo "the switch waits for the other end of a foreign key, whose holder waits for the job"
+stop_at after_catch_up "SELECT shardwright.alter_distributed_table_concurrently('parent', shard_count => 3,
+	cascade_to_colocated => false)"
+run other 'BEGIN; LOCK child'
+meet after_catch_up 'ALTER TABLE parent ADD extra int'
+assert_contains 40P01 "$(answer other)"
+run other ROLLBACK
+
 echo "a rebalance has planned a move that somebody else makes first"
 source=$(sql "SELECT nodeport FROM citus_shards WHERE citus_table_type = 'schema'")
 stop_at after_capture "$(move_schema store)"
