@@ -112,8 +112,9 @@ $$;
 -- Moving
 
 -- Those whose shards still exist and are still on their source, and whose target still takes shards.
+-- A stable function would hold off the switches of other moves until the rebalance ends.
 CREATE FUNCTION shardwright.moves_left(moves shardwright.shard_move[]) RETURNS shardwright.shard_move[]
-    LANGUAGE sql STABLE STRICT
+    LANGUAGE sql STRICT
     RETURN ARRAY(
         SELECT m FROM unnest(moves) m
         WHERE EXISTS (SELECT FROM shardwright.layout l JOIN shardwright.shard s USING (layout_id)
