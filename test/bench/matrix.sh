@@ -50,6 +50,7 @@ remove_matrix() {
 measure_matrix() {
 	local name jobs=() clusters=()
 	((WORKERS <= 8)) || die "the matrix has 8 workers at most"
+	: >"$samples.matrix"
 	scratch=$(scratch_directory)
 	trap remove_matrix EXIT
 	for name in $(suite_systems); do
