@@ -97,7 +97,7 @@ List *
 sw_store_group_tables(int colocation_id)
 {
 	return sw_store_run("SELECT relid::oid FROM shardwright.layout "
-						"WHERE colocation_id = $1 AND state = 'a' ORDER BY 1",
+						"WHERE colocation_id = $1 ORDER BY 1",
 						"i", colocation_id);
 }
 
@@ -113,9 +113,9 @@ sw_store_remove_group_if_empty(int colocation_id)
 List *
 sw_store_group_placement(int colocation_id)
 {
-	return sw_store_run("SELECT node_id FROM shardwright.shard WHERE state = 'a' AND layout_id = "
+	return sw_store_run("SELECT node_id FROM shardwright.shard WHERE layout_id = "
 						"(SELECT layout_id FROM shardwright.layout "
-						"WHERE colocation_id = $1 AND state = 'a' LIMIT 1) ORDER BY shard_index",
+						"WHERE colocation_id = $1 LIMIT 1) ORDER BY shard_index",
 						"i", colocation_id);
 }
 
@@ -179,7 +179,7 @@ List *
 sw_store_tables(SwTableKind kind)
 {
 	return sw_store_run("SELECT relid::oid FROM shardwright.layout "
-						"WHERE kind = $1::\"char\" AND state = 'a' ORDER BY 1",
+						"WHERE kind = $1::\"char\" ORDER BY 1",
 						"i", (int) kind);
 }
 

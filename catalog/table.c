@@ -26,8 +26,6 @@
 #include "compat.h"
 #include "hierarchy.h"
 
-#define STATE_ACTIVE 'a'
-
 typedef struct TableEntry
 {
 	Oid relid;
@@ -40,12 +38,6 @@ typedef struct TableEntry
 } TableEntry;
 
 static HTAB *entries = NULL;
-
-static bool
-is_active(const SwCatalogScan *scan)
-{
-	return DatumGetChar(sw_catalog_scan_value(scan, "state")) == STATE_ACTIVE;
-}
 
 static SwRemoteName
 read_remote_name(const SwCatalogScan *scan)
@@ -65,8 +57,6 @@ read_shards(SwTable *table)
 						  Int32GetDatum(table->layout_id));
 	while (sw_catalog_scan_next(&scan))
 	{
-		if (!is_active(&scan))
-			continue;
 		if (table->shard_count == capacity)
 		{
 			capacity *= 2;
@@ -134,10 +124,8 @@ read_table(Oid relid)
 	SwCatalogScan scan;
 
 	sw_catalog_scan_begin(&scan, "layout", "layout_relid_key", F_OIDEQ, ObjectIdGetDatum(relid));
-	while (table == NULL && sw_catalog_scan_next(&scan))
+	if (sw_catalog_scan_next(&scan))
 	{
-		if (!is_active(&scan))
-			continue;
 		table = palloc0(sizeof(SwTable));
 		table->relid = relid;
 		table->layout_id = DatumGetInt32(sw_catalog_scan_value(&scan, "layout_id"));

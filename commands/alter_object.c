@@ -289,7 +289,7 @@ follow_schema(List *scripts, const SwObjectShape *before, const SwObjectShape *a
 
 	/* An imported table can be in this schema on only one of the two sides. */
 	List *moved = sw_store_run("SELECT relid::oid FROM shardwright.layout "
-							   "WHERE remote_schema = $1 AND state = 'a' ORDER BY 1",
+							   "WHERE remote_schema = $1 ORDER BY 1",
 							   "s", before->name.name);
 
 	foreach(cell, moved)

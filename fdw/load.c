@@ -205,18 +205,12 @@ sw_load_feed(SwLoader *loader)
 	return loader->feed;
 }
 
-void
-sw_load_flush(SwLoader *loader)
-{
-	sw_feed_flush(loader->feed);
-}
-
 uint64
 sw_load_finish(SwLoader *loader)
 {
 	uint64 rows = loader->rows;
 
-	sw_load_flush(loader);
+	sw_feed_flush(loader->feed);
 	MemoryContextDelete(loader->memory);
 	return rows;
 }

@@ -47,7 +47,7 @@
 static const char *const due_tables_sql =
 	"SELECT c.oid FROM shardwright.layout l JOIN pg_class c ON c.oid = l.relid, "
 	"pg_stat_get_mod_since_analyze(c.oid) changes, greatest(c.reltuples, 0) size "
-	"WHERE l.kind = 'd' AND l.state = 'a' "
+	"WHERE l.kind = 'd' "
 	"AND changes > current_setting('autovacuum_analyze_threshold')::int + "
 	"current_setting('autovacuum_analyze_scale_factor')::float8 * size "
 	"AND (changes >= size / 2 OR coalesce(pg_stat_get_last_analyze_time(c.oid), '-infinity') < "

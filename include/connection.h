@@ -206,7 +206,6 @@ extern void sw_error_outcome_unknown(const SwPool *pool, const ErrorData *cause)
 /* pool.c */
 extern void sw_pool_init(void);
 extern SwPool *sw_pool_of(int node_id);
-extern List *sw_pool_all(void);
 extern SwConnection *sw_pool_try_take(SwPool *pool, const SwConnection *except,
 									  TimestampTz deadline, ErrorData **error);
 extern void sw_pool_connect_all(const List *wanted);

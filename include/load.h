@@ -26,10 +26,7 @@ extern SwLoader *sw_load_begin_layout(Relation relation, const SwTable *table,
 /* The slot has the relation's shape, dropped columns included, and is not needed afterwards. */
 extern void sw_load_row(SwLoader *loader, TupleTableSlot *slot);
 
-/* Returns when the workers have stored every row so far. */
-extern void sw_load_flush(SwLoader *loader);
-
-/* Flushes, frees the loader and returns the number of rows that it was given. */
+/* Waits until the workers have stored every row, frees the loader, and returns their number. */
 extern uint64 sw_load_finish(SwLoader *loader);
 
 #endif

@@ -39,7 +39,6 @@ extern bool sw_bound_finds_one_row(const Query *query); /* or none, for certain 
 
 /* partition.c: if the entry is one of our foreign partitions, makes it a subquery on its parent. */
 extern void sw_partition_expand(Query *query, RangeTblEntry *range);
-extern Oid sw_partition_parent(Oid relid);
 
 /* sizes.c: makes the query's calls of pg_table_size() and its kin count shards. */
 extern void sw_sizes_init(void);

@@ -25,8 +25,8 @@
 #include "compat.h"
 #include "planner.h"
 
-Oid
-sw_partition_parent(Oid relid)
+static Oid
+parent_of(Oid relid)
 {
 	if (get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE || !get_rel_relispartition(relid))
 		return InvalidOid;
@@ -111,7 +111,7 @@ add_outputs(Query *select, Relation partition, Oid parent, const Bitmapset *sele
 void
 sw_partition_expand(Query *query, RangeTblEntry *range)
 {
-	Oid parent_id = sw_partition_parent(range->relid);
+	Oid parent_id = parent_of(range->relid);
 
 	if (!OidIsValid(parent_id))
 		return;

@@ -37,11 +37,10 @@ CREATE TABLE shardwright.colocation (
     restored_as text -- its name in the dump that it came from
 );
 
--- How a table's rows are laid out. A table has a second layout while it is being reshaped.
+-- How a table's rows are laid out.
 CREATE TABLE shardwright.layout (
     layout_id serial PRIMARY KEY,
     relid regclass NOT NULL,
-    state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'b')), -- active, being built
     kind "char" NOT NULL CHECK (kind IN ('d', 'r')), -- distributed, reference
     colocation_id int NOT NULL,
     key_attnum smallint NOT NULL, -- 0 without a key
@@ -49,7 +48,7 @@ CREATE TABLE shardwright.layout (
     remote_schema name NOT NULL,
     remote_name name NOT NULL,
     is_root boolean NOT NULL, -- partitioned by the user: its rows are those of its partitions
-    CONSTRAINT layout_relid_key UNIQUE (relid, state)
+    CONSTRAINT layout_relid_key UNIQUE (relid)
 );
 CREATE INDEX ON shardwright.layout (colocation_id);
 
@@ -57,13 +56,11 @@ CREATE TABLE shardwright.shard (
     shard_id bigserial,
     layout_id int NOT NULL,
     shard_index int NOT NULL, -- the remainder of the key's hash
-    state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'b')), -- active, being built
     node_id int NOT NULL, -- 0 for a reference table, which is on every worker
-    placement_version int NOT NULL DEFAULT 1,
     remote_schema name NOT NULL,
     remote_name name NOT NULL,
-    CONSTRAINT shard_pkey PRIMARY KEY (shard_id, state),
-    CONSTRAINT shard_layout_key UNIQUE (layout_id, shard_index, state)
+    CONSTRAINT shard_pkey PRIMARY KEY (shard_id),
+    CONSTRAINT shard_layout_key UNIQUE (layout_id, shard_index)
 );
 
 -- Tables whose rows have come home from the workers. A row's xmin tells which snapshots are older.

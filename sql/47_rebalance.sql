@@ -74,7 +74,7 @@ BEGIN
             JOIN shardwright.shard s USING (layout_id)
             JOIN shardwright.node n USING (node_id)
             LEFT JOIN shardwright.shard_sizes(NULL) z USING (shard_id, node_id)
-            WHERE l.kind = 'd' AND l.state = 'a' AND s.state = 'a'
+            WHERE l.kind = 'd'
             GROUP BY colocation_id, g.shard_count, shard_index, s.node_id, n.state
         ), ranked AS (
             SELECT *, row_number() OVER (ORDER BY pool, size DESC, colocation_id, shard_index) AS rank FROM together
@@ -105,7 +105,6 @@ CREATE FUNCTION pg_catalog.get_rebalance_table_shards_plan(
     JOIN shardwright.workers() source ON source.node_id = m.source_node
     JOIN shardwright.workers() target ON target.node_id = m.target_node
     LEFT JOIN shardwright.shard_sizes(NULL) z ON z.shard_id = s.shard_id AND z.node_id = m.source_node
-    WHERE l.state = 'a' AND s.state = 'a'
     ORDER BY colocation_id, shard_index, s.shard_id
 $$;
 
@@ -118,8 +117,7 @@ CREATE FUNCTION shardwright.moves_left(moves shardwright.shard_move[]) RETURNS s
     RETURN ARRAY(
         SELECT m FROM unnest(moves) m
         WHERE EXISTS (SELECT FROM shardwright.layout l JOIN shardwright.shard s USING (layout_id)
-                      WHERE (l.colocation_id, s.shard_index, s.node_id) = (m.colocation_id, m.shard_index, m.source_node)
-                        AND l.state = 'a' AND s.state = 'a')
+                      WHERE (l.colocation_id, s.shard_index, s.node_id) = (m.colocation_id, m.shard_index, m.source_node))
           AND EXISTS (SELECT FROM shardwright.node WHERE node_id = m.target_node AND state = 'a')
         ORDER BY m.colocation_id, m.shard_index);
 

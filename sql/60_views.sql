@@ -8,8 +8,7 @@ SELECT l.layout_id, l.relid, l.colocation_id, l.key_attnum,
 FROM shardwright.layout l
 JOIN pg_class c ON c.oid = l.relid
 LEFT JOIN shardwright.tenant t USING (colocation_id)
-WHERE l.state = 'a' AND c.relnamespace <> (SELECT oid FROM pg_namespace
-                                           WHERE nspname = 'shardwright_shards');
+WHERE c.relnamespace <> (SELECT oid FROM pg_namespace WHERE nspname = 'shardwright_shards');
 
 -- Sizes come from grouped subqueries, which the planner leaves out when no size is selected.
 
@@ -32,7 +31,6 @@ LEFT JOIN (
     FROM shardwright.shard_sizes(NULL)
     GROUP BY node_id, shard_id
 ) z ON z.node_id = w.node_id AND z.shard_id = s.shard_id
-WHERE s.state = 'a'
 ORDER BY l.relid::text, s.shard_id, w.node_id;
 
 CREATE VIEW shardwright.citus_tables AS
@@ -41,8 +39,7 @@ SELECT l.relid AS table_name,
        coalesce(a.attname::text, '<none>') COLLATE "default" AS distribution_column,
        l.colocation_id,
        pg_size_pretty(z.size) AS table_size,
-       (SELECT count(*) FROM shardwright.shard s
-        WHERE s.layout_id = l.layout_id AND s.state = 'a') AS shard_count,
+       (SELECT count(*) FROM shardwright.shard s WHERE s.layout_id = l.layout_id) AS shard_count,
        pg_get_userbyid(c.relowner) AS table_owner,
        shardwright.access_method(l.relid) AS access_method
 FROM shardwright.user_layout l

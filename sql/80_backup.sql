@@ -5,7 +5,7 @@
 CREATE FUNCTION shardwright.has_shards(relid oid) RETURNS boolean
     LANGUAGE sql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN EXISTS (SELECT FROM shardwright.layout l
-                   WHERE l.relid = has_shards.relid::regclass AND state = 'a' AND kind = 'd' AND NOT is_root)
+                   WHERE l.relid = has_shards.relid::regclass AND kind = 'd' AND NOT is_root)
         OR EXISTS (SELECT FROM shardwright.partial_import p WHERE p.relid = has_shards.relid::regclass);
 
 CREATE FUNCTION shardwright.is_internal(relid oid) RETURNS boolean
@@ -87,7 +87,6 @@ BEGIN ATOMIC
     LEFT JOIN pg_attribute a ON a.attrelid = l.relid AND a.attnum = l.key_attnum
     LEFT JOIN shardwright.colocation g USING (colocation_id)
     LEFT JOIN shardwright.tenant t USING (colocation_id)
-    WHERE l.state = 'a'
     UNION ALL
     SELECT n.oid, n.tableoid, 0, 'shardwright', '{"kind":"schema"}'
     FROM shardwright.tenant JOIN pg_namespace n ON n.nspname = schema_name

@@ -36,7 +36,7 @@ FROM shardwright.layout l
 JOIN shardwright.shard s USING (layout_id)
 JOIN shardwright.workers() w ON s.node_id IN (w.node_id, 0)
 LEFT JOIN shardwright.colocation g USING (colocation_id)
-WHERE l.state = 'a' AND s.state = 'a' AND NOT l.is_root;
+WHERE NOT l.is_root;
 
 -- Measuring a shard waits for DDL on it, so one that is locked counts with its last recorded size.
 -- A shard is not missing if it was dropped or moved since it was listed, or if its DDL is only prepared.

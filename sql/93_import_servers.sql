@@ -22,7 +22,7 @@ CREATE FUNCTION shardwright_import.table_for(node int, remote_table text) RETURN
     RETURN coalesce(
         (SELECT label::regclass FROM shardwright_import.found WHERE (node_id, remote) = (node, remote_table) AND remainder IS NULL),
         (SELECT relid FROM shardwright.layout l, shardwright.workers() w
-         WHERE w.node_id = node AND l.state = 'a' AND shardwright.quoted_name(remote_schema, remote_name, public_schema) = remote_table
+         WHERE w.node_id = node AND shardwright.quoted_name(remote_schema, remote_name, public_schema) = remote_table
          AND EXISTS (SELECT FROM shardwright.shard s WHERE s.layout_id = l.layout_id AND s.node_id IN (node, 0)) LIMIT 1));
 
 -- The foreign keys from or to these tables.
@@ -145,7 +145,7 @@ DECLARE
     new name;
 BEGIN
     SELECT s.remote_schema, s.remote_name INTO STRICT schema, new FROM shardwright.layout l JOIN shardwright.shard s USING (layout_id)
-    WHERE (relid, l.state, shard_index) = (t.label::regclass, 'a', t.remainder);
+    WHERE (relid, shard_index) = (t.label::regclass, t.remainder);
     PERFORM shardwright_import.plan_step(t, format('CREATE SCHEMA %I', schema), format('DROP SCHEMA %I', schema));
     PERFORM shardwright_import.plan_step(t, format('ALTER TABLE %s SET SCHEMA %I', t.remote, schema),
                                   format('ALTER TABLE %I.%I SET SCHEMA %I', schema, old, t.facts ->> 'schema'));

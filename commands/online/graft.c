@@ -251,8 +251,8 @@ record_table(const SwTable *old, const List *pieces, List *scripts)
 		if (!old->is_root)
 			point_partition(piece);
 	}
-	sw_store_run("UPDATE shardwright.shard SET node_id = target, "
-				 "placement_version = placement_version + 1 FROM unnest($2, $3) m (index, target) "
+	sw_store_run("UPDATE shardwright.shard SET node_id = target "
+				 "FROM unnest($2, $3) m (index, target) "
 				 "WHERE layout_id = $1 AND shard_index = index",
 				 "ill", old->layout_id, indexes, targets);
 	sw_store_run("DELETE FROM shardwright.imported WHERE layout_id = $1", "i", old->layout_id);

@@ -55,12 +55,6 @@ sw_pool_init(void)
 	CacheRegisterSyscacheCallback(USERMAPPINGOID, on_options_change, 0);
 }
 
-List *
-sw_pool_all(void)
-{
-	return pools;
-}
-
 static void
 refresh_address(SwPool *pool)
 {
