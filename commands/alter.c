@@ -13,6 +13,7 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
@@ -189,6 +190,30 @@ is_about_check(Oid relid, const AlterTableCmd *command)
 			   CONSTRAINT_CHECK;
 }
 
+/* Of one column that is not the key, and that nothing but its default depends on. */
+static bool
+is_plain_drop(const SwTable *table, const AlterTableStmt *statement)
+{
+	const AlterTableCmd *command = linitial(statement->cmds);
+
+	if (command->subtype != AT_DropColumn || list_length(statement->cmds) > 1)
+		return false;
+
+	AttrNumber attnum = get_attnum(table->relid, command->name);
+	List *users = sw_objects_dependencies(RelationRelationId, table->relid, true);
+	ListCell *cell;
+
+	foreach(cell, users)
+	{
+		const FormData_pg_depend *user = lfirst(cell);
+
+		if (user->refobjsubid == attnum &&
+			(user->classid != AttrDefaultRelationId || user->deptype != DEPENDENCY_AUTO))
+			return false;
+	}
+	return attnum > 0 && attnum != table->key;
+}
+
 /* Does PostgreSQL treat the statement alike whether or not the table has storage? */
 static bool
 suits_parent(const SwTable *table, const AlterTableStmt *statement)
@@ -201,7 +226,8 @@ suits_parent(const SwTable *table, const AlterTableStmt *statement)
 		const AlterTableCmd *command = lfirst(cell);
 
 		if (command->subtype != AT_ColumnDefault &&
-			(table->is_root || !is_about_check(table->relid, command)) &&
+			(table->is_root ||
+			 (!is_about_check(table->relid, command) && !is_plain_drop(table, statement))) &&
 			(command->subtype != AT_AddColumn ||
 			 !is_plain_column(castNode(ColumnDef, command->def))))
 			return false;

@@ -261,27 +261,35 @@ require_no_rows(Oid relid)
 	table_close(relation, NoLock);
 }
 
-/* A cascade drops a column from the parent alone, which leaves its partitions unlike it. */
+/* A cascade drops a column from the parent alone, as does a statement from which they are hidden.
+ */
+static void
+drop_columns_of_partitions(const Alteration *alteration)
+{
+	ListCell *cell;
+
+	foreach(cell, alteration->watch->before->columns)
+	{
+		const SwPart *column = lfirst(cell);
+
+		if (sw_shape_find(alteration->after->columns, column->id) == NULL)
+			sw_tree_drop_column(alteration->table->relid, (int) column->id);
+	}
+}
+
 static void
 rebuild_tree(const Alteration *alteration)
 {
-	const SwWatch *watch = alteration->watch;
-	Oid relid = alteration->table->relid;
-	bool stripped = alteration->stripped;
+	const SwTable *table = alteration->table;
 
-	if (!stripped && alteration->table->kind == SW_TABLE_DISTRIBUTED &&
-		!alteration->table->is_root &&
-		list_length(alteration->after->columns) < list_length(watch->before->columns))
+	if (alteration->stripped)
 	{
-		sw_tree_strip(relid);
-		stripped = true;
+		require_no_rows(table->relid);
+		sw_tree_build(table->relid, alteration->watch->estimate);
 	}
-	if (stripped)
-	{
-		require_no_rows(relid);
-		sw_tree_build(relid, watch->estimate);
-	}
-	sw_catalog_changed(relid);
+	else if (table->kind == SW_TABLE_DISTRIBUTED && !table->is_root)
+		drop_columns_of_partitions(alteration);
+	sw_catalog_changed(table->relid);
 }
 
 static void

@@ -142,15 +142,16 @@ sw_tree_indexes(Oid relid)
 	return index_ids;
 }
 
+/* Column 0 is the whole relation. */
 static void
-drop_quietly(const List *relids)
+drop_quietly(const List *relids, int column)
 {
 	ObjectAddresses *objects = new_object_addresses();
 	ListCell *cell;
 
 	foreach(cell, relids)
 	{
-		ObjectAddress object = {RelationRelationId, lfirst_oid(cell), 0};
+		ObjectAddress object = {RelationRelationId, lfirst_oid(cell), column};
 
 		add_exact_object_address(&object, objects);
 	}
@@ -241,7 +242,7 @@ become_parent(Oid relid, SwEstimate estimate)
 	{
 		deleteDependencyRecordsFor(RelationRelationId, toast, false);
 		CommandCounterIncrement();
-		drop_quietly(list_make1_oid(toast));
+		drop_quietly(list_make1_oid(toast), 0);
 	}
 }
 
@@ -362,7 +363,7 @@ sw_tree_add_partitions(Oid relid)
 void
 sw_tree_drop_partitions(Oid relid)
 {
-	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock));
+	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock), 0);
 }
 
 void
@@ -496,6 +497,12 @@ sw_tree_show(Oid relid, int old_column_count)
 	table_close(classes, RowExclusiveLock);
 	table_close(attributes, RowExclusiveLock);
 	CommandCounterIncrement();
+}
+
+void
+sw_tree_drop_column(Oid relid, int attnum)
+{
+	drop_quietly(find_inheritance_children(relid, AccessExclusiveLock), attnum);
 }
 
 Oid

@@ -73,9 +73,10 @@ extern void sw_tree_strip(Oid relid);
 extern void sw_tree_drop_partitions(Oid relid);
 extern void sw_tree_add_partitions(Oid relid);
 
-/* Cheaper still, around a statement that only adds plain columns or sets defaults. */
+/* Cheaper still, around a statement that only adds or drops plain columns, or the like. */
 extern void sw_tree_hide(Oid relid);
 extern void sw_tree_show(Oid relid, int old_column_count);
+extern void sw_tree_drop_column(Oid relid, int attnum); /* from the partitions */
 
 extern List *sw_tree_indexes(Oid relid);
 extern Oid sw_tree_parent(Oid relid); /* InvalidOid unless it is one of our partitions */
