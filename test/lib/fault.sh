@@ -138,7 +138,11 @@ close_session() {
 # send NAME SQL: does not wait. What the session has printed so far is forgotten.
 send() {
 	: >"$scratch/$1.out"
-	printf '%s;\n\\echo @end\n' "$2" >&"${session_input[$1]}"
+	# Each line is a write of its own, and a client that finds its server gone ends before the next.
+	(
+		trap '' PIPE
+		printf '%s;\n\\echo @end\n' "$2" 1>&"${session_input[$1]}" 2>/dev/null
+	) || true
 }
 
 # A client that has lost its server ends without the mark.
