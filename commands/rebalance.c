@@ -140,10 +140,17 @@ sw_take_rebalancer(PG_FUNCTION_ARGS)
 }
 
 /* If no slot is free, recovery tries again. */
+static void
+launch_rebalancer(void)
+{
+	(void) sw_background_launch(WORKER_NAME, "sw_rebalance_main", ObjectIdGetDatum(MyDatabaseId), 0,
+								NULL);
+}
+
 Datum
 sw_launch_rebalancer(PG_FUNCTION_ARGS)
 {
-	(void) sw_background_launch(WORKER_NAME, "sw_rebalance_main", NULL);
+	launch_rebalancer();
 	sw_launcher_request();
 	PG_RETURN_VOID();
 }
@@ -154,7 +161,7 @@ keep_job_going(void)
 	if (sw_store_run("SELECT 1 WHERE shardwright.has_rebalance_job()", "") == NIL)
 		return false;
 	if (sw_lock_rebalancer(false, false))
-		(void) sw_background_launch(WORKER_NAME, "sw_rebalance_main", NULL);
+		launch_rebalancer();
 	return true;
 }
 
@@ -214,10 +221,7 @@ sw_rebalance_main(Datum database)
 {
 	MemoryContext memory = CurrentMemoryContext;
 
-	sw_background_connect(DatumGetObjectId(database));
-
-	/* The deadlock detector and shardwright.activity must know its sessions on the workers. */
-	sw_is_background_worker = false;
+	sw_background_connect(DatumGetObjectId(database), true);
 	begin_step();
 	(void) sw_lock_rebalancer(true, true);
 	commit_step();

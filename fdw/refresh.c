@@ -324,7 +324,8 @@ sw_refresh_launch(void)
 		pfree(handle);
 	handle = NULL;
 	list_free(last_due);
-	last_due = due != NIL && sw_background_launch("shardwright analyze", "sw_refresh_main", &handle)
+	last_due = due != NIL && sw_background_launch("shardwright analyze", "sw_refresh_main",
+												  ObjectIdGetDatum(MyDatabaseId), 0, &handle)
 				   ? list_copy(due)
 				   : NIL;
 	last_launch = now;
@@ -346,7 +347,7 @@ sw_refresh_main(Datum database)
 {
 	ListCell *cell;
 
-	sw_background_connect(DatumGetObjectId(database));
+	sw_background_connect(DatumGetObjectId(database), false);
 	pass_for_autovacuum();
 
 	List *relids = list_due_tables();

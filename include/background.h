@@ -19,21 +19,25 @@ extern bool sw_launcher_is_crowded(void);
 /* background.c: exits if a command such as DROP DATABASE is waiting for our sessions to end. */
 extern void sw_background_make_way(void);
 
-/* How a background worker of ours starts. */
-extern void sw_background_connect(Oid database);
-
-/* Starts "function" in a process for this database. False if no slot is free. "handle" may be NULL.
+/*
+ * How a background worker of ours starts. With "as_session" its connections to workers count as a
+ * client's do: the deadlock detector and shardwright.activity see them, and recovery stays for
+ * them.
  */
-extern bool sw_background_launch(const char *name, const char *function,
-								 BackgroundWorkerHandle **handle);
+extern void sw_background_connect(Oid database, bool as_session);
+
+/*
+ * Starts "function" in a process of its own. False if no slot is free. "notify_pid", unless 0, is
+ * signalled when it starts and ends. "handle" may be NULL.
+ */
+extern bool sw_background_launch(const char *name, const char *function, Datum argument,
+								 int notify_pid, BackgroundWorkerHandle **handle);
 
 /*
  * At start-up: each pass of recovery is to call this, in a transaction of its own. The background
  * worker stays for as long as it returns true.
  */
 extern void sw_background_add_duty(bool (*duty)(void));
-
-extern bool sw_is_background_worker;
 
 /* directory.c: which worker sessions serve which of the coordinator's. */
 typedef struct SwSession
@@ -44,10 +48,14 @@ typedef struct SwSession
 } SwSession;
 
 extern void sw_directory_init(void);
+
+/* This process's connections are not to be listed. */
+extern void sw_directory_keep_out(void);
+
 extern void sw_directory_add(int node_id, int worker_pid);
 extern void sw_directory_remove(int node_id, int worker_pid);
 
-/* The SwSessions of this database's backends, idle ones too, but not the background worker's. */
+/* The SwSessions of this database's backends, idle ones too, but not of those that keep out. */
 extern List *sw_directory_sessions(void);
 
 #endif

@@ -79,20 +79,13 @@ sw_job_check_caller(const char *command)
 }
 
 static BackgroundWorkerHandle *
-start_worker(const char *entry, const dsm_segment *segment)
+start_worker(const char *entry, dsm_segment *segment)
 {
-	BackgroundWorker worker = {
-		.bgw_name = WORKER_NAME,
-		.bgw_library_name = SW_EXTENSION_NAME,
-		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(unconstify(dsm_segment *, segment))),
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_notify_pid = MyProcPid};
+	Datum argument = UInt32GetDatum(dsm_segment_handle(segment));
 	BackgroundWorkerHandle *handle;
 
-	strlcpy(worker.bgw_function_name, entry, BGW_MAXLEN);
-	for (int tries = 0; !RegisterDynamicBackgroundWorker(&worker, &handle); tries++)
+	for (int tries = 0; !sw_background_launch(WORKER_NAME, entry, argument, MyProcPid, &handle);
+		 tries++)
 	{
 		if (tries == SLOT_TRIES)
 			ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
@@ -186,10 +179,7 @@ connect_for(dsm_segment *segment)
 	pq_redirect_to_shm_mq(segment, shm_mq_attach(queue, segment, NULL));
 	if (!BecomeLockGroupMember(own_order->caller, own_order->caller_pid))
 		proc_exit(0);
-	sw_background_connect(own_order->database);
-
-	/* Its waits on workers can be part of a deadlock, as any session's can. */
-	sw_is_background_worker = false;
+	sw_background_connect(own_order->database, true);
 	(void) SetClientEncoding(GetDatabaseEncoding());
 	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)

@@ -341,7 +341,7 @@ sw_transfer_cleaner_main(Datum database)
 {
 	bool done = false;
 
-	sw_background_connect(DatumGetObjectId(database));
+	sw_background_connect(DatumGetObjectId(database), false);
 	MemoryContextSwitchTo(TopMemoryContext);
 	while (!done)
 	{
@@ -390,7 +390,8 @@ watch_transfers(void)
 		if (cleaner != NULL)
 			pfree(cleaner);
 		cleaner = NULL;
-		(void) sw_background_launch("shardwright cleaner", "sw_transfer_cleaner_main", &cleaner);
+		(void) sw_background_launch("shardwright cleaner", "sw_transfer_cleaner_main",
+									ObjectIdGetDatum(MyDatabaseId), 0, &cleaner);
 		MemoryContextSwitchTo(caller);
 	}
 	return ids != NIL;

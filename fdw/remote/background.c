@@ -33,8 +33,6 @@
 
 PGDLLEXPORT void sw_background_main(Datum database);
 
-bool sw_is_background_worker = false;
-
 static int passes_left = CLEAN_PASSES_BEFORE_EXIT;
 static bool (*duties[MOST_DUTIES])(void);
 static int duty_count = 0;
@@ -138,9 +136,10 @@ release_session_locks(int code, Datum arg)
 }
 
 void
-sw_background_connect(Oid database)
+sw_background_connect(Oid database, bool as_session)
 {
-	sw_is_background_worker = true;
+	if (!as_session)
+		sw_directory_keep_out();
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();
@@ -173,7 +172,7 @@ sw_background_main(Datum database)
 	MemoryContext memory =
 		AllocSetContextCreate(TopMemoryContext, "shardwright recovery", ALLOCSET_DEFAULT_SIZES);
 
-	sw_background_connect(DatumGetObjectId(database));
+	sw_background_connect(DatumGetObjectId(database), false);
 	on_shmem_exit(ask_for_successor, 0);
 	do
 	{

@@ -432,7 +432,7 @@ start_readings(void)
 void
 sw_deadlock_main(Datum database)
 {
-	sw_background_connect(DatumGetObjectId(database));
+	sw_background_connect(DatumGetObjectId(database), false);
 	if (!sw_stall_claim_detector())
 		return;
 

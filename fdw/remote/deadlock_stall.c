@@ -11,13 +11,12 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
 #include "utils/timestamp.h"
 
-#include "catalog.h"
+#include "background.h"
 #include "deadlock.h"
 #include "gate.h"
 
@@ -140,17 +139,11 @@ static void
 summon_detector(TimestampTz now)
 {
 	static bool reported = false;
-	BackgroundWorker worker = {.bgw_name = "shardwright deadlock detector",
-							   .bgw_library_name = SW_EXTENSION_NAME,
-							   .bgw_function_name = "sw_deadlock_main",
-							   .bgw_main_arg = ObjectIdGetDatum(MyDatabaseId),
-							   .bgw_flags =
-								   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = BGW_NEVER_RESTART};
 
 	next_summons = TimestampTzPlusMilliseconds(now, SUMMONS_MS);
-	if (!take_on_detection(now, next_summons) || RegisterDynamicBackgroundWorker(&worker, NULL) ||
+	if (!take_on_detection(now, next_summons) ||
+		sw_background_launch("shardwright deadlock detector", "sw_deadlock_main",
+							 ObjectIdGetDatum(MyDatabaseId), 0, NULL) ||
 		reported)
 		return;
 	reported = true;

@@ -31,6 +31,7 @@ typedef struct Directory
 
 static Directory *directory;
 static Entry *mine = NULL;
+static bool kept_out = false;
 
 static void
 create_directory(void)
@@ -56,9 +57,15 @@ withdraw(int code, Datum arg)
 }
 
 void
+sw_directory_keep_out(void)
+{
+	kept_out = true;
+}
+
+void
 sw_directory_add(int node_id, int worker_pid)
 {
-	if (sw_is_background_worker)
+	if (kept_out)
 		return;
 	if (mine == NULL)
 	{

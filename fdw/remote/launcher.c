@@ -181,19 +181,15 @@ place_of(Oid database)
 	return NULL;
 }
 
-static bool
-launch_for(Oid database, const char *name, const char *function, BackgroundWorkerHandle **handle)
+bool
+sw_background_launch(const char *name, const char *function, Datum argument, int notify_pid,
+					 BackgroundWorkerHandle **handle)
 {
 	BackgroundWorker worker = describe(name, function, BGW_NEVER_RESTART);
 
-	worker.bgw_main_arg = ObjectIdGetDatum(database);
+	worker.bgw_main_arg = argument;
+	worker.bgw_notify_pid = notify_pid;
 	return RegisterDynamicBackgroundWorker(&worker, handle);
-}
-
-bool
-sw_background_launch(const char *name, const char *function, BackgroundWorkerHandle **handle)
-{
-	return launch_for(MyDatabaseId, name, function, handle);
 }
 
 /* Returns false if there is no room. */
@@ -211,7 +207,8 @@ launch(Oid database)
 	list_free(databases);
 	if (!exists)
 		return true;
-	if (!launch_for(database, "shardwright recovery", "sw_background_main", &place->handle))
+	if (!sw_background_launch("shardwright recovery", "sw_background_main",
+							  ObjectIdGetDatum(database), 0, &place->handle))
 		return false;
 	place->database = database;
 	return true;
