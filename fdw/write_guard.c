@@ -64,20 +64,19 @@ add_guard(SwWrite *write, Trigger *trigger, CmdType command)
 	sw_write_before_access(trigger->tgconstrrelid, NULL);
 }
 
-bool
-sw_guards_take_over(SwWrite *write)
+/* Takes over the checks that are deferred, or those that are not. True if it could take them all.
+ */
+static bool
+take_over(SwWrite *write, TriggerDesc *triggers, bool deferred)
 {
-	TriggerDesc *triggers = write->target->ri_TrigDesc; /* the statement's own copy */
 	bool all = true;
 
-	if (triggers == NULL || !may_carry_checks(write) || has_users_trigger(write, triggers))
-		return false;
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		Trigger *trigger = &triggers->triggers[i];
 		CmdType command = command_that_fires(write, trigger);
 
-		if (command == CMD_NOTHING)
+		if (command == CMD_NOTHING || trigger->tginitdeferred != deferred)
 			continue;
 		if ((!trigger->tgdeferrable || sw_remote_statement_is_transaction()) &&
 			sw_foreign_key_can_ride(trigger, command,
@@ -90,6 +89,16 @@ sw_guards_take_over(SwWrite *write)
 			all = false;
 	}
 	return all;
+}
+
+/* A deferred key must not fail before an immediate one has had its say. */
+bool
+sw_guards_take_over(SwWrite *write)
+{
+	TriggerDesc *triggers = write->target->ri_TrigDesc; /* the statement's own copy */
+
+	return triggers != NULL && may_carry_checks(write) && !has_users_trigger(write, triggers) &&
+		   take_over(write, triggers, false) && take_over(write, triggers, true);
 }
 
 void

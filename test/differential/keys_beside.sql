@@ -124,3 +124,13 @@ SET CONSTRAINTS ALL DEFERRED;
 INSERT INTO mixed VALUES (1, 2, 1, 99, 0) ON CONFLICT (shop, id) DO UPDATE SET n = mixed.n + 1;
 COMMIT;
 SELECT * FROM mixed;
+
+-- An immediate key fails before a deferred one, whether it rides or not.
+CREATE TABLE unsharded (id int PRIMARY KEY);
+CREATE TABLE both_kinds (shop int, later int, now int, here int,
+    FOREIGN KEY (shop, later) REFERENCES part INITIALLY DEFERRED,
+    FOREIGN KEY (shop, now) REFERENCES part, FOREIGN KEY (here) REFERENCES unsharded);
+CALL place('both_kinds', 'shop');
+INSERT INTO both_kinds VALUES (1, 98, 99, NULL);
+INSERT INTO both_kinds VALUES (1, 98, NULL, 99);
+INSERT INTO both_kinds VALUES (1, 98, NULL, NULL);
