@@ -13,6 +13,7 @@
 #include "foreign_key.h"
 #include "keys.h"
 #include "online.h"
+#include "lock_cursor.h"
 #include "planner.h"
 #include "progress.h"
 #include "rebalance.h"
@@ -41,6 +42,7 @@ _PG_init(void)
 	sw_scan_init();
 	sw_combine_init();
 	sw_lookahead_init();
+	sw_lock_cursor_init();
 	sw_write_init();
 	sw_foreign_key_init();
 	sw_unique_init();

@@ -279,6 +279,26 @@ command_flags(const SwDispatch *dispatch)
 	return flags;
 }
 
+/* Would it lock rows that its caller may never fetch, or may change before it does? */
+static bool
+locks_ahead(const SwDispatch *dispatch)
+{
+	return (dispatch->query.flags & SW_QUERY_WHOLE) &&
+		   intent_of(&dispatch->query) == SW_INTENT_LOCK &&
+		   sw_snapshot_rows_wanted(dispatch->owner->state) < (uint64) dispatch->query.most_rows;
+}
+
+static SwRequest *
+fetch_part(const SwDispatch *dispatch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->memory);
+	SwRequest *request =
+		sw_lock_cursor_fetch(dispatch->cursor, sw_snapshot_rows_wanted(dispatch->owner->state));
+
+	MemoryContextSwitchTo(caller);
+	return request;
+}
+
 static SwRequest *
 start_task(SwDispatch *dispatch, SwTask *task, SwCommand command, const SwTaskKeys *keys)
 {
@@ -293,6 +313,11 @@ start_task(SwDispatch *dispatch, SwTask *task, SwCommand command, const SwTaskKe
 	if (with_keys != NULL)
 		return sw_foreign_key_start_riding(with_keys, task->node_id, task->shard,
 										   dispatch->snapshot, command);
+	if (locks_ahead(dispatch))
+	{
+		dispatch->cursor = sw_lock_cursor_open(task->node_id, dispatch->snapshot, command);
+		return fetch_part(dispatch);
+	}
 	return sw_remote_start(task->node_id, dispatch->snapshot, intent_of(&dispatch->query),
 						   &command);
 }
@@ -343,6 +368,15 @@ sw_dispatch_finish(SwDispatch *dispatch, int task)
 	return count;
 }
 
+bool
+sw_dispatch_fetch_more(SwDispatch *dispatch, uint64 count)
+{
+	if (dispatch->cursor == NULL || !sw_lock_cursor_has_more(dispatch->cursor, count))
+		return false;
+	dispatch->requests[0] = fetch_part(dispatch);
+	return true;
+}
+
 void
 sw_dispatch_stop(SwDispatch *dispatch)
 {
@@ -358,6 +392,9 @@ sw_dispatch_stop(SwDispatch *dispatch)
 			sw_traffic_stop(dispatch->tasks[i].traffic, 0);
 		}
 	}
+	if (dispatch->cursor != NULL)
+		sw_lock_cursor_close(dispatch->cursor);
+	dispatch->cursor = NULL;
 	for (int i = 0; i < list_length(dispatch->query.values); i++)
 		dispatch->values[i].known = IsA(dispatch->values[i].expr, Const);
 	dispatch->running = dispatch->more_to_feed = false;

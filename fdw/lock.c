@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -39,55 +38,86 @@ sw_lock_strength_sql(LockTupleMode mode)
 	return strengths[mode];
 }
 
-/* Runs a query for at most one row, with the ctid as its parameter. */
-static bool
-fetch_row(int node_id, const char *sql, ItemPointerData tid, SwDecoder *decoder,
-		  TupleTableSlot *slot)
+/* Starts a query whose parameter is the ctid. */
+static SwRequest *
+ask_about(const SwRowLock *lock, const char *sql, ItemPointerData tid)
 {
 	SwCommand command = {.sql = sql, .flags = SW_COMMAND_PREPARE};
 
 	sw_params_init(&command.params, 1);
 	sw_params_set(&command.params, 0, TIDOID, PointerGetDatum(&tid), false);
+	return sw_remote_start(lock->shard->node_id, NULL, SW_INTENT_LOCK, &command);
+}
 
-	SwRequest *request = sw_remote_start(node_id, NULL, SW_INTENT_LOCK, &command);
+static bool
+lock_version(const SwRowLock *lock, const char *table, ItemPointerData tid, TupleTableSlot *slot)
+{
+	StringInfoData sql;
+	SwDecoder decoder;
+
+	sw_stored_row_decoder(&decoder, lock->relation);
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT ");
+	sw_stored_row_append(&sql, lock->relation, true);
+	appendStringInfo(&sql, " FROM %s WHERE ctid = $1 AND pg_catalog.tideq(ctid, $1) FOR %s%s",
+					 table, strengths[lock->mode], wait_policies[lock->wait]);
+
+	SwRequest *request = ask_about(lock, sql.data, tid);
 	const SwRow *row = sw_request_next(request);
 
 	if (row != NULL)
-		sw_decoder_store(decoder, row, slot);
+		sw_decoder_store(&decoder, row, slot);
 	(void) sw_request_finish(request);
 	return row != NULL;
 }
 
-bool
+/*
+ * Moves the ctid on to the row's latest version, and returns whether this transaction made that. It
+ * did if the version is visible while its xmin, here widened to 64 bits, is still in progress. The
+ * CASEs keep that test from old rows, whose xmin may have wrapped around.
+ */
+static bool
+find_latest(const SwRowLock *lock, const char *table, ItemPointerData *tid)
+{
+	SwRequest *request = ask_about(
+		lock,
+		psprintf("SELECT id, CASE WHEN id = $1 THEN false ELSE EXISTS (SELECT FROM %s t, "
+				 "pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot()) x(recent) "
+				 "WHERE t.ctid = l.id AND CASE WHEN t.ctid = l.id THEN "
+				 "pg_catalog.pg_xact_status((x.recent::pg_catalog.text::bigint + "
+				 "pg_catalog.age(x.recent::pg_catalog.xid) - pg_catalog.age(t.xmin))"
+				 "::pg_catalog.text::pg_catalog.xid8) = 'in progress' END) END "
+				 "FROM pg_catalog.currtid2(%s, $1) l(id)",
+				 table, quote_literal_cstr(table)),
+		*tid);
+	const SwRow *row = sw_request_next(request);
+	bool is_own = row->values[1][0] != 0;
+	SwCodec codec;
+
+	sw_codec_init(&codec, TIDOID);
+	*tid = *(ItemPointer) DatumGetPointer(sw_codec_decode(&codec, row->values[0], row->lengths[0]));
+	(void) sw_request_finish(request);
+	return is_own;
+}
+
+SwLockOutcome
 sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot)
 {
-	const SwShard *shard = lock->shard;
-	char *name = sw_catalog_quoted_name(shard->node_id, &shard->remote);
-	char *find_latest = psprintf("SELECT pg_catalog.currtid2(%s, $1)", quote_literal_cstr(name));
+	char *table = sw_catalog_quoted_name(lock->shard->node_id, &lock->shard->remote);
 	ItemPointerData tid = lock->tid;
-	SwDecoder whole_row;
-	SwDecoder tid_only;
-	StringInfoData take;
 
-	sw_stored_row_decoder(&whole_row, lock->relation);
-	sw_decoder_init(&tid_only, NULL, list_make1_int(SelfItemPointerAttributeNumber));
-	initStringInfo(&take);
-	appendStringInfoString(&take, "SELECT ");
-	sw_stored_row_append(&take, lock->relation, true);
-	appendStringInfo(&take, " FROM %s WHERE ctid = $1 AND pg_catalog.tideq(ctid, $1) FOR %s%s",
-					 name, strengths[lock->mode], wait_policies[lock->wait]);
-	while (!fetch_row(shard->node_id, take.data, tid, &whole_row, slot))
+	ExecClearTuple(slot);
+	while (!lock_version(lock, table, tid, slot))
 	{
+		ItemPointerData missed = tid;
+
 		CHECK_FOR_INTERRUPTS();
-		(void) fetch_row(shard->node_id, find_latest, tid, &tid_only, slot);
-		if (ItemPointerEquals(&slot->tts_tid, &tid))
-		{
-			ExecClearTuple(slot);
-			return false;
-		}
-		tid = slot->tts_tid;
+		if (find_latest(lock, table, &tid))
+			return SW_ROW_SELF_UPDATED;
+		if (ItemPointerEquals(&tid, &missed))
+			return SW_ROW_GONE;
 	}
-	return true;
+	return SW_ROW_LOCKED;
 }
 
 /* What a row mark needs, beside what stands in for its table. */
@@ -300,10 +330,11 @@ lock_marked_row(EState *estate, ExecRowMark *mark, Datum row_id, TupleTableSlot 
 	}
 
 	SwRowLock lock = describe_lock(mark, row_id);
-	bool found = sw_lock_latest_version(&lock, slot);
+	SwLockOutcome outcome = sw_lock_latest_version(&lock, slot);
+	bool found = outcome == SW_ROW_LOCKED;
 
 	/* SKIP LOCKED could as well have met the row while it was being moved. */
-	if (!found && lock.wait != LockWaitSkip)
+	if (outcome == SW_ROW_GONE && lock.wait != LockWaitSkip)
 		sw_moves_check(sw_catalog_table(mark->relid)->family, state->moves_before);
 	state->taken += found;
 	*updated = found && !ItemPointerEquals(&slot->tts_tid, &lock.tid);
@@ -316,8 +347,7 @@ sw_lock_set_callbacks(FdwRoutine *routine)
 	routine->RefetchForeignRow = lock_marked_row;
 }
 
-/* LockRows calls a wrapper only for a foreign table, so it is shown one with the table's columns.
- */
+/* LockRows calls a wrapper only for a foreign table, so it is shown one with the same columns. */
 static Relation
 make_stand_in(Relation table)
 {

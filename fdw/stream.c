@@ -29,8 +29,7 @@ sw_stream_init(SwStream *stream, SwDispatch *dispatch, TupleDesc shape)
 	stream->dispatch = dispatch;
 	sw_decoder_init(&stream->decoder, shape, dispatch->query.columns);
 
-	/* Two statements that lock the same rows would deadlock if they met them in different orders.
-	 */
+	/* Two statements would deadlock if they locked the same rows in different orders. */
 	stream->in_turn = list_member_int(dispatch->query.columns, SelfItemPointerAttributeNumber);
 	if (dispatch->query.merge_keys == NIL)
 		return;
@@ -56,7 +55,11 @@ read_task(SwStream *stream, int task, TupleTableSlot *slot)
 
 	if (row == NULL)
 	{
-		stream->tag_count += sw_dispatch_finish(dispatch, task);
+		uint64 count = sw_dispatch_finish(dispatch, task);
+
+		if (sw_dispatch_fetch_more(dispatch, count))
+			return read_task(stream, task, slot);
+		stream->tag_count += count;
 		stream->open_tasks--;
 		return false;
 	}

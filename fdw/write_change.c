@@ -247,7 +247,7 @@ act_alone(SwWrite *write, SwPendingRow *row, const SwAction *action)
 		sw_write_report_own_change(write->plan.core->operation);
 }
 
-static bool
+static SwLockOutcome
 lock_latest(SwWrite *write, const SwPendingRow *row, TupleTableSlot *latest)
 {
 	MemoryContext caller = MemoryContextSwitchTo(write->batch_memory);
@@ -256,18 +256,23 @@ lock_latest(SwWrite *write, const SwPendingRow *row, TupleTableSlot *latest)
 					  .tid = row->tid,
 					  .mode = sw_write_lock_mode(write, row->action->command),
 					  .wait = LockWaitBlock};
-	bool found = sw_lock_latest_version(&lock, latest);
+	SwLockOutcome outcome = sw_lock_latest_version(&lock, latest);
 
-	/* Core speaks of an update whenever it is locking the row for a trigger. */
-	if (write->function_writes > 0 && !(found && ItemPointerEquals(&latest->tts_tid, &lock.tid)))
+	/*
+	 * A worker cannot say who deleted a row, so a function that wrote to the table gets the blame.
+	 * Core speaks of an update whenever it is locking the row for a trigger.
+	 */
+	if (write->function_writes > 0 && outcome != SW_ROW_LOCKED)
 		sw_write_report_own_change(write->locks_first && row->command == CMD_NOTHING
 									   ? CMD_UPDATE
 									   : write->plan.core->operation);
-	if (!found)
+	if (outcome == SW_ROW_SELF_UPDATED)
+		check_repetition(write);
+	if (outcome == SW_ROW_GONE)
 		sw_moves_check(write->table->family, write->moves_before);
 	latest->tts_tableOid = RelationGetRelid(write->relation);
 	MemoryContextSwitchTo(caller);
-	return found;
+	return outcome;
 }
 
 /* Puts the latest version in the row's place. False if it no longer goes with the source row. */
@@ -306,7 +311,7 @@ change_latest_version(SwWrite *write, SwPendingRow *row)
 	const SwAction *action = row->action;
 	bool matched = had_source;
 
-	if (!lock_latest(write, row, latest))
+	if (lock_latest(write, row, latest) != SW_ROW_LOCKED)
 		return !had_source;
 	if (!ItemPointerEquals(&latest->tts_tid, &read))
 	{

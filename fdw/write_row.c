@@ -228,7 +228,6 @@ sw_write_complete_pending(SwWrite *write, const SwPendingRow *row)
 					  row->command != CMD_DELETE ? write->new_row : NULL, source);
 }
 
-/* A worker does not say who changed a row, so a function that wrote to the table gets the blame. */
 void
 sw_write_report_own_change(CmdType command)
 {

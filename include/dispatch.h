@@ -7,6 +7,7 @@
 
 #include "catalog.h"
 #include "explain.h"
+#include "lock_cursor.h"
 #include "remote.h"
 #include "remote_query.h"
 #include "turn.h"
@@ -56,6 +57,7 @@ typedef struct SwDispatch
 	int task_count;
 	SwTask *tasks;
 	SwRequest **requests; /* by task; NULL once finished */
+	SwLockCursor *cursor; /* if the one task's rows are fetched in parts */
 } SwDispatch;
 
 extern void sw_dispatch_init(SwDispatch *dispatch, PlanState *owner, int eflags);
@@ -66,6 +68,9 @@ extern bool sw_dispatch_can_start_early(const SwDispatch *dispatch);
 
 /* For a task whose rows have all been read. Returns the count in its command tag. */
 extern uint64 sw_dispatch_finish(SwDispatch *dispatch, int task);
+
+/* After that, with the count. True if the task has a new request, for the next part of its rows. */
+extern bool sw_dispatch_fetch_more(SwDispatch *dispatch, uint64 count);
 
 /* Ends the run, read or not. Another may follow. */
 extern void sw_dispatch_stop(SwDispatch *dispatch);

@@ -17,11 +17,18 @@ typedef struct SwRowLock
 	LockWaitPolicy wait;
 } SwRowLock;
 
+typedef enum SwLockOutcome
+{
+	SW_ROW_LOCKED,
+	SW_ROW_GONE,		/* it has been deleted, by whichever transaction, or is to be skipped */
+	SW_ROW_SELF_UPDATED /* since it was read, by this transaction */
+} SwLockOutcome;
+
 /*
- * Fills the slot with the row's latest version, whose ctid differs if the row has been updated.
- * False if it has been deleted, or is to be skipped. The scan's snapshot must still be open.
+ * Fills the slot with the row's latest version, whose ctid differs if another transaction has
+ * updated the row. The scan's snapshot must still be open.
  */
-extern bool sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot);
+extern SwLockOutcome sw_lock_latest_version(const SwRowLock *lock, TupleTableSlot *slot);
 
 /* What follows FOR in SQL. */
 extern const char *sw_lock_strength_sql(LockTupleMode mode);

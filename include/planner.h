@@ -33,8 +33,8 @@ extern Node *sw_whole_without_length_cast(Node *assigned);
 extern bool sw_whole_can_write_with_keys(const Query *query);
 extern bool sw_whole_keys_can_ride(const Query *query); /* the part of that which can change */
 
-/* bound.c: is it plain from the query that it returns no more than SW_FEW_ROWS? */
-extern bool sw_bound_returns_few_rows(const Query *query);
+/* bound.c: how many rows it plainly returns at most, or SW_MANY_ROWS. */
+extern int sw_bound_most_rows(const Query *query);
 extern bool sw_bound_finds_one_row(const Query *query); /* or none, for certain */
 
 /* partition.c: if the entry is one of our foreign partitions, makes it a subquery on its parent. */

@@ -122,6 +122,9 @@ extern void sw_snapshot_offer_start(SwSnapshot *snapshot, void (*start)(void *),
 /* Does a statement that is running use this snapshot too? Ask before the executor starts. */
 extern bool sw_snapshot_is_shared(Snapshot snapshot);
 
+/* For the top node of the running query: how many more rows this fetch takes, or PG_UINT64_MAX. */
+extern uint64 sw_snapshot_rows_wanted(const EState *estate);
+
 /* Will the statement's stable functions read under views that were taken before it wrote? */
 extern bool sw_snapshot_covers_functions(const EState *estate);
 

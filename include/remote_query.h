@@ -46,11 +46,13 @@ typedef enum SwQueryFlag
 } SwQueryFlag;
 
 #define SW_FEW_ROWS 20
+#define SW_MANY_ROWS PG_INT32_MAX
 
 typedef struct SwRemoteQuery
 {
 	CmdType command;
 	int flags;
+	int most_rows; /* that a whole statement can return, or SW_MANY_ROWS */
 	SwTemplate sql;
 
 	/*
@@ -88,7 +90,7 @@ typedef struct SwRemoteQuery
 
 extern CustomScan *sw_remote_query_plan(const SwRemoteQuery *query);
 extern void sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query);
-extern bool sw_remote_query_is_few(const Node *limit);
+extern int sw_remote_query_most_rows(const Node *limit); /* up to SW_MANY_ROWS */
 extern bool sw_remote_query_is_plan(const Plan *plan);
 extern void sw_remote_query_set_lookup_slot(CustomScan *plan, int slot);
 

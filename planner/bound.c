@@ -87,13 +87,14 @@ sw_bound_finds_one_row(const Query *query)
 	return found;
 }
 
-bool
-sw_bound_returns_few_rows(const Query *query)
+int
+sw_bound_most_rows(const Query *query)
 {
-	if (query->limitOption != LIMIT_OPTION_WITH_TIES && sw_remote_query_is_few(query->limitCount))
-		return true;
-	if (query->hasTargetSRFs || query->groupingSets != NIL ||
-		(query->commandType != CMD_SELECT && query->returningList == NIL))
-		return false;
-	return (query->hasAggs && query->groupClause == NIL) || sw_bound_finds_one_row(query);
+	if (!query->hasTargetSRFs && query->groupingSets == NIL &&
+		(query->commandType == CMD_SELECT || query->returningList != NIL) &&
+		((query->hasAggs && query->groupClause == NIL) || sw_bound_finds_one_row(query)))
+		return 1;
+	return query->limitOption == LIMIT_OPTION_WITH_TIES
+			   ? SW_MANY_ROWS
+			   : sw_remote_query_most_rows(query->limitCount);
 }

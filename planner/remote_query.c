@@ -34,7 +34,8 @@ enum Number
 	NUMBER_COMMAND,
 	NUMBER_FLAGS,
 	NUMBER_PARAM_COUNT,
-	NUMBER_LOOKUP_SLOT
+	NUMBER_LOOKUP_SLOT,
+	NUMBER_MOST_ROWS
 };
 
 static const CustomScanMethods *
@@ -51,7 +52,8 @@ CustomScan *
 sw_remote_query_plan(const SwRemoteQuery *query)
 {
 	CustomScan *plan = makeNode(CustomScan);
-	List *numbers = list_make4_int(query->command, query->flags, query->param_count, -1);
+	List *numbers =
+		list_make5_int(query->command, query->flags, query->param_count, -1, query->most_rows);
 	List *merge_keys = NIL;
 	ListCell *cell;
 
@@ -95,6 +97,7 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 	*query = (SwRemoteQuery){.command = list_nth_int(numbers, NUMBER_COMMAND),
 							 .flags = list_nth_int(numbers, NUMBER_FLAGS),
 							 .param_count = list_nth_int(numbers, NUMBER_PARAM_COUNT),
+							 .most_rows = list_nth_int(numbers, NUMBER_MOST_ROWS),
 							 .sql.pieces = list_nth(fields, FIELD_PIECES),
 							 .sql.gaps = list_nth(fields, FIELD_GAPS),
 							 .lookup_slot = list_nth_int(numbers, NUMBER_LOOKUP_SLOT),
@@ -122,19 +125,20 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 	}
 }
 
-bool
-sw_remote_query_is_few(const Node *limit)
+int
+sw_remote_query_most_rows(const Node *limit)
 {
-	const Const *count = (const Const *) limit;
+	bool widened =
+		limit != NULL && IsA(limit, FuncExpr) && ((const FuncExpr *) limit)->funcid == F_INT8_INT4;
+	const Const *count =
+		widened ? linitial(((const FuncExpr *) limit)->args) : (const Const *) limit;
 
-	if (limit != NULL && IsA(limit, FuncExpr) && ((const FuncExpr *) limit)->funcid == F_INT8_INT4)
-	{
-		count = linitial(((const FuncExpr *) limit)->args);
-		return IsA(count, Const) && !count->constisnull &&
-			   DatumGetInt32(count->constvalue) <= SW_FEW_ROWS;
-	}
-	return limit != NULL && IsA(limit, Const) && !count->constisnull &&
-		   DatumGetInt64(count->constvalue) <= SW_FEW_ROWS;
+	if (count == NULL || !IsA(count, Const) || count->constisnull)
+		return SW_MANY_ROWS;
+
+	int64 rows = widened ? DatumGetInt32(count->constvalue) : DatumGetInt64(count->constvalue);
+
+	return (int) Min(Max(rows, 0), SW_MANY_ROWS);
 }
 
 bool

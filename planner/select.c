@@ -337,7 +337,7 @@ plan_output_scan(PlannerInfo *root, const SwSelect *path_select, SwRemoteQuery *
 	for (int column = 1; column <= list_length(scanned); column++)
 		remote->columns = lappend_int(remote->columns, column);
 	if ((select.aggregates && select.groups == NIL) ||
-		(!select.with_ties && sw_remote_query_is_few(select.limit)))
+		(!select.with_ties && sw_remote_query_most_rows(select.limit) <= SW_FEW_ROWS))
 		remote->flags |= SW_QUERY_FEW_ROWS;
 	sw_select_build_query(root, &select, remote);
 

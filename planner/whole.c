@@ -359,9 +359,8 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	Survey survey = {.statement = make_statement(query)};
 
 	(void) survey_query((Node *) query, &survey);
-	/* A cursor locks only the rows that are fetched. */
-	if (survey.locks_rows && (cursor_options & CURSOR_OPT_FAST_PLAN) &&
-		!sw_bound_returns_few_rows(query))
+	/* A declared cursor has its view at once, but takes no lock before it is fetched from. */
+	if (survey.locks_rows && (cursor_options & CURSOR_OPT_FAST_PLAN))
 		return NULL;
 	if (survey.needs_own_locks || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
 		return NULL;
@@ -378,7 +377,8 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 		sw_deparse_add_signal(shipped);
 	if (survey.locks_rows)
 		remote.flags |= SW_QUERY_LOCKS_ROWS;
-	if (sw_bound_returns_few_rows(query))
+	remote.most_rows = sw_bound_most_rows(query);
+	if (remote.most_rows <= SW_FEW_ROWS)
 		remote.flags |= SW_QUERY_FEW_ROWS;
 	remote.sql = sw_deparse_cached(shipped);
 	if (signaller >= 0)

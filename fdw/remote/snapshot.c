@@ -28,7 +28,7 @@ typedef struct Frame
 	const struct Frame *outer;
 	QueryDesc *query;
 	int level;
-	bool to_end;
+	uint64 count; /* of the rows that it has been asked for; 0 for all */
 } Frame;
 
 static planner_hook_type next_planner;
@@ -495,7 +495,7 @@ static void
 on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECUTOR_RUN_PARAMETERS)
 {
 	SwSnapshot *snapshot = find(query->estate);
-	Frame frame = {running, query, GetCurrentTransactionNestLevel(), count == 0};
+	Frame frame = {running, query, GetCurrentTransactionNestLevel(), count};
 
 	if (snapshot != NULL)
 		snapshot->reads_to_end = count == 0 && snapshot->token == 0 &&
@@ -520,7 +520,14 @@ on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECU
 bool
 sw_snapshot_runs_to_end(const EState *estate)
 {
-	return running != NULL && running->query->estate == estate && running->to_end;
+	return running != NULL && running->query->estate == estate && running->count == 0;
+}
+
+uint64
+sw_snapshot_rows_wanted(const EState *estate)
+{
+	Assert(running != NULL && running->query->estate == estate);
+	return running->count == 0 ? PG_UINT64_MAX : running->count - estate->es_processed;
 }
 
 bool
@@ -535,7 +542,7 @@ sw_snapshot_covers_functions(const EState *estate)
 static void
 on_executor_finish(QueryDesc *query)
 {
-	Frame frame = {running, query, GetCurrentTransactionNestLevel(), true};
+	Frame frame = {running, query, GetCurrentTransactionNestLevel(), 0};
 
 	if (!sw_snapshot_covers_functions(query->estate))
 	{

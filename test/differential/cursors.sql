@@ -161,3 +161,67 @@ MOVE 20000 IN waiting;
 ALTER TABLE t ADD extra int;
 MOVE ALL IN waiting;
 ROLLBACK;
+
+-- A query that locks rows passes over those that its transaction has changed since it began.
+CREATE TABLE job (k int, id int, v int, PRIMARY KEY (k, id));
+SELECT create_distributed_table('job', 'k', shard_count => 4); -- @dist
+INSERT INTO job SELECT k, id, 0 FROM generate_series(1, 3) k, generate_series(1, 70) id;
+BEGIN;
+UPDATE job SET v = 1 WHERE id = 6;
+DECLARE across CURSOR FOR SELECT * FROM job WHERE id < 7 ORDER BY id, k FOR UPDATE;
+DECLARE few CURSOR FOR SELECT * FROM job WHERE k = 1 ORDER BY id LIMIT 3 FOR KEY SHARE;
+DECLARE one CURSOR FOR SELECT * FROM job WHERE k = 1 AND id = 2 FOR SHARE SKIP LOCKED;
+FETCH 2 FROM across;
+FETCH 1 FROM few;
+UPDATE job SET v = 2 WHERE id = 2;
+DELETE FROM job WHERE id = 3 AND k < 3;
+SAVEPOINT kept;
+UPDATE job SET v = 3 WHERE id = 4 AND k = 2;
+UPDATE job SET k = k + 10 WHERE id = 4 AND k = 3;
+RELEASE kept;
+SAVEPOINT undone;
+UPDATE job SET v = 4 WHERE id = 5;
+ROLLBACK TO undone;
+FETCH ALL FROM across;
+FETCH ALL FROM few;
+FETCH ALL FROM one;
+ROLLBACK;
+
+CREATE FUNCTION work_off(most int) RETURNS int[] LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    seen int[];
+BEGIN
+    FOR r IN SELECT * FROM job WHERE k = 1 ORDER BY id LIMIT most FOR UPDATE LOOP
+        seen := seen || r.id;
+        BEGIN
+            UPDATE job SET v = v + 1 WHERE k = 1 AND id = r.id + 12;
+            PERFORM 1 / (r.id % 3);
+        EXCEPTION WHEN division_by_zero THEN NULL;
+        END;
+    END LOOP;
+    RETURN seen;
+END $$;
+CREATE FUNCTION spoil(int) RETURNS int LANGUAGE sql AS
+    'UPDATE job SET v = -1 WHERE k = 2 AND id = $1 + 1 RETURNING id';
+CREATE FUNCTION locked_ids() RETURNS SETOF int LANGUAGE sql AS
+    'SELECT id FROM job WHERE k = 2 AND id < 8 ORDER BY id FOR UPDATE';
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT work_off(10), work_off(15), work_off(NULL);
+SELECT id, spoil(id) FROM (SELECT id FROM job WHERE k = 2 AND id < 8 ORDER BY id FOR UPDATE) s;
+SELECT id, spoil(id) FROM (SELECT locked_ids() id) s;
+ALTER TABLE job ADD extra int;
+ROLLBACK;
+DO $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM job WHERE k = 3 AND id < 6 ORDER BY id FOR UPDATE LOOP
+        DELETE FROM job WHERE k = 3 AND id = r.id + 1;
+        RAISE NOTICE '%', r;
+        COMMIT;
+    END LOOP;
+    SELECT * INTO r FROM job WHERE k = 1 ORDER BY id FOR UPDATE;
+    RAISE NOTICE '%', r;
+    SELECT * INTO STRICT r FROM job WHERE k = 1 FOR UPDATE;
+END $$;

@@ -57,10 +57,6 @@ assert_sql 60000000 "BEGIN; DECLARE c CURSOR FOR SELECT repeat('x', 500) || v FR
 		SELECT i, repeat(md5(i::text), 3125) FROM generate_series(-600, -1) i RETURNING s\$\$;
 	SELECT sum(length(s)) FROM load() s; ROLLBACK"
 
-# A cursor whose worker locks its row takes its snapshot at the first FETCH, too late to hide these writes.
-assert_error 0A000 "BEGIN; DECLARE c CURSOR FOR SELECT v FROM t WHERE k = 1 FOR UPDATE;
-	UPDATE t SET v = 0 WHERE k = 1; FETCH ALL FROM c"
-
 # A cursor that times out inside a savepoint stops its worker, and the transaction goes on.
 active="SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%GROUP BY%' AND usename <> 'postgres'"
 assert_equal $'57014\n0\n1' "$(psql -XqAt 2>/dev/null <<END

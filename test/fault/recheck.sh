@@ -73,6 +73,15 @@ agree 'SELECT FROM @ WHERE k = 2 FOR UPDATE' 'SELECT k FROM @ ORDER BY v LIMIT 3
 agree 'SELECT FROM @ WHERE k = 4 FOR UPDATE' 'SELECT k FROM @ ORDER BY v LIMIT 3 FOR UPDATE NOWAIT'
 agree 'DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM @ WHERE v > 0 FOR UPDATE; END $$' \
 	'SELECT count(*) FROM (SELECT FROM @ FOR UPDATE SKIP LOCKED) s'
+agree 'INSERT INTO @ VALUES (1, 11), (1, 12); COMMIT; BEGIN;
+	DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM @ WHERE k = 1 ORDER BY v FOR UPDATE; END $$' \
+	'SELECT v FROM @ WHERE k = 1 FOR UPDATE SKIP LOCKED'
+
+# Another session's update is not blamed on a function that writes to the table.
+sql "CREATE FUNCTION touch(name text) RETURNS int LANGUAGE plpgsql
+	AS \$\$BEGIN EXECUTE format('UPDATE %I SET v = 0 WHERE k = 6', name); RETURN 1; END\$\$"
+agree 'UPDATE @ SET v = v + 5 WHERE k = 1' \
+	"UPDATE @ SET v = v * 2 + 0 * touch('@') WHERE k = 1 RETURNING *"
 
 merge='MERGE INTO @ t USING (VALUES (1), (2), (9)) s (k) ON t.k = s.k AND t.v < 50
 	WHEN MATCHED AND t.v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v * 2
