@@ -103,6 +103,8 @@ sw_store_run(const char *sql, const char *kinds, ...)
 						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
+	set_config_option(SW_ALLOW_CHANGES_SETTING, "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
 
 	List *column = execute(sql, &arguments);
 

@@ -99,6 +99,8 @@ static void
 start_executor(QueryDesc *query, int flags)
 {
 	sw_upgrade_check_plan(query->plannedstmt);
+	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+		sw_protect_check_plan(query->plannedstmt);
 	sw_foreign_key_replan_unless_riding(query);
 	if (query->snapshot != NULL && IsMVCCSnapshot(query->snapshot) &&
 		(IsolationUsesXactSnapshot() || sw_snapshot_is_shared(query->snapshot)))

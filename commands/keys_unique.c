@@ -71,6 +71,7 @@ as_catalog_owner(void (*work)(const Values *values), const Values *values)
 	SetUserIdAndSecContext(sw_catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE);
 	pin_setting("search_path", "pg_catalog, pg_temp");
 	pin_setting("default_tablespace", "");
+	pin_setting(SW_ALLOW_CHANGES_SETTING, "on");
 
 	/* Users' event triggers must not run with these rights. */
 	pin_setting("session_replication_role", "replica");

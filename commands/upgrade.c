@@ -125,16 +125,11 @@ drop_hidden_tables(void)
 	List *relids = sw_store_tables(SW_TABLE_DISTRIBUTED);
 	ListCell *cell;
 
-	SPI_connect();
 	foreach(cell, relids)
 	{
 		if (get_rel_namespace(lfirst_oid(cell)) == get_namespace_oid(SW_PARTITION_SCHEMA, false))
-			SPI_execute(psprintf("DROP TABLE %s",
-								 quote_qualified_identifier(SW_PARTITION_SCHEMA,
-															get_rel_name(lfirst_oid(cell)))),
-						false, 0);
+			sw_keys_drop_values(lfirst_oid(cell));
 	}
-	SPI_finish();
 }
 
 Datum

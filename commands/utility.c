@@ -191,6 +191,7 @@ dispatch(SwUtility *utility)
 static void
 check_and_dispatch(SwUtility *utility)
 {
+	sw_protect_check_utility(utility->planned->utilityStmt);
 	sw_refuse_statement_beforehand(utility->planned->utilityStmt);
 	if (!sw_server_utility(utility) && !sw_dump_utility(utility))
 		dispatch(utility);
@@ -228,6 +229,7 @@ sw_commands_init(void)
 	sw_tree_init();
 	sw_change_init();
 	sw_guard_init();
+	sw_protect_init();
 	sw_dump_init();
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;

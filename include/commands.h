@@ -205,6 +205,11 @@ extern void sw_server_check_drop(Oid class_id, Oid object_id);
 /* nodes.c */
 extern void sw_nodes_add_local(void);
 
+/* protect.c */
+extern void sw_protect_init(void);
+extern void sw_protect_check_plan(const PlannedStmt *plan);
+extern void sw_protect_check_utility(const Node *statement);
+
 /* guard.c */
 extern void sw_guard_init(void);
 extern void sw_guard_copy(const CopyStmt *statement);

@@ -9,6 +9,9 @@
 
 #include "catalog.h"
 
+/* While this is off, commands/protect.c refuses statements that change our tables. */
+#define SW_ALLOW_CHANGES_SETTING "shardwright.allow_catalog_changes"
+
 /* What shardwright.colocation holds. */
 typedef struct SwGroup
 {

@@ -199,7 +199,7 @@ END $$;
 
 CREATE FUNCTION pg_catalog.citus_rebalance_start(
     rebalance_strategy name DEFAULT NULL, drain_only boolean DEFAULT false, shard_transfer_mode text DEFAULT 'auto'
-) RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+) RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET shardwright.allow_catalog_changes = on AS $$
 DECLARE
     plan shardwright.shard_move[];
     id bigint;
@@ -218,7 +218,8 @@ BEGIN
     RETURN id;
 END $$;
 
-CREATE FUNCTION shardwright.end_rebalance(final_state text) RETURNS boolean LANGUAGE sql
+CREATE FUNCTION shardwright.end_rebalance(final_state text) RETURNS boolean
+    LANGUAGE sql SET shardwright.allow_catalog_changes = on
 BEGIN ATOMIC
     UPDATE shardwright.rebalance_job
     SET state = final_state, finished_at = clock_timestamp(), moves_left = cardinality(shardwright.moves_left(moves))
@@ -227,7 +228,7 @@ END;
 
 -- One transaction of the background worker. Returns whether another should follow.
 CREATE FUNCTION shardwright.continue_rebalance() RETURNS boolean
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET shardwright.allow_catalog_changes = on AS $$
 DECLARE
     job shardwright.rebalance_job;
     batch shardwright.shard_move[];
@@ -249,7 +250,7 @@ END $$;
 
 -- Lost connections, deadlocks, busy locks and nodes that shut down pass, so the job tries again.
 CREATE FUNCTION shardwright.fail_rebalance(code text, message text) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET shardwright.allow_catalog_changes = on AS $$
 BEGIN
     UPDATE shardwright.rebalance_job SET last_error = message WHERE finished_at IS NULL;
     IF code !~ '^(08|40|57P0|55P03|55006|53300|53400)' THEN

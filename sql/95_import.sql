@@ -196,7 +196,7 @@ CREATE FUNCTION shardwright.import_schema(node int, remote_schema text, local_sc
     RETURNS void LANGUAGE plpgsql STRICT
     SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, MDY' SET IntervalStyle = postgres SET extra_float_digits = 1
     SET standard_conforming_strings = on SET quote_all_identifiers = off SET jit = off
-    SET citus.enable_schema_based_sharding = off AS $$
+    SET citus.enable_schema_based_sharding = off SET shardwright.allow_catalog_changes = on AS $$
 DECLARE
     tenant shardwright.tenant;
 BEGIN

@@ -127,6 +127,8 @@ open_drain(const SwTransfer *transfer)
 				 "i", transfer->id);
 	set_config_option("enable_seqscan", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 					  false);
+	set_config_option(SW_ALLOW_CHANGES_SETTING, "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(sw_catalog_owner(), security);
 

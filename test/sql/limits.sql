@@ -26,6 +26,7 @@ CALL expect('54001', nested(129, 'TABLE t'));
 CALL expect('54001', 'SELECT FROM t WHERE 0 < k' || repeat(' + k', 100000));
 -- Stand-ins with no login fill the other places. The refusal comes before anything is connected to.
 BEGIN;
+SET LOCAL shardwright.allow_catalog_changes = on;
 CREATE FOREIGN DATA WRAPPER stand_in;
 DO $$
 DECLARE

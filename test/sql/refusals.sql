@@ -96,6 +96,33 @@ CALL expect('2BP01', format('DROP SERVER %I CASCADE', :'server'));
 CALL expect('2BP01', format('DROP USER MAPPING FOR PUBLIC SERVER %I', :'server'));
 CALL expect('HV00D', format('ALTER SERVER %I OPTIONS (password ''x'')', :'server'));
 CALL expect('22023', format('ALTER SERVER %I OPTIONS (SET port ''x'')', :'server'));
+-- A superuser's tool that empties every table gets at none of ours, even with triggers off.
+CREATE TABLE emails (k int, address text UNIQUE);
+DO $$
+DECLARE
+    name regclass;
+    command text;
+BEGIN
+    PERFORM create_distributed_table('emails', 'k');
+    INSERT INTO emails VALUES (1, 'a');
+    SET LOCAL session_replication_role = replica;
+    FOR name IN SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
+        WHERE schemaname IN ('shardwright', 'shardwright_shards') AND tablename <> 'dump_guard'
+    LOOP
+        EXECUTE format('ALTER TABLE %s DISABLE TRIGGER ALL', name);
+        FOREACH command IN ARRAY ARRAY['TRUNCATE d, %s CASCADE', 'DELETE FROM %s', 'DROP TABLE %s CASCADE',
+            'WITH gone AS (DELETE FROM %s) SELECT', 'COPY %s FROM ''/dev/null''',
+            'MERGE INTO %s USING (SELECT) s ON true WHEN MATCHED THEN DELETE']
+        LOOP
+            CALL expect('42501', format(command, name));
+        END LOOP;
+    END LOOP;
+    ASSERT name IS NOT NULL;
+END
+$$;
+CALL expect('42501', 'UPDATE shardwright.shard SET node_id = 0');
+CALL expect('42501', 'ALTER SEQUENCE shardwright.shard_shard_id_seq RESTART');
+CALL expect('23505', $$INSERT INTO emails VALUES (2, 'a')$$);
 -- Other users
 CREATE ROLE visitor;
 GRANT USAGE ON FOREIGN DATA WRAPPER shardwright TO visitor;
