@@ -92,14 +92,16 @@ rm -r "$standby"
 mv "$scratch/backup" "$standby"
 echo "primary_conninfo = 'host=$PGHOST port=$PGPORT user=$PGUSER'" >"$standby/postgresql.auto.conf"
 cluster start worker1
+# WAL that is still to be flushed could arrive during a query, and cancel it.
 catch_up() {
+	sql 'CREATE TABLE flush (); DROP TABLE flush'
 	wait_for_sql t "SELECT pg_last_wal_replay_lsn() >= '$(sql 'SELECT pg_current_wal_flush_lsn()')'" worker1
 }
+catch_up
 open_session reader -p "$SW_WORKER1_PORT"
 run reader 'BEGIN ISOLATION LEVEL REPEATABLE READ; DECLARE c CURSOR FOR SELECT 1'
 both "INSERT INTO @ SELECT g, 0, 'late' FROM generate_series(60001, 61000) g"
 sql 'VACUUM (TRUNCATE off) t'
-sql 'CREATE TABLE flush (); DROP TABLE flush'
 catch_up
 send reader 'SELECT count(*) FROM t'
 assert_contains 'conflict with recovery' "$(answer reader)"

@@ -53,7 +53,7 @@ cross() {
 }
 
 detectors="SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE '%deadlock%'"
-assert_sql 0 "$detectors"
+wait_for_sql 0 "$detectors"
 
 echo 'two workers'
 cross "${one[0]}" "${two[0]}" worker2

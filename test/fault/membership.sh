@@ -34,11 +34,19 @@ sql 'ALTER SEQUENCE shop.sale_id_seq INCREMENT 5'
 assert_sql 5 "SELECT definition #>> '{sequences,0,increment}' FROM shardwright.manifest
 	WHERE definition ->> 'name' = 'sale'" worker1
 
+# add_second_during SQL: in a transaction that commits once the worker's addition waits for it.
+add_second_during() {
+	open_session writer
+	run writer "BEGIN; $1"
+	sql "$add_second" &
+	wait_for_waiters 1 coordinator
+	run writer COMMIT
+	wait $!
+	close_session writer
+}
+
 # A write that is under way when the worker joins reaches its replica.
-sql 'BEGIN; INSERT INTO goods DEFAULT VALUES; SELECT pg_sleep(1); COMMIT' >/dev/null &
-wait_for_sql 1 "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-sql "$add_second"
-wait $!
+add_second_during 'INSERT INTO goods DEFAULT VALUES'
 sql 'INSERT INTO goods DEFAULT VALUES'
 assert_sql 3 'SELECT count(*) FROM goods' worker1
 assert_sql 3 "SELECT count(*) FROM shardwright_public.goods WHERE (p).c = 'red'" worker2
@@ -79,11 +87,7 @@ sql "$remove_second"
 assert_sql 0 "$leftovers" worker2
 
 # A reference table that is being created when the worker joins gets its replica.
-sql "BEGIN; CREATE TABLE late AS SELECT 1 AS k; SELECT create_reference_table('late');
-	SELECT pg_sleep(1); COMMIT" >/dev/null &
-wait_for_sql 1 "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-sql "$add_second"
-wait $!
+add_second_during "CREATE TABLE late AS SELECT 1 AS k; SELECT create_reference_table('late')"
 assert_sql 1 'SELECT k FROM shardwright_public.late' worker2
 sql 'DROP TABLE late'
 

@@ -28,6 +28,8 @@ crash_at() {
 	local before
 	echo "$2 crashes at $1: $4"
 	before=$(layout)
+	# The clean-up after an earlier crash comes to the same late points, and could be there first.
+	[[ $3 == undone ]] || wait_for_sql 0 'SELECT count(*) FROM shardwright.transfer'
 	open_session mover
 	stop_at after_capture "$4"
 	change

@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/online.sh
 source "$(dirname "$0")/../lib/online.sh"
 
-start_cluster -C client_min_messages=warning
+start_cluster --upkeep -C client_min_messages=warning
 sql >/dev/null <<'END'
 	CREATE TABLE account (k int PRIMARY KEY, code int NOT NULL UNIQUE, balance int NOT NULL);
 	CREATE TABLE entry (k int REFERENCES account, client int, amount int);

@@ -60,7 +60,7 @@ echo 'cancel, time-outs and a vanished client stop the work on workers'
 stop_every_way "SELECT count(*) FROM t, generate_series(1, 100000) x, generate_series(1, 100000) y
 	WHERE k = $two AND x + y > n"
 run holder "BEGIN; UPDATE t SET n = 0 WHERE k = $two"
-holder_pid=$(sql_on worker2 "SELECT pid FROM pg_stat_activity WHERE state = 'idle in transaction'")
+holder_pid=$(sql_on worker2 "SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND state = 'idle in transaction'")
 for update in 'UPDATE t SET n = 1' "UPDATE t SET n = 1 WHERE k = $two"; do
 	stop_every_way "$update"
 	answers a "SET lock_timeout = 100; $update; RESET lock_timeout" 55P03

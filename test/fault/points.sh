@@ -14,10 +14,12 @@ set_point() {
 	sql "SELECT shardwright.set_point('$1', '$2')" >/dev/null
 }
 
-# crash_at POINT NODE SQL: leaves what the client was told in "told".
+# crash_at POINT NODE SQL [PRELUDE]: leaves what the client was told in "told". The prelude ends before
+# the crash, though the background worker may come to the point at any time.
 crash_at() {
 	echo "$2 at $1"
 	set_point "$1" wait
+	[[ ! ${4:-} ]] || sql <<<"$4"
 	open_session client
 	send client "$3"
 	wait_for_sql t "SELECT shardwright.point_arrivals('$1') > 0"
@@ -61,8 +63,7 @@ commit_case between_commits "$on_both" 2 2 'has not confirmed the commit'
 for point in recovery_listed recovery_ended_one recovery_before_trim; do
 	for node in coordinator worker2; do
 		set_point after_decision error
-		crash_at $point $node "$on_both; SELECT shardwright.set_point('after_decision', 'off');
-			SELECT sum(n) FROM t"
+		crash_at $point $node 'SELECT sum(n) FROM t' "$on_both; SELECT shardwright.set_point('after_decision', 'off')"
 		expect 2
 	done
 done

@@ -145,7 +145,7 @@ check_ledger() {
 		FROM outcome"
 }
 
-start_cluster --bare -c deadlock_timeout=200ms
+start_cluster --upkeep --bare -c deadlock_timeout=200ms
 sql 'CREATE EXTENSION shardwright'
 start_proxies
 create_bank

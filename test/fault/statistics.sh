@@ -3,7 +3,7 @@
 # shellcheck source=test/lib/fault.sh
 source "$(dirname "$0")/../lib/fault.sh"
 
-start_cluster -c deadlock_timeout=100ms
+start_cluster --upkeep -c deadlock_timeout=100ms
 sql <<'SQL'
 CREATE FUNCTION estimates(query text, truth float8) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -91,8 +91,11 @@ assert_known copied
 assert_near 2000 "SELECT * FROM copied" "TRUNCATE copied; INSERT INTO copied SELECT * FROM source LIMIT 2000;"
 
 echo "Changes"
-sql "UPDATE from_source SET quarter = 7"
-wait_for_sql near "SELECT estimates('SELECT * FROM from_source WHERE quarter = 7', 40000)"
+# An analysis forgets the changes that commit while it runs, so this is a table that has had none under way.
+sql "ALTER TABLE converted RESET (autovacuum_enabled); UPDATE converted SET quarter = 7"
+wait_for_sql near "SELECT estimates('SELECT * FROM converted WHERE quarter = 7', 40000)"
+# One that came in the middle of the trickle would put off the next.
+sql <<<"ALTER SYSTEM SET autovacuum_naptime = 1; SELECT pg_reload_conf()" >/dev/null
 create trickled
 seq 0 79 | sed 's|.*|INSERT INTO trickled SELECT * FROM source WHERE k % 80 = &;|' | sql
 wait_for_sql near "SELECT estimates('SELECT * FROM trickled WHERE quarter = 1', 10000)"

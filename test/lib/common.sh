@@ -3,6 +3,12 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
+# Settings under which nothing is vacuumed or analyzed in the background, where it would change plans
+# and take locks at any moment. Unlike autovacuum=off, they leave a load to take its own sample.
+# shellcheck disable=SC2034 # for those who source this
+no_upkeep=(-c autovacuum_analyze_threshold=2000000000 -c autovacuum_vacuum_threshold=2000000000
+	-c autovacuum_vacuum_insert_threshold=-1)
+
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1

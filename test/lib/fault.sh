@@ -17,6 +17,7 @@ declare -A session_input=() session_job=()
 
 finish() {
 	local status=$? log job
+	[[ ! -e $scratch/failed ]] || status=1
 	wake
 	for job in $(jobs -pr) "${session_job[@]}"; do
 		kill "$job" 2>/dev/null || true
@@ -39,10 +40,11 @@ cluster() {
 	"$root/test/cluster" "$@"
 }
 
-# start_cluster [OPTION]...: afterwards psql, pgbench and pg_dump reach its coordinator.
+# start_cluster [--upkeep] [OPTION]...: afterwards psql, pgbench and pg_dump reach its coordinator.
+# Only with --upkeep are tables vacuumed and analyzed in the background.
 # shellcheck disable=SC2120 # the options are optional
 start_cluster() {
-	cluster start "$@"
+	if [[ ${1:-} == --upkeep ]]; then cluster start "${@:2}"; else cluster start "${no_upkeep[@]}" "$@"; fi
 	forget_connection
 	eval "$(cluster env)"
 }
@@ -67,8 +69,10 @@ as_owner_of() {
 	env -C "$1" "${@:2}"
 }
 
+# The file is for a failure in a subshell whose status nobody sees.
 fail() {
 	echo "FAILED at ${BASH_SOURCE[-1]}:${BASH_LINENO[-2]}: $*" >&2
+	: >"$scratch/failed"
 	exit 1
 }
 
@@ -103,7 +107,7 @@ wait_for_sql() {
 	local deadline=$((SECONDS + 60)) rows
 	until rows=$(sql_on "${3:-coordinator}" "$2" 2>&1) && [[ $rows == "$1" ]]; do
 		((SECONDS < deadline)) || fail "still \"$rows\", not \"$1\", from: $2"
-		sleep 0.1
+		sleep 0.05
 	done
 }
 
