@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "exact_text.h"
 #include "move.h"
 #include "progress.h"
 #include "remote.h"
@@ -79,7 +80,8 @@ print_columns(SwShardReader *reader, TupleDesc columns, const List *attnums)
 		bool binary = sw_ship_type_is_binary(column->atttypid);
 
 		appendStringInfo(&names, "%s%s", separator, name);
-		appendStringInfo(&outputs, "%s%s%s", separator, name, binary ? "" : "::pg_catalog.text");
+		appendStringInfo(&outputs, "%s%s", separator,
+						 binary ? name : sw_exact_text_print(name, column->atttypid));
 		reader->reads_text |= !binary;
 	}
 	reader->column_list = names.data;

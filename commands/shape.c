@@ -26,6 +26,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "exact_text.h"
 #include "global_index.h"
 #include "shape.h"
 #include "ship.h"
@@ -49,12 +50,14 @@ make_part(Oid id, const char *name)
 char *
 sw_shape_print(Oid relid, Node *expression)
 {
+	Node *shielded = copyObject(expression);
 	SwPrintState printing;
 
+	sw_exact_text_shield_constants(shielded);
 	sw_ship_print_begin(&printing);
 
 	List *context = OidIsValid(relid) ? deparse_context_for(get_rel_name(relid), relid) : NIL;
-	char *sql = deparse_expression(expression, context, false, false);
+	char *sql = deparse_expression(shielded, context, false, false);
 
 	sw_ship_print_end(&printing);
 	return sql;

@@ -27,6 +27,7 @@
 #include "utils/rel.h"
 
 #include "convert.h"
+#include "exact_text.h"
 #include "ship.h"
 
 typedef struct Retyping
@@ -254,6 +255,7 @@ evaluate_to_literal(Expr *expression)
 		bool is_varlena;
 
 		getTypeOutputInfo(exprType((Node *) expression), &output, &is_varlena);
+		value = sw_exact_text_shield(value, exprType((Node *) expression));
 		sw_ship_print_begin(&printing);
 		literal = quote_literal_cstr(OidOutputFunctionCall(output, value));
 		sw_ship_print_end(&printing);

@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 
 #include "decoder.h"
+#include "exact_text.h"
 #include "ship.h"
 
 void
@@ -84,9 +85,12 @@ sw_stored_row_append(StringInfo sql, Relation relation, bool with_tid)
 	foreach(cell, attnums)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), lfirst_int(cell) - 1);
+		const char *name = quote_identifier(NameStr(column->attname));
 
-		appendStringInfo(sql, ", %s%s", quote_identifier(NameStr(column->attname)),
-						 sw_ship_type_is_binary(column->atttypid) ? "" : "::pg_catalog.text");
+		appendStringInfo(sql, ", %s",
+						 sw_ship_type_is_binary(column->atttypid)
+							 ? name
+							 : sw_exact_text_print(name, column->atttypid));
 	}
 }
 

@@ -21,6 +21,7 @@ typedef struct SwCodec
 {
 	Oid type; /* a domain travels as its base type: the value has passed its checks before */
 	SwWireForm form;
+	bool holds_xml;
 	int16 length;
 	Oid io_param;
 	MemoryContext memory;

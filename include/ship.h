@@ -50,6 +50,9 @@ extern bool sw_ship_is_type_name(const char *name);
 /* Is it, or does it hold, a domain? */
 extern bool sw_ship_type_holds_domain(Oid type);
 
+/* Is it, or does it hold, xml? */
+extern bool sw_ship_type_holds_xml(Oid type);
+
 /* Can its values be read from a worker only by running a domain's check that does not ship? */
 extern bool sw_ship_type_input_runs_user_code(Oid type);
 

@@ -88,8 +88,8 @@ typedef struct SwSink
 {
 	SwTable *layout;		  /* under the names that it has during the transfer */
 	List *columns;			  /* quoted names of those that are written */
-	List *values;			  /* likewise, from sw_capture_print_value() */
-	List *row_key;			  /* likewise, of an index that finds a row; NIL if there is none */
+	List *attributes;		  /* the Form_pg_attribute of each */
+	List *row_key;			  /* quoted names, of an index that finds a row; NIL if there is none */
 	struct SwBatch **batches; /* by shard, during a replay */
 
 	/* Optional: the shard for a tap's row, or -1. It may put another row in its place. */
@@ -152,11 +152,8 @@ extern void sw_capture_add_log(const SwTransfer *transfer, StringInfo sql);
 extern char *sw_capture_print_stop(const char *schema);
 extern char *sw_capture_print_drain(const char *schema, const char *condition);
 
-/* A value's text is exact, for some types only by a cast. The last gives the name with that cast.
- */
-extern bool sw_capture_needs_cast(Form_pg_attribute column);
-extern bool sw_capture_needs_casts(TupleDesc columns);
-extern char *sw_capture_print_value(Form_pg_attribute column);
+/* The column after its prefix, made text if its own output would not be exact. */
+extern char *sw_capture_print_value(const char *prefix, Form_pg_attribute column);
 
 extern void sw_capture_lock_taps(const List *taps, List *scripts);
 extern void sw_capture_vacuum(void *transfer);

@@ -17,6 +17,7 @@
 #include "catalog.h"
 #include "compat.h"
 #include "deparse.h"
+#include "exact_text.h"
 #include "ship.h"
 
 #define PER_SHARD_ALIAS "per_shard"
@@ -167,6 +168,7 @@ normalize(Query *query, int *per_shard_count)
 	}
 	(void) alias_other_ranges((Node *) query, per_shard_count);
 	(void) settle_query(query, NIL);
+	sw_exact_text_shield_constants((Node *) query);
 
 	/* With a single entry, columns print unqualified, and an output name could shadow them. */
 	if (list_length(query->rtable) == 1)

@@ -10,6 +10,7 @@
 
 #include "catalog.h"
 #include "deparse.h"
+#include "exact_text.h"
 #include "ship.h"
 
 Query *
@@ -88,6 +89,12 @@ sw_deparse_output(Expr *expr)
 {
 	if (sw_ship_type_is_binary(exprType((Node *) expr)))
 		return expr;
+
+	Oid function = sw_exact_text_function(exprType((Node *) expr));
+
+	if (OidIsValid(function))
+		return (Expr *) makeFuncExpr(function, TEXTOID, list_make1(expr), DEFAULT_COLLATION_OID,
+									 InvalidOid, COERCE_EXPLICIT_CALL);
 
 	CoerceViaIO *cast = makeNode(CoerceViaIO);
 

@@ -128,6 +128,18 @@ sw_ship_is_type_name(const char *name)
 }
 
 static bool
+is_xml(Form_pg_type type)
+{
+	return type->oid == XMLOID;
+}
+
+bool
+sw_ship_type_holds_xml(Oid type)
+{
+	return any_part(type, is_xml);
+}
+
+static bool
 is_domain(Form_pg_type type)
 {
 	return type->typtype == TYPTYPE_DOMAIN;

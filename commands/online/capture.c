@@ -14,9 +14,11 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "exact_text.h"
 #include "point.h"
 #include "progress.h"
 #include "remote.h"
+#include "ship.h"
 #include "transfer.h"
 
 #define SNAPSHOT_TIMEOUT_MS 10000
@@ -96,29 +98,19 @@ sw_capture_print_stop(const char *schema)
 					schema);
 }
 
-/* The output of xml drops its declaration, and a leading newline each time. Its cast does not. */
-bool
-sw_capture_needs_cast(Form_pg_attribute column)
-{
-	return !column->attisdropped && getBaseType(column->atttypid) == XMLOID;
-}
-
-bool
-sw_capture_needs_casts(TupleDesc columns)
-{
-	for (int i = 0; i < columns->natts; i++)
-	{
-		if (sw_capture_needs_cast(TupleDescAttr(columns, i)))
-			return true;
-	}
-	return false;
-}
-
 char *
-sw_capture_print_value(Form_pg_attribute column)
+sw_capture_print_value(const char *prefix, Form_pg_attribute column)
 {
-	return psprintf("%s%s", quote_identifier(NameStr(column->attname)),
-					sw_capture_needs_cast(column) ? "::pg_catalog.text" : "");
+	char *name = psprintf("%s%s", prefix, quote_identifier(NameStr(column->attname)));
+
+	return sw_ship_type_holds_xml(column->atttypid) ? sw_exact_text_print(name, column->atttypid)
+													: name;
+}
+
+static char *
+print_field(Form_pg_attribute column)
+{
+	return sw_capture_print_value("($1).", column);
 }
 
 static char *
@@ -128,7 +120,7 @@ print_name(Form_pg_attribute column)
 }
 
 static char *
-list_columns(Oid relid, char *(*print)(Form_pg_attribute column), const char *prefix)
+list_columns(Oid relid, char *(*print)(Form_pg_attribute column))
 {
 	Relation relation = table_open(relid, NoLock);
 	StringInfoData names;
@@ -139,7 +131,7 @@ list_columns(Oid relid, char *(*print)(Form_pg_attribute column), const char *pr
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
 
 		if (!column->attisdropped)
-			appendStringInfo(&names, "%s%s%s", names.len > 0 ? ", " : "", prefix, print(column));
+			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", print(column));
 	}
 	table_close(relation, NoLock);
 	return names.data;
@@ -161,7 +153,7 @@ start_inspection(const SwTap *tap)
 			"LIMIT 1), ARRAY[%s]::name[] = ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = "
 			"c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) "
 			"FROM pg_class c WHERE oid = %s::regclass",
-			list_columns(tap->relid, print_name, ""), quote_literal_cstr(tap->name)),
+			list_columns(tap->relid, print_name), quote_literal_cstr(tap->name)),
 		.flags = SW_COMMAND_TEXT};
 
 	return sw_remote_start(tap->node_id, NULL, SW_INTENT_READ, &command);
@@ -180,9 +172,9 @@ finish_inspection(SwTap *tap, SwRequest *request)
 
 	Relation relation = table_open(tap->relid, NoLock);
 
-	if (row->values[1][0] == 'f' || sw_capture_needs_casts(RelationGetDescr(relation)))
-		tap->printing = psprintf("SELECT ROW(%s)::pg_catalog.text",
-								 list_columns(tap->relid, sw_capture_print_value, "($1)."));
+	if (row->values[1][0] == 'f' || sw_ship_type_holds_xml(relation->rd_rel->reltype))
+		tap->printing =
+			psprintf("SELECT ROW(%s)::pg_catalog.text", list_columns(tap->relid, print_field));
 	table_close(relation, NoLock);
 	sw_request_finish(request);
 }

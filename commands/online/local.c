@@ -26,6 +26,7 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
+#include "exact_text.h"
 #include "transfer.h"
 
 #define TRIGGER_NAME SW_TRANSFER_SCHEMA_PREFIX "%d"
@@ -33,31 +34,12 @@
 
 PG_FUNCTION_INFO_V1(sw_local_log_change);
 
-/* Those casts change no byte. */
-static Datum
-with_casts(TupleTableSlot *row)
-{
-	if (!sw_capture_needs_casts(row->tts_tupleDescriptor))
-		return ExecFetchSlotHeapTupleDatum(row);
-
-	TupleDesc columns = CreateTupleDescCopy(row->tts_tupleDescriptor);
-
-	for (int i = 0; i < columns->natts; i++)
-	{
-		if (sw_capture_needs_cast(TupleDescAttr(columns, i)))
-			TupleDescAttr(columns, i)->atttypid = TEXTOID;
-	}
-	columns->tdtypeid = RECORDOID;
-	columns->tdtypmod = -1;
-	slot_getallattrs(row);
-	return HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(columns), row->tts_values, row->tts_isnull));
-}
-
 static void
 log_row(Relation log, const Trigger *trigger, TupleTableSlot *row, int surplus)
 {
-	char *image = OidOutputFunctionCall(F_RECORD_OUT, with_casts(row));
+	char *image = OidOutputFunctionCall(
+		F_RECORD_OUT,
+		sw_exact_text_shield(ExecFetchSlotHeapTupleDatum(row), row->tts_tupleDescriptor->tdtypeid));
 	Datum values[] = {Int32GetDatum(pg_strtoint32(trigger->tgargs[0])),
 					  Int32GetDatum(pg_strtoint32(trigger->tgargs[1])), Int32GetDatum(surplus),
 					  CStringGetTextDatum(image),

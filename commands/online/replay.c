@@ -110,6 +110,7 @@ sw_sink_create(SwTable *layout, bool has_no_nulls)
 {
 	SwSink *sink = palloc0(sizeof(SwSink));
 	Relation relation = table_open(layout->relid, NoLock);
+	TupleDesc columns = CreateTupleDescCopy(RelationGetDescr(relation));
 	List *attnums = sw_ship_written_columns(relation);
 	List *index_ids = RelationGetIndexList(relation);
 	ListCell *cell;
@@ -120,9 +121,7 @@ sw_sink_create(SwTable *layout, bool has_no_nulls)
 	{
 		sink->columns =
 			lappend(sink->columns, column_name(relation, (AttrNumber) lfirst_int(cell)));
-		sink->values =
-			lappend(sink->values, sw_capture_print_value(TupleDescAttr(RelationGetDescr(relation),
-																	   lfirst_int(cell) - 1)));
+		sink->attributes = lappend(sink->attributes, TupleDescAttr(columns, lfirst_int(cell) - 1));
 	}
 	foreach(cell, index_ids)
 	{
@@ -148,6 +147,17 @@ print_list(const List *columns, const char *prefix)
 	return sql.data;
 }
 
+static char *
+print_values(const SwSink *sink, const char *prefix)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, sink->attributes)
+		values = lappend(values, sw_capture_print_value(prefix, lfirst(cell)));
+	return print_list(values, "");
+}
+
 char *
 sw_sink_print_columns(const SwSink *sink)
 {
@@ -157,7 +167,7 @@ sw_sink_print_columns(const SwSink *sink)
 char *
 sw_sink_print_source(const SwSink *sink, const char *table)
 {
-	char *values = print_list(sink->values, "");
+	char *values = print_values(sink, "");
 
 	if (strcmp(values, print_list(sink->columns, "")) == 0)
 		return psprintf("%s %s", table, sw_sink_print_columns(sink));
@@ -202,8 +212,8 @@ print_statement(const Replay *replay, const SwSink *sink, const char *table)
 		"DELETE FROM %s WHERE ctid = ANY (ARRAY(SELECT f.ctid FROM %s, LATERAL "
 		"(SELECT t.ctid FROM %s t WHERE %s AND ROW(%s)::pg_catalog.text COLLATE \"C\" = "
 		"ROW(%s)::pg_catalog.text LIMIT c.n) f))",
-		table, changes, table, print_search(replay->transfer, sink), print_list(sink->values, "t."),
-		print_list(sink->values, "(c.r)."));
+		table, changes, table, print_search(replay->transfer, sink), print_values(sink, "t."),
+		print_values(sink, "(c.r)."));
 }
 
 static void

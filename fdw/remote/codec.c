@@ -17,9 +17,11 @@
 #include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/xml.h"
 
 #include "codec.h"
 #include "compat.h"
+#include "exact_text.h"
 #include "ship.h"
 
 /* The size of a type whose binary form is just its Datum, or 0. */
@@ -60,6 +62,7 @@ sw_codec_init(SwCodec *codec, Oid type)
 		codec->form = SW_WIRE_BYTES;
 	else
 		codec->form = sw_ship_type_is_binary(codec->type) ? SW_WIRE_SEND : SW_WIRE_TEXT;
+	codec->holds_xml = codec->form == SW_WIRE_TEXT && sw_ship_type_holds_xml(codec->type);
 }
 
 static Datum
@@ -148,6 +151,8 @@ append_text(SwCodec *codec, Datum value, StringInfo out)
 	bool loses_detail = extra_float_digits < 1 || DateStyle != USE_ISO_DATES;
 	SwPrintState print;
 
+	if (codec->holds_xml)
+		value = sw_exact_text_shield(value, codec->type);
 	if (loses_detail)
 		sw_ship_print_begin(&print);
 	appendStringInfoString(out, OutputFunctionCall(encoder(codec), value));
@@ -212,18 +217,20 @@ decode_integer(const SwCodec *codec, const char *data, int length)
 }
 
 /*
- * What a worker prints as NULL is one, whatever the session's array_nulls. And a stored value is
- * read in silence, although the input of an empty tsquery raises a notice.
+ * What a worker prints as NULL is one, whatever the session's array_nulls, and stored xml need not
+ * suit its xmloption. The value is read in silence, although an empty tsquery raises a notice.
  */
 static Datum
 decode_text(SwCodec *codec, const char *data)
 {
 	FmgrInfo *input = decoder(codec); /* sets io_param */
 	bool array_nulls = Array_nulls;
+	int xml_option = xmloption;
 	int message_level = client_min_messages;
 	volatile Datum value = 0;
 
 	Array_nulls = true;
+	xmloption = XMLOPTION_CONTENT;
 	client_min_messages = Max(message_level, WARNING);
 	PG_TRY();
 	{
@@ -232,6 +239,7 @@ decode_text(SwCodec *codec, const char *data)
 	PG_FINALLY();
 	{
 		Array_nulls = array_nulls;
+		xmloption = xml_option;
 		client_min_messages = message_level;
 	}
 	PG_END_TRY();
@@ -244,7 +252,7 @@ sw_codec_decode(SwCodec *codec, const char *data, int length)
 	if (codec->form == SW_WIRE_INTEGER)
 		return decode_integer(codec, data, length);
 
-	/* Parsing stored xml again would hold it to the session's xmloption. */
+	/* Stored xml needs no parsing. */
 	if (codec->form == SW_WIRE_BYTES || codec->type == XMLOID)
 		return PointerGetDatum(cstring_to_text_with_len(data, length));
 	if (codec->form == SW_WIRE_TEXT)

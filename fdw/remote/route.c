@@ -8,6 +8,7 @@
 #include "background.h"
 #include "deadlock.h"
 #include "decision.h"
+#include "exact_text.h"
 #include "point.h"
 #include "snapshot.h"
 #include "turn.h"
@@ -40,8 +41,8 @@ sw_remote_worker_sql(void)
 					"AS $$BEGIN RAISE INFO ''; RETURN true; END$$;\n"
 					"CREATE OR REPLACE FUNCTION shardwright.reject_key(oid, text) RETURNS boolean "
 					"LANGUAGE plpgsql AS $$BEGIN "
-					"RAISE foreign_key_violation USING MESSAGE = $2, HINT = $1; END$$;\n%s",
-					sw_anchor_worker_sql());
+					"RAISE foreign_key_violation USING MESSAGE = $2, HINT = $1; END$$;\n%s;\n%s",
+					sw_exact_text_worker_sql(), sw_anchor_worker_sql());
 }
 
 uint64

@@ -42,3 +42,31 @@ UPDATE documents SET body = here(body);
 SET xmloption = document;
 UPDATE documents SET body = here(body);
 SELECT body, here(body)::text FROM documents ORDER BY k;
+RESET xmloption;
+
+-- The output of xml drops a plain declaration and a leading newline. Only the client may see that.
+CREATE DOMAIN sheet AS xml;
+CREATE DOMAIN sheets AS sheet[];
+CREATE TYPE chapter AS (title bpchar, gone int, body xml, notes sheets, boxes box[]);
+ALTER TYPE chapter DROP ATTRIBUTE gone;
+CREATE TABLE books (k int, cover xml, pages xml[], first chapter, rest chapter[]);
+INSERT INTO books SELECT g, x, ARRAY[[x, NULL], [''::xml, 'NULL']], c, array_fill(c, '{2}', '{0}') || ARRAY[NULL, (NULL, NULL, NULL, NULL)::chapter]
+FROM unnest(ARRAY[E'\n\n<a b="\\">%s</a>', E'<?xml version="1.0"?>\n<a/>', 'no root', NULL]::xml[]) WITH ORDINALITY u (x, g),
+     LATERAL (SELECT ('a ', x, ARRAY[x], '{(1,1),(0,0);(2,2),(0,0)}')::chapter) l (c);
+CREATE TABLE shelf AS TABLE books;
+SELECT create_distributed_table('books', 'k', shard_count => 2), create_reference_table('shelf'); -- @dist
+INSERT INTO books VALUES (5, E'\n\n<a/>', E'{"\n\n<a/>"}', E'(,"\n\n<a/>",{},)', '{}');
+UPDATE books SET cover = E'\n\n<b/>', pages = E'{"\n\n<b/>"}' WHERE k = 4;
+INSERT INTO books SELECT k + 10, cover, pages, first, rest FROM books WHERE k = 1 RETURNING pages, first;
+COPY books (k, pages, first) FROM stdin;
+6	{"\n\n<a/>"}	(,"\n\n<a/>",,)
+\.
+ALTER TABLE books ADD extra xml[] DEFAULT E'{"\n\n<c/>"}';
+SET xmloption = document;
+UPDATE books SET pages = here(pages), first = here(first), rest = here(rest);
+UPDATE shelf SET pages = here(pages), rest = here(rest);
+SELECT alter_distributed_table('books', shard_count => 3); -- @dist
+SELECT * FROM books ORDER BY k;
+SELECT k, cover::text, pages::text[], (first).body::text, (rest[1]).notes[1]::text, extra::text[] FROM books ORDER BY k;
+SELECT k, s.pages::text[], s.rest FROM books JOIN shelf s USING (k) ORDER BY k;
+COPY (SELECT * FROM books WHERE k = 1) TO stdout;

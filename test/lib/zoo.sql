@@ -17,7 +17,7 @@ CREATE TABLE event_early PARTITION OF event FOR VALUES FROM (0) TO (4) PARTITION
 CREATE TABLE event_first (note text, day int NOT NULL, team int, id int NOT NULL);
 ALTER TABLE event_early ATTACH PARTITION event_first FOR VALUES IN (0, 1, 2, 3);
 CREATE TABLE click (id int, team int, url text) USING columnar;
-CREATE UNLOGGED TABLE scratch (id int, team int, page xml);
+CREATE UNLOGGED TABLE scratch (id int, team int, page xml, pages xml[]);
 INSERT INTO kind VALUES (0), (1);
 
 CREATE PROCEDURE churn(round int) LANGUAGE sql SET search_path FROM CURRENT AS $body$
@@ -30,7 +30,7 @@ CREATE PROCEDURE churn(round int) LANGUAGE sql SET search_path FROM CURRENT AS $
         FROM owner, generate_series(1, 3) WHERE id > round * 20;
     INSERT INTO event SELECT id, team, id % 8, '' FROM owner WHERE id > round * 20;
     INSERT INTO click SELECT id, team, NULL FROM owner, generate_series(1, 2) WHERE id > round * 20;
-    INSERT INTO scratch SELECT id, team, (prolog || '<a/>')::xml
+    INSERT INTO scratch SELECT id, team, (prolog || '<a/>')::xml, ARRAY[(prolog || '<b/>')::xml]
         FROM owner, unnest(ARRAY['', E'\n\n\n', '<?xml version="1.0"?>']) prolog WHERE id > round * 20;
     DELETE FROM owner WHERE id % 11 = round % 11;
     UPDATE owner SET email = 'swap' WHERE id = round * 20 - 1;
