@@ -28,7 +28,7 @@ $(DATA_built): $(SQL_PARTS) files.stamp
 	cat /dev/null $(SQL_PARTS) >$@
 
 # A stamp changes only with its text, which catches new flags and deleted files.
-stamp = $(file >$@.new,$(1))@cmp -s $@.new $@ || cp $@.new $@
+stamp = @echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
 flags.stamp: FORCE
 	$(call stamp,$(VERSION) $(CC) $(CFLAGS) $(CPPFLAGS))
