@@ -3,12 +3,13 @@
  *
  * Writes are counted in PostgreSQL's own counters for the table. When enough has changed, a
  * background worker analyzes it, and gives way to other sessions just as autovacuum would. A load
- * that doubles a table does not wait for that: it ends with a small sample of its own.
+ * that dwarfs a table does not wait for that: it ends with a small sample of its own.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "access/multixact.h"
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -167,7 +168,32 @@ count_changes(Relation relation, CmdType command, uint64 rows)
 	}
 }
 
+static bool
+has_key_statistics(const SwTable *table)
+{
+	return SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(table->relid),
+								 Int16GetDatum(table->key), BoolGetDatum(false));
+}
+
+/* A table that was emptied keeps its columns' statistics, as on one server, and lacks only a size.
+ */
+static void
+refresh_after_load(Relation relation, const SwTable *table, uint64 rows)
+{
+	Oid relid = RelationGetRelid(relation);
+
+	if (relation->rd_rel->reltuples > 0 || !has_key_statistics(table))
+		try_to_gather(relid, Min(default_statistics_target, LOAD_STATISTICS_TARGET));
+	else if (ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock))
+	{
+		sw_compat_set_row_count(relation, (double) rows);
+		CommandCounterIncrement();
+	}
+}
+
 /*
+ * An upsert's rows may all have been there before, so a load must have twice as many as the table.
+ *
  * Once a worker has committed by itself, nothing may fail any more. Under SERIALIZABLE the sample
  * would count as a read of the whole table.
  */
@@ -180,25 +206,24 @@ sw_refresh_after_write(Oid relid, CmdType command, uint64 rows)
 		return;
 
 	Relation relation = table_open(relid, NoLock);
-	bool doubled = command == CMD_INSERT && rows >= (uint64) SMALLEST_LOAD(table) &&
-				   (double) rows >= relation->rd_rel->reltuples;
+	bool is_load = command == CMD_INSERT && rows >= (uint64) SMALLEST_LOAD(table) &&
+				   (double) rows >= 2 * relation->rd_rel->reltuples;
 
 	if (table->kind == SW_TABLE_DISTRIBUTED)
 		count_changes(relation, command, rows);
-	table_close(relation, NoLock);
-	if (doubled && sw_remote_has_open_writes() && !IsolationIsSerializable() &&
+	if (is_load && sw_remote_has_open_writes() && !IsolationIsSerializable() &&
 		is_enabled_for(relid))
-		try_to_gather(relid, Min(default_statistics_target, LOAD_STATISTICS_TARGET));
+		refresh_after_load(relation, table, rows);
+	table_close(relation, NoLock);
 }
 
 /* Whether the table has been analyzed at about this size. */
 static bool
-has_statistics(Relation relation, AttrNumber key, uint64 rows)
+has_statistics(Relation relation, const SwTable *table, uint64 rows)
 {
 	return fabs(relation->rd_rel->reltuples - (double) rows) <=
 			   autovacuum_anl_scale * (double) rows &&
-		   SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(relation)),
-								 Int16GetDatum(key), BoolGetDatum(false));
+		   has_key_statistics(table);
 }
 
 /*
@@ -211,7 +236,7 @@ sw_refresh_after_move(const SwTable *table, uint64 rows, bool from_here)
 	bool defers = table->kind == SW_TABLE_DISTRIBUTED && rows >= SMALLEST_LARGE_MOVE &&
 				  is_enabled_for(table->relid);
 	Relation relation = table_open(table->relid, NoLock);
-	bool samples_here = from_here && !(defers && has_statistics(relation, table->key, rows));
+	bool samples_here = from_here && !(defers && has_statistics(relation, table, rows));
 
 	table_close(relation, NoLock);
 	if (samples_here)

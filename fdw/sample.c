@@ -191,6 +191,15 @@ print_select_list(TupleDesc columns, SwCodec *codecs)
 	return sql.data;
 }
 
+/* BERNOULLI reads every page, but passes over a row without looking at it. */
+static char *
+print_sampling(double page_share, double row_share)
+{
+	if (page_share == 1)
+		return psprintf(" TABLESAMPLE BERNOULLI (%g)", 100 * row_share);
+	return psprintf(" TABLESAMPLE SYSTEM (%g) WHERE random() < %g", 100 * page_share, row_share);
+}
+
 static HeapTuple
 decode_row(TupleDesc columns, SwCodec *codecs, const SwRow *row, MemoryContext scratch)
 {
@@ -287,10 +296,9 @@ sample_table(Relation shard, int level, HeapTuple *rows, int wanted, double *liv
 	double asked = OVERSAMPLING * Max(Min(wanted, affordable), FEWEST_ROWS);
 	double page_share = Min(asked / Max(extent.pages, 1), 1);
 	double row_share = Min(asked / Max(extent.rows * page_share, 1), 1);
-	SwRequest **requests = ask_workers(
-		table, psprintf("SELECT %s FROM ", print_select_list(columns, codecs)), false,
-		psprintf(" TABLESAMPLE SYSTEM (%g) WHERE random() < %g", 100 * page_share, row_share),
-		SW_COMMAND_STREAM);
+	SwRequest **requests =
+		ask_workers(table, psprintf("SELECT %s FROM ", print_select_list(columns, codecs)), false,
+					print_sampling(page_share, row_share), SW_COMMAND_STREAM);
 
 	receive(requests, list_length(table->node_ids), columns, codecs, &reservoir);
 

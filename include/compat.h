@@ -72,6 +72,17 @@
 #define sw_compat_changed_rows(relation) ((relation)->pgstat_info->t_counts.t_changed_tuples)
 #endif
 
+/* As ANALYZE does it for a partitioned table. */
+#if PG_VERSION_NUM >= 180000
+#define sw_compat_set_row_count(relation, rows)                                                    \
+	vac_update_relstats(relation, -1, rows, 0, 0, false, InvalidTransactionId, InvalidMultiXactId, \
+						NULL, NULL, true)
+#else
+#define sw_compat_set_row_count(relation, rows)                                                    \
+	vac_update_relstats(relation, -1, rows, 0, false, InvalidTransactionId, InvalidMultiXactId,    \
+						NULL, NULL, true)
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #define sw_owns_schema(schema, role) object_ownercheck(NamespaceRelationId, schema, role)
 #define sw_compat_define_index(relid, statement)                                                   \
