@@ -65,6 +65,27 @@ check_privileges(ParseState *parse, ParseNamespaceItem *item, Relation relation,
 	sw_compat_check_parsed_permissions(parse);
 }
 
+/* A query would not know the table's other columns. */
+static void
+check_force_quote(ParseState *parse, Relation relation, const List *attnums, List *option_list)
+{
+	TupleDesc columns = RelationGetDescr(relation);
+	CopyFormatOptions options = {0};
+
+	ProcessCopyOptions(parse, &options, false, option_list);
+	if (options.force_quote == NIL)
+		return;
+
+	List *absent =
+		list_difference_int(CopyGetAttnums(columns, relation, options.force_quote), attnums);
+
+	if (absent != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+				 errmsg("FORCE_QUOTE column \"%s\" not referenced by COPY",
+						NameStr(TupleDescAttr(columns, linitial_int(absent) - 1)->attname))));
+}
+
 static uint64
 copy_as_query(ParseState *parse, Relation relation, const PlannedStmt *planned)
 {
@@ -75,6 +96,7 @@ copy_as_query(ParseState *parse, Relation relation, const PlannedStmt *planned)
 	ListCell *cell;
 	uint64 rows;
 
+	check_force_quote(parse, relation, attnums, statement->options);
 	foreach(cell, attnums)
 	{
 		ColumnRef *column = makeNode(ColumnRef);

@@ -8,6 +8,8 @@ COPY "odd ""name" TO STDOUT;
 COPY "odd ""name" (d, k) TO STDOUT (HEADER, NULL 'nil', DELIMITER '|');
 COPY "odd ""name" TO STDOUT (FORMAT csv, HEADER, FORCE_QUOTE (k));
 COPY "odd ""name" TO STDOUT (FORMAT csv, FORCE_QUOTE *);
+COPY "odd ""name" TO STDOUT (FORMAT csv, FORCE_QUOTE (absent));
+COPY "odd ""name" (k) TO STDOUT (FORMAT csv, FORCE_QUOTE (d));
 \copy "odd ""name" TO PROGRAM 'od -An -tx1' (FORMAT binary)
 \copy "odd ""name" TO PROGRAM 'od -An -tx1' (ENCODING 'LATIN1')
 COPY "odd ""name" TO PROGRAM 'cat >copy_to.data';
