@@ -38,14 +38,6 @@ sent_type(const SwArray *array)
 	return array->codec.form == SW_WIRE_TEXT ? TEXTOID : array->codec.type;
 }
 
-static void
-overwrite_int32(StringInfo data, int offset, int32 value)
-{
-	uint32 bytes = pg_hton32(value);
-
-	memcpy(data->data + offset, &bytes, sizeof(bytes));
-}
-
 void
 sw_array_init(SwArray *array, Oid element_type)
 {
@@ -64,14 +56,8 @@ sw_array_init(SwArray *array, Oid element_type)
 void
 sw_array_add(SwArray *array, Datum value, bool isnull)
 {
-	int offset = array->data.len;
-
 	array->count++;
-	pq_sendint32(&array->data, -1);
-	if (isnull)
-		return;
-	sw_codec_encode(&array->codec, value, &array->data);
-	overwrite_int32(&array->data, offset, array->data.len - offset - (int) sizeof(int32));
+	sw_codec_encode_field(&array->codec, value, isnull, &array->data);
 }
 
 bool
@@ -101,8 +87,9 @@ void
 sw_array_bind(SwArray *array, SwParams *params, int index)
 {
 	Oid type = sent_type(array);
+	uint32 count = pg_hton32(array->count);
 
-	overwrite_int32(&array->data, LENGTH_OFFSET, array->count);
+	memcpy(array->data.data + LENGTH_OFFSET, &count, sizeof(count));
 	params->types[index] = type < FirstGenbkiObjectId ? get_array_type(type) : InvalidOid;
 	params->local_types[index] = get_array_type(type);
 	params->values[index] = array->data.data;

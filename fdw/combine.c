@@ -8,6 +8,7 @@
 
 #include "nodes/extensible.h"
 
+#include "plan_node.h"
 #include "scan.h"
 #include "stream.h"
 
@@ -33,31 +34,14 @@ next_group(ScanState *node)
 static TupleTableSlot *
 run_combine(CustomScanState *node)
 {
-	return sw_scan_without_table(&node->ss, next_group);
-}
-
-static void
-restart_combine(CustomScanState *node)
-{
-	PlanState *child = linitial(node->custom_ps);
-
-	if (node->ss.ps.chgParam != NULL)
-		UpdateChangedParamSet(child, node->ss.ps.chgParam);
-	if (child->chgParam == NULL)
-		ExecReScan(child);
-}
-
-static void
-end_combine(CustomScanState *node)
-{
-	ExecEndNode(linitial(node->custom_ps));
+	return sw_plan_node_run(&node->ss, next_group);
 }
 
 static const CustomExecMethods exec_methods = {.CustomName = SW_COMBINE_NODE_NAME,
 											   .BeginCustomScan = begin_combine,
 											   .ExecCustomScan = run_combine,
-											   .EndCustomScan = end_combine,
-											   .ReScanCustomScan = restart_combine};
+											   .EndCustomScan = sw_plan_node_end_children,
+											   .ReScanCustomScan = sw_plan_node_restart_children};
 
 static Node *
 create_combine(CustomScan *plan)

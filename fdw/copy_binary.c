@@ -114,7 +114,7 @@ write_defaults(SwBinaryForwarder *forwarder, StringInfo out, int shard)
 		bool isnull;
 		Datum value = ExecEvalExpr(entry->expression, forwarder->context, &isnull);
 
-		sw_load_append_binary(out, &entry->codec, value, isnull);
+		sw_codec_encode_field(&entry->codec, value, isnull, out);
 		if (entry->attnum == forwarder->table->key)
 			shard = sw_catalog_shard_of_key(forwarder->table, value, isnull);
 	}

@@ -15,41 +15,6 @@
 #define HASH_TABLES_A_PORTION 8
 #define MAX_PORTION_BYTES ((Size) 512 * 1024 * 1024)
 
-void
-sw_join_feed_begin(CustomScanState *scan, int eflags)
-{
-	ListCell *cell;
-
-	foreach(cell, ((CustomScan *) scan->ss.ps.plan)->custom_plans)
-		scan->custom_ps = lappend(scan->custom_ps, ExecInitNode(lfirst(cell), scan->ss.ps.state,
-																eflags & ~EXEC_FLAG_REWIND));
-}
-
-void
-sw_join_feed_restart(CustomScanState *scan)
-{
-	ListCell *cell;
-
-	foreach(cell, scan->custom_ps)
-	{
-		PlanState *child = lfirst(cell);
-
-		if (scan->ss.ps.chgParam != NULL)
-			UpdateChangedParamSet(child, scan->ss.ps.chgParam);
-		if (child->chgParam == NULL)
-			ExecReScan(child);
-	}
-}
-
-void
-sw_join_feed_end(CustomScanState *scan)
-{
-	ListCell *cell;
-
-	foreach(cell, scan->custom_ps)
-		ExecEndNode(lfirst(cell));
-}
-
 /* Returns how many bytes the arrays hold. Stops early once that is more than the room. */
 static Size
 read_child(PlanState *child, SwArray *arrays, Size room)

@@ -107,22 +107,6 @@ sw_load_begin_layout(Relation relation, const SwTable *table, const List *replic
 	return begin(relation, table, replicas, sw_ship_written_columns(relation), false);
 }
 
-void
-sw_load_append_binary(StringInfo out, SwCodec *codec, Datum value, bool isnull)
-{
-	pq_sendint32(out, -1);
-	if (isnull)
-		return;
-
-	int start = out->len;
-
-	sw_codec_encode(codec, value, out);
-
-	uint32 length = pg_hton32(out->len - start);
-
-	memcpy(out->data + start - sizeof(length), &length, sizeof(length));
-}
-
 static void
 write_binary(SwLoader *loader, const TupleTableSlot *slot, StringInfo out)
 {
@@ -131,8 +115,8 @@ write_binary(SwLoader *loader, const TupleTableSlot *slot, StringInfo out)
 	{
 		LoadedColumn *column = &loader->columns[i];
 
-		sw_load_append_binary(out, &column->codec, slot->tts_values[column->position],
-							  slot->tts_isnull[column->position]);
+		sw_codec_encode_field(&column->codec, slot->tts_values[column->position],
+							  slot->tts_isnull[column->position], out);
 	}
 }
 

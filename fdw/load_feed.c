@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
@@ -25,34 +24,13 @@
 /* A worker's error is seen only when its COPY ends. */
 #define OPEN_COPY_ROUNDS 64
 
-/* As much of a line as core shows in an error's context. */
-#define SHOWN_BYTES 100
-
 #define NO_LINE PG_UINT64_MAX
-
-static const char binary_header[19] = "PGCOPY\n\377\r\n";
-
-typedef struct RowMark
-{
-	uint64 line;
-	int end;		 /* of the row in the batch's data */
-	int16 shown;	 /* bytes kept of the user's line, or -1 */
-	bool rewritten;	 /* they are in the batch's originals, not in its data */
-	int shown_start; /* where they start */
-} RowMark;
-
-typedef struct Batch
-{
-	StringInfoData data;
-	StringInfoData marks; /* a RowMark a row */
-	StringInfoData originals;
-} Batch;
 
 /* The rows for one worker, or for all replicas. */
 typedef struct Lane
 {
-	Batch filling;
-	Batch sent;
+	SwLoadBatch filling;
+	SwLoadBatch sent;
 } Lane;
 
 typedef struct Target
@@ -94,123 +72,26 @@ struct SwFeed
 	uint64 failed_line; /* of the latest error from a worker */
 };
 
-static int
-row_count(const Batch *batch)
-{
-	return batch->marks.len / (int) sizeof(RowMark);
-}
-
-static RowMark *
-row_mark(const Batch *batch, int row)
-{
-	return &((RowMark *) batch->marks.data)[row];
-}
-
-/* The row that a worker calls by this line number. A CSV row has a line for each newline in it. */
-static const RowMark *
-find_row(const SwFeed *feed, const Batch *batch, uint64 line)
-{
-	if (feed->binary)
-		return line >= 1 && line <= row_count(batch) ? row_mark(batch, (int) line - 1) : NULL;
-
-	uint64 lines = 0;
-	int position = 0;
-
-	for (int row = 0; row < row_count(batch); row++)
-	{
-		const RowMark *mark = row_mark(batch, row);
-
-		for (; position < mark->end; position++)
-			lines += batch->data.data[position] == '\n';
-		if (lines >= line)
-			return mark;
-	}
-	return NULL;
-}
-
-static char *
-quote_line(const Batch *batch, const RowMark *mark)
-{
-	const char *text = (mark->rewritten ? batch->originals : batch->data).data + mark->shown_start;
-
-	if (mark->shown <= SHOWN_BYTES)
-		return psprintf(": \"%.*s\"", mark->shown, text);
-	return psprintf(": \"%.*s...\"", pg_mbcliplen(text, mark->shown, SHOWN_BYTES), text);
-}
-
-/* One server finds these after it has buffered the row, and so cannot show the line. */
-static bool
-comes_from_index(const ErrorData *error)
-{
-	return error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION ||
-		   error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION ||
-		   error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
-}
-
-/* Turns the last line of context, "COPY t, line 7" and maybe more, into the user's terms. */
 static void
 trace_error(ErrorData *error, void *arg)
 {
 	Target *target = arg;
 	SwFeed *feed = target->feed;
-	char *lead = psprintf("COPY %s, ", feed->remote_name);
-	char *start = error->context != NULL ? strstr(error->context, lead) : NULL;
+	uint64 line =
+		sw_load_batch_trace(&target->lane->sent, error, feed->remote_name, feed->table_name);
 
 	target->due = false;
 	feed->failed = true;
-	feed->failed_line = NO_LINE;
-	if (start == NULL)
-		return;
-
-	char *rest = start + strlen(lead);
-	uint64 line = strtou64(rest + strcspn(rest, "0123456789"), &rest, 10);
-	const RowMark *mark = find_row(feed, &target->lane->sent, line);
-	int before = (int) (start - error->context);
-
-	if (mark == NULL || mark->line == 0)
-	{
-		error->context = before > 0 ? pnstrdup(error->context, before - 1) : NULL;
-		return;
-	}
-	if (*rest != ',')
-		rest = *rest == '\0' || mark->shown < 0 || comes_from_index(error)
-				   ? ""
-				   : quote_line(&target->lane->sent, mark);
-	error->context = psprintf("%.*sCOPY %s, line " UINT64_FORMAT "%s", before, error->context,
-							  feed->table_name, mark->line, rest);
-	feed->failed_line = mark->line;
-}
-
-/* One burst of long rows, or of rows for one worker, must not keep its memory for good. */
-static void
-empty_buffer(StringInfo buffer, Size share)
-{
-	if (buffer->data != NULL && buffer->maxlen > 4 * share)
-	{
-		pfree(buffer->data);
-		buffer->data = NULL;
-	}
-	if (buffer->data == NULL)
-		initStringInfo(buffer);
-	resetStringInfo(buffer);
+	feed->failed_line = line != 0 ? line : NO_LINE;
 }
 
 static void
-start_batch(const SwFeed *feed, Batch *batch)
+start_batch(const SwFeed *feed, SwLoadBatch *batch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(feed->memory);
-	Size share = feed->round_bytes / feed->lane_count;
 
-	empty_buffer(&batch->data, share);
-	empty_buffer(&batch->marks, share);
-	empty_buffer(&batch->originals, share);
+	sw_load_batch_start(batch, feed->binary, feed->round_bytes / feed->lane_count);
 	MemoryContextSwitchTo(caller);
-
-	/* An empty header line fixes the style of line ends, on which counting lines depends. */
-	if (feed->binary)
-		appendBinaryStringInfo(&batch->data, binary_header, sizeof(binary_header));
-	else
-		appendStringInfoChar(&batch->data, '\n');
 }
 
 static char *
@@ -321,7 +202,7 @@ settle(Target *target)
 	while (send_piece(target))
 		;
 
-	uint64 sent = target->earlier_rows + row_count(&target->lane->sent);
+	uint64 sent = target->earlier_rows + sw_load_batch_row_count(&target->lane->sent);
 	uint64 stored = sw_request_finish(target->request);
 
 	target->request = NULL;
@@ -341,18 +222,16 @@ turn_round(SwFeed *feed)
 	for (int i = 0; i < feed->lane_count; i++)
 	{
 		Lane *lane = &feed->lanes[i];
-		Batch full = lane->filling;
+		SwLoadBatch full = lane->filling;
 
-		/* An error may have left a row half written. */
-		if (row_count(&full) > 0)
-			full.data.len = row_mark(&full, row_count(&full) - 1)->end;
+		sw_load_batch_drop_partial_row(&full);
 		lane->filling = lane->sent;
 		lane->sent = full;
 		start_batch(feed, &lane->filling);
 	}
 	for (int i = 0; i < feed->target_count; i++)
 	{
-		feed->targets[i].due = row_count(&feed->targets[i].lane->sent) > 0;
+		feed->targets[i].due = sw_load_batch_row_count(&feed->targets[i].lane->sent) > 0;
 		feed->targets[i].written = 0;
 	}
 	feed->round_is_ordered = feed->bytes_to_order > 0;
@@ -365,7 +244,7 @@ static void
 continue_copy(SwFeed *feed)
 {
 	for (int i = 0; i < feed->target_count; i++)
-		feed->targets[i].earlier_rows += row_count(&feed->targets[i].lane->sent);
+		feed->targets[i].earlier_rows += sw_load_batch_row_count(&feed->targets[i].lane->sent);
 	turn_round(feed);
 	for (int i = 0; i < feed->target_count; i++)
 	{
@@ -374,8 +253,8 @@ continue_copy(SwFeed *feed)
 		if (target->request == NULL)
 			continue;
 		target->due = true;
-		target->written = feed->binary ? (int) sizeof(binary_header) : 1;
-		if (feed->open_rounds == 0 && row_count(&target->lane->sent) == 0)
+		target->written = target->lane->sent.header_length;
+		if (feed->open_rounds == 0 && sw_load_batch_row_count(&target->lane->sent) == 0)
 			sw_request_copy_end(target->request);
 	}
 }
@@ -414,22 +293,7 @@ sw_feed_begin_row(SwFeed *feed, int shard)
 void
 sw_feed_end_row(SwFeed *feed, const SwOrigin *origin)
 {
-	Batch *batch = &feed->current->filling;
-	int rows = row_count(batch);
-	RowMark mark = {.line = origin->line,
-					.end = batch->data.len,
-					.shown = (int16) Min(origin->length, SHOWN_BYTES + 1),
-					.rewritten = origin->text != NULL,
-					.shown_start = batch->data.len - 1 - origin->length};
-
-	if (mark.rewritten)
-	{
-		mark.shown_start = batch->originals.len;
-		appendBinaryStringInfo(&batch->originals, origin->text, mark.shown);
-		feed->collected += mark.shown;
-	}
-	feed->collected += sizeof(mark) + mark.end - (rows > 0 ? row_mark(batch, rows - 1)->end : 0);
-	appendBinaryStringInfo(&batch->marks, (const char *) &mark, sizeof(mark));
+	feed->collected += sw_load_batch_end_row(&feed->current->filling, origin);
 	if (feed->collected >= feed->round_bytes && !feed->held)
 		send_round(feed);
 }

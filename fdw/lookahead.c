@@ -10,6 +10,7 @@
 
 #include "lock.h"
 #include "lookup.h"
+#include "plan_node.h"
 #include "scan.h"
 #include "snapshot.h"
 
@@ -185,7 +186,7 @@ next_row(ScanState *node)
 static TupleTableSlot *
 run_lookahead(CustomScanState *node)
 {
-	return sw_scan_without_table(&node->ss, next_row);
+	return sw_plan_node_run(&node->ss, next_row);
 }
 
 static void

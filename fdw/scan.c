@@ -20,6 +20,7 @@
 #include "join_feed.h"
 #include "lock.h"
 #include "lookup.h"
+#include "plan_node.h"
 #include "replicate.h"
 #include "scan.h"
 #include "ship.h"
@@ -104,7 +105,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	RemoteScan *scan = (RemoteScan *) node;
 	ListCell *cell;
 
-	sw_join_feed_begin(node, eflags);
+	sw_plan_node_begin_children(node, eflags);
 	sw_dispatch_init(&scan->dispatch, &node->ss.ps, eflags);
 	foreach(cell, scan->dispatch.query.sql.relids)
 		scan->relations = lappend(scan->relations, table_open(lfirst_oid(cell), NoLock));
@@ -191,30 +192,11 @@ recheck_row(ScanState *node, TupleTableSlot *slot)
 	return ExecQual(((RemoteScan *) node)->recheck, context);
 }
 
-TupleTableSlot *
-sw_scan_without_table(ScanState *node, ExecScanAccessMtd next)
-{
-	ExprContext *context = node->ps.ps_ExprContext;
-
-	for (;;)
-	{
-		CHECK_FOR_INTERRUPTS();
-		ResetExprContext(context);
-		context->ecxt_scantuple = next(node);
-		if (TupIsNull(context->ecxt_scantuple))
-			return NULL;
-		if (ExecQual(node->ps.qual, context))
-			return node->ps.ps_ProjInfo ? ExecProject(node->ps.ps_ProjInfo)
-										: context->ecxt_scantuple;
-		InstrCountFiltered1(node, 1);
-	}
-}
-
 static TupleTableSlot *
 run_scan(CustomScanState *node)
 {
 	if (node->ss.ss_currentRelation == NULL)
-		return sw_scan_without_table(&node->ss, next_row);
+		return sw_plan_node_run(&node->ss, next_row);
 	return ExecScan(&node->ss, next_row, recheck_row);
 }
 
@@ -228,7 +210,7 @@ restart_scan(CustomScanState *node)
 	if (node->ss.ss_currentRelation != NULL)
 		ExecScanReScan(&node->ss);
 	if (!same_rows || (has_run && scan->kept == NULL))
-		sw_join_feed_restart(node);
+		sw_plan_node_restart_children(node);
 	if (scan->lookups != NULL)
 		sw_lookup_restart(scan->lookups);
 	if (same_rows && scan->kept != NULL)
@@ -250,7 +232,7 @@ end_scan(CustomScanState *node)
 
 	stop_keeping(scan);
 	sw_dispatch_stop(&scan->dispatch);
-	sw_join_feed_end(node);
+	sw_plan_node_end_children(node);
 	foreach(cell, scan->relations)
 		table_close(lfirst(cell), NoLock);
 }

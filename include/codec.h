@@ -34,6 +34,9 @@ extern void sw_codec_init(SwCodec *codec, Oid type);
 /* Appends the value, without a length. */
 extern void sw_codec_encode(SwCodec *codec, Datum value, StringInfo out);
 
+/* Appends a length, or -1 for NULL, and the value. */
+extern void sw_codec_encode_field(SwCodec *codec, Datum value, bool isnull, StringInfo out);
+
 /* The data must be followed by a zero byte. The value is made in the current memory context. */
 extern Datum sw_codec_decode(SwCodec *codec, const char *data, int length);
 

@@ -6,10 +6,6 @@
 
 #include "arrays.h"
 
-extern void sw_join_feed_begin(CustomScanState *scan, int eflags);
-extern void sw_join_feed_restart(CustomScanState *scan);
-extern void sw_join_feed_end(CustomScanState *scan);
-
 /*
  * Runs the children. Returns an array for each of their columns, in order. Given "more", it reads
  * only the next portion of the one child's rows, and sets that if another may follow.

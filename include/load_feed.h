@@ -9,6 +9,7 @@
 #include "codec.h"
 #include "copy_split.h"
 #include "load.h"
+#include "load_batch.h"
 
 typedef struct SwFeed SwFeed;
 
@@ -20,14 +21,6 @@ typedef struct SwFeedFormat
 	const char *options; /* further options of COPY, each after a comma */
 	bool ordered;		 /* of several early rows that break a unique index, the first must fail */
 } SwFeedFormat;
-
-/* Where a row stood in the input of the user's COPY. */
-typedef struct SwOrigin
-{
-	uint64 line;	  /* 0 for a row from anywhere else */
-	const char *text; /* the line as it was; NULL if the row ends with it, or it is not known */
-	int length;		  /* of the line, or -1 if it is not known */
-} SwOrigin;
 
 /* load_feed.c. Rows go to their shard's node, or to each of the replicas if there are any. */
 extern SwFeed *sw_feed_begin(Relation relation, const List *replicas, const SwFeedFormat *format);
@@ -50,8 +43,7 @@ extern void sw_feed_keep_open(SwFeed *feed);
 /* From now on, ending a row sends nothing. */
 extern void sw_feed_hold(SwFeed *feed);
 
-/* True when an error raised now is about an earlier row than the one that the caller has in hand.
- */
+/* Is an error raised now about an earlier row than the one that the caller has in hand? */
 extern bool sw_feed_owns_errors(const SwFeed *feed);
 
 /*
@@ -68,9 +60,6 @@ extern SwFeed *sw_load_feed(SwLoader *loader);
 /* Values as text that reads the same under any settings. */
 extern void sw_load_init_text_codec(SwCodec *codec, Oid type);
 extern char *sw_load_text(SwCodec *codec, Datum value);
-
-/* Appends a length, or -1 for NULL, and the value. */
-extern void sw_load_append_binary(StringInfo out, SwCodec *codec, Datum value, bool isnull);
 
 /* Appends a value, or NULL, and the delimiter or newline that ends it. */
 extern void sw_load_append_field(StringInfo out, const SwCopyDialect *dialect, const char *value,

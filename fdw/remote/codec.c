@@ -180,6 +180,22 @@ sw_codec_encode(SwCodec *codec, Datum value, StringInfo out)
 		pq_sendint16(out, DatumGetInt16(value));
 }
 
+void
+sw_codec_encode_field(SwCodec *codec, Datum value, bool isnull, StringInfo out)
+{
+	pq_sendint32(out, -1);
+	if (isnull)
+		return;
+
+	int start = out->len;
+
+	sw_codec_encode(codec, value, out);
+
+	uint32 length = pg_hton32(out->len - start);
+
+	memcpy(out->data + start - sizeof(length), &length, sizeof(length));
+}
+
 static void
 report_mismatch(const SwCodec *codec)
 {

@@ -185,7 +185,7 @@ write_binary_row(const SwReplicaShape *shape, const TupleTableSlot *slot, String
 		if (TupleDescAttr(slot->tts_tupleDescriptor, i)->attisdropped)
 			continue;
 		pq_sendint32(out, ANY_TYPE);
-		sw_load_append_binary(out, &shape->codecs[i], slot->tts_values[i], slot->tts_isnull[i]);
+		sw_codec_encode_field(&shape->codecs[i], slot->tts_values[i], slot->tts_isnull[i], out);
 	}
 }
 
