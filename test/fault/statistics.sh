@@ -90,6 +90,13 @@ sql "COPY (TABLE source) TO STDOUT" | PGOPTIONS="-c role=loader" sql "COPY copie
 assert_known copied
 assert_near 2000 "SELECT * FROM copied" "TRUNCATE copied; INSERT INTO copied SELECT * FROM source LIMIT 2000;"
 
+echo "No sample after a reload, nor after an upsert of the rows that are there"
+create reloaded
+sql "ALTER TABLE reloaded ADD PRIMARY KEY (k); INSERT INTO reloaded TABLE source"
+assert_near 10000 "SELECT * FROM reloaded WHERE quarter = 1" "TRUNCATE reloaded;
+	INSERT INTO reloaded SELECT k, 7 FROM source;
+	INSERT INTO reloaded SELECT k, 8 FROM source ON CONFLICT (k) DO UPDATE SET quarter = 8;"
+
 echo "Changes"
 # An analysis forgets the changes that commit while it runs, so this is a table that has had none under way.
 sql "ALTER TABLE converted RESET (autovacuum_enabled); UPDATE converted SET quarter = 7"
