@@ -13,10 +13,29 @@ CREATE FUNCTION shardwright.is_internal(relid oid) RETURNS boolean
     RETURN EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                    WHERE c.oid = relid AND n.nspname = 'shardwright_shards');
 
+-- On a server that has not loaded the library, pg_dump would write distributed tables without rows.
+-- It then also reads this table, which it is otherwise not shown, and fails on its condition.
+CREATE TABLE shardwright.dump_guard (unused boolean);
+GRANT SELECT ON shardwright.dump_guard TO PUBLIC;
+
+CREATE FUNCTION shardwright.refuse_dump_without_rows() RETURNS boolean
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM shardwright.layout WHERE kind = 'd') THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'this dump would lack the rows of distributed tables',
+            HINT = 'Add shardwright to shared_preload_libraries and restart.';
+    END IF;
+    RETURN false;
+END $$;
+
+SELECT pg_extension_config_dump('shardwright.dump_guard', 'WHERE shardwright.refuse_dump_without_rows()');
+
 -- pg_dump passes over a toast table.
 CREATE FUNCTION shardwright.dumped_kind(relid oid, kind "char", stored "char") RETURNS "char"
     LANGUAGE sql STABLE
-    RETURN CASE WHEN kind NOT IN ('p', 'f') THEN stored
+    RETURN CASE WHEN relid = 'shardwright.dump_guard'::regclass THEN 't'
+                WHEN kind NOT IN ('p', 'f') THEN stored
                 WHEN shardwright.is_internal(relid) THEN 't'
                 WHEN shardwright.has_shards(relid) THEN 'r'
                 ELSE stored END;
@@ -40,24 +59,6 @@ CREATE FUNCTION shardwright.options_of_toast(options text[], of_toast boolean) R
 CREATE FUNCTION shardwright.dumped_options(relid oid, kind "char", stored text[]) RETURNS text[]
     LANGUAGE sql STABLE
     RETURN CASE WHEN kind = 'p' THEN shardwright.options_of_toast(stored, false) ELSE stored END;
-
--- On a server that has not loaded the library, pg_dump would write distributed tables without rows,
--- and with -t or -n it reads no table of ours. But it always reads pg_ts_config, and so plans a scan
--- of this empty child. The function is called immutable so that the planner runs it.
-CREATE FUNCTION shardwright.refuse_dump_without_rows() RETURNS boolean
-    LANGUAGE plpgsql IMMUTABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF current_setting('synchronize_seqscans') = 'off' AND EXISTS (SELECT FROM shardwright.layout WHERE kind = 'd')
-       AND NOT EXISTS (SELECT FROM pg_settings WHERE name = 'citus.shard_count') THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = 'this dump would lack the rows of distributed tables',
-            HINT = 'Add shardwright to shared_preload_libraries and restart.';
-    END IF;
-    RETURN false;
-END $$;
-
-CREATE TABLE shardwright.dump_guard () INHERITS (pg_catalog.pg_ts_config) USING heap;
-CREATE INDEX ON shardwright.dump_guard (oid) WHERE shardwright.refuse_dump_without_rows();
 
 -- Labels. They hold no placement, and name a co-location group so that any cluster can follow them.
 

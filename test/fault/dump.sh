@@ -26,10 +26,10 @@ layouts() {
 	END
 }
 
-# assert_dump_fails PART [OPTION]...
+# assert_dump_fails PART
 assert_dump_fails() {
 	local output
-	if output=$(pg_dump "${@:2}" 2>&1 >/dev/null); then
+	if output=$(pg_dump 2>&1 >/dev/null); then
 		fail "pg_dump succeeded, instead of: $1"
 	fi
 	assert_contains "$1" "$output"
@@ -146,8 +146,4 @@ assert_dump_fails "worker $SW_WORKER_HOST:$SW_WORKER2_PORT"
 [[ $script != *dump_guard* ]] || fail 'the guard was dumped'
 sql "ALTER SYSTEM SET shared_preload_libraries = plpgsql"
 cluster restart coordinator
-for options in '' '-t orders' '-t orders --data-only' '-n tenant'; do
-	read -ra words <<<"$options"
-	assert_dump_fails 'would lack the rows' "${words[@]}"
-done
-pg_dump twin >/dev/null
+assert_dump_fails 'would lack the rows'

@@ -21,7 +21,7 @@ SELECT min(inhrelid)::regclass AS shard FROM pg_inherits WHERE inhparent = 'vaul
 GRANT USAGE ON FOREIGN SERVER :"server" TO mallory;
 SET ROLE mallory;
 SELECT count(*) FROM pg_class WHERE relnamespace IN ('shardwright'::regnamespace, 'shardwright_shards'::regnamespace)
-    AND relname <> 'progress'
+    AND relname NOT IN ('progress', 'dump_guard')
     AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER');
 SELECT count(umoptions) FROM pg_user_mappings;
 SELECT count(option_value) FROM information_schema.user_mapping_options;

@@ -38,7 +38,7 @@ CALL expect('22023', $$SELECT alter_distributed_table('a', shard_count => 3, col
 CALL expect('42804', $$SELECT alter_distributed_table('a', 't', colocate_with => 'b')$$);
 CALL expect('42704', $$SELECT alter_table_set_access_method('a', 'missing')$$);
 CALL expect('55006', $$SELECT undistribute_table('a') FROM a$$);
-SELECT format('SELECT undistribute_table(%s)', min(inhrelid)) AS on_shard FROM pg_inherits WHERE inhparent = 'a'::regclass \gset
+SELECT format('SELECT undistribute_table(%s)', min(inhrelid)) AS on_shard FROM pg_inherits \gset
 CALL expect('0A000', :'on_shard');
 BEGIN;
 DECLARE open_cursor CURSOR FOR TABLE a;
