@@ -213,6 +213,8 @@ move_from_shards(Mover *mover)
 
 	if (feed != NULL)
 		sw_feed_set_limit(feed, MOST_HELD_BYTES);
+	else
+		sw_reader_use_one_round(reader);
 	while (sw_reader_start_round(reader))
 	{
 		for (char *row; (row = sw_reader_next(reader, &length)) != NULL; held += length)

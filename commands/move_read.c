@@ -56,6 +56,7 @@ struct SwShardReader
 	char *column_list;
 	char *select_list;
 	bool reads_text;
+	bool one_round;
 	int count;
 	Source *sources;
 	SwRequest **requests; /* by source; NULL unless it has more rows in this round */
@@ -198,7 +199,9 @@ cut_slice(const SwShardReader *reader, Source *source)
 	int64 start = piece->position;
 	StringInfoData from;
 
-	piece->position = Min(start + 1 + (int64) (wanted / page_bytes), piece->pages);
+	piece->position = reader->one_round
+						  ? piece->pages
+						  : Min(start + 1 + (int64) (wanted / page_bytes), piece->pages);
 	initStringInfo(&from);
 	appendStringInfo(&from, "FROM %s WHERE true", piece->name);
 	if (start > 0)
@@ -314,6 +317,29 @@ sw_reader_rows_kept(const SwShardReader *reader)
 	return reader->rows_kept;
 }
 
+void
+sw_reader_use_one_round(SwShardReader *reader)
+{
+	Assert(reader->target == NULL);
+	reader->one_round = true;
+}
+
+static void
+end_slice(SwShardReader *reader, int position)
+{
+	Source *source = &reader->sources[position];
+
+	sw_request_finish(reader->requests[position]);
+	reader->requests[position] = NULL;
+	if (reader->one_round && source->pieces != NIL)
+	{
+		source->slice = cut_slice(reader, source);
+		reader->requests[position] = start_sending(reader, source);
+	}
+	else
+		reader->open--;
+}
+
 char *
 sw_reader_next(SwShardReader *reader, int *length)
 {
@@ -324,9 +350,7 @@ sw_reader_next(SwShardReader *reader, int *length)
 
 		if (row == NULL)
 		{
-			sw_request_finish(reader->requests[ready]);
-			reader->requests[ready] = NULL;
-			reader->open--;
+			end_slice(reader, ready);
 			continue;
 		}
 

@@ -69,6 +69,9 @@ extern SwShardReader *sw_reader_begin(const SwTable *table, TupleDesc columns, c
 									  const SwTable *target, const SwInstant *instant);
 extern uint64 sw_reader_rows_kept(const SwShardReader *reader);
 
+/* For a caller that sends nothing to the workers: no worker then waits for a round to end. */
+extern void sw_reader_use_one_round(SwShardReader *reader);
+
 /* False if there is nothing left to read. */
 extern bool sw_reader_start_round(SwShardReader *reader);
 
