@@ -27,6 +27,7 @@
 
 PG_FUNCTION_INFO_V1(sw_import_define);
 PG_FUNCTION_INFO_V1(sw_import_vet);
+PG_FUNCTION_INFO_V1(sw_import_vet_function);
 
 static object_access_hook_type next_access_hook = NULL;
 
@@ -113,6 +114,14 @@ sw_import_vet(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+Datum
+sw_import_vet_function(PG_FUNCTION_ARGS)
+{
+	sw_membership_require_administrator();
+	(void) vet_function(PG_GETARG_OID(0), NULL);
+	PG_RETURN_VOID();
+}
+
 static bool
 has_no_foreign_key(const List *constraints)
 {
@@ -150,8 +159,9 @@ is_one_action(const AlterTableStmt *statement)
 		   (command->subtype != AT_AddConstraint || has_no_foreign_key(list_make1(command->def)));
 }
 
+/* Its difference function is not called yet, and is vetted once the type is there. */
 static bool
-names_no_function(const CreateRangeStmt *statement)
+is_plain_range(const CreateRangeStmt *statement)
 {
 	ListCell *cell;
 
@@ -160,7 +170,7 @@ names_no_function(const CreateRangeStmt *statement)
 		const char *name = lfirst_node(DefElem, cell)->defname;
 
 		if (strcmp(name, "subtype") != 0 && strcmp(name, "collation") != 0 &&
-			strcmp(name, "multirange_type_name") != 0)
+			strcmp(name, "multirange_type_name") != 0 && strcmp(name, "subtype_diff") != 0)
 			return false;
 	}
 	return true;
@@ -176,7 +186,7 @@ is_plain_definition(const Node *statement)
 		case T_AlterTableStmt:
 			return is_one_action((const AlterTableStmt *) statement);
 		case T_CreateRangeStmt:
-			return names_no_function((const CreateRangeStmt *) statement);
+			return is_plain_range((const CreateRangeStmt *) statement);
 		case T_DefineStmt:
 			return ((const DefineStmt *) statement)->kind == OBJECT_COLLATION;
 		case T_IndexStmt:

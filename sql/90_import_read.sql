@@ -65,7 +65,7 @@ CREATE FUNCTION shardwright_import.tables_query(ids oid[]) RETURNS text
                     'collation', nullif(attcollation, typcollation)::regcollation,
                     'default', pg_get_expr(adbin, id), 'generated', nullif(attgenerated, ''),
                     'identity', nullif(attidentity, ''), 'storage', nullif(attstorage, typstorage),
-                    'compression', nullif(attcompression, ''))
+                    'compression', nullif(attcompression, ''), 'statistics', nullif(attstattarget, -1), 'options', attoptions)
                 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
                 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
                 WHERE attrelid = id AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
@@ -98,6 +98,11 @@ CREATE FUNCTION shardwright_import.tables_query(ids oid[]) RETURNS text
                 FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = id AND indisvalid
                 AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conindid) = (id, i.oid) AND contype <> 'f')
                 ORDER BY i.oid),
+            'replica_identity', relreplident,
+            'index_tuning', ARRAY(
+                SELECT jsonb_build_object('name', i.relname, 'is_identity', indisreplident, 'is_clustered', indisclustered, 'statistics', (
+                    SELECT jsonb_object_agg(attnum, attstattarget) FROM pg_attribute WHERE attrelid = i.oid AND attstattarget >= 0))
+                FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = id),
             'key_names', ARRAY(SELECT conname FROM pg_constraint WHERE (conrelid, contype, conparentid) = (id, 'f', 0)),
             'index_parents', (
                 SELECT jsonb_object_agg(i.relname, p.relname) FROM pg_index JOIN pg_class i ON i.oid = indexrelid

@@ -9,10 +9,14 @@ CREATE FUNCTION shardwright_import.define(statement text) RETURNS void
 CREATE FUNCTION shardwright_import.vet(expression pg_node_tree) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_import_vet';
 
+CREATE FUNCTION shardwright_import.vet_function(function_id oid) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_import_vet_function';
+
 CREATE FUNCTION shardwright_import.share(class_id regclass, object_id oid, lacking_nodes int[]) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_import_share';
 
--- Describes the objects that a query lists by class and OID, and all that they need.
+-- Describes the objects that a query lists by class and OID, and all that they need. A definition
+-- must be alike on all nodes, so it lacks what workers are not given: a default, a difference function.
 CREATE FUNCTION shardwright_import.objects_query(seeds text) RETURNS text
     LANGUAGE sql STABLE STRICT
     RETURN format($sql$
@@ -33,7 +37,8 @@ CREATE FUNCTION shardwright_import.objects_query(seeds text) RETURNS text
               AND refobjid >= 16384 AND refobjid <> id AND depth < 100
               AND (class = ANY ('{pg_class, pg_type}'::regclass[]) OR 'pg_extension'::regclass = refclassid))
         SELECT jsonb_build_object('kind', kind, 'schema', replace(nspname, 'shardwright_public', 'public'), 'name', name,
-                                  'arguments', arguments, 'definition', definition, 'default', preset, 'depth', depth, 'id', id)
+                                  'arguments', arguments, 'definition', definition, 'default', preset, 'depth', depth, 'id', id,
+                                  'difference', (SELECT nullif(rngsubdiff, 0)::regproc FROM pg_range WHERE kind = 'type' AND rngtypid = id))
         FROM (SELECT class, id, max(depth) AS depth FROM need GROUP BY 1, 2) need, LATERAL (
             SELECT CASE typtype WHEN 'd' THEN 'domain' ELSE 'type' END, typnamespace, typname, '', CASE typtype
                 WHEN 'e' THEN concat('AS ENUM (', (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)
@@ -144,6 +149,23 @@ BEGIN
     END IF;
 END $$;
 
+-- Returns its OID.
+CREATE FUNCTION shardwright_import.create_object(o jsonb) RETURNS oid
+    LANGUAGE plpgsql AS $$
+DECLARE
+    id oid;
+BEGIN
+    PERFORM shardwright_import.ensure_schema(o ->> 'schema');
+    PERFORM shardwright_import.define(format(
+        'CREATE %s %I.%I %s%s', CASE o ->> 'kind' WHEN 'domain' THEN 'DOMAIN' WHEN 'type' THEN 'TYPE' ELSE 'COLLATION' END,
+        o ->> 'schema', o ->> 'name',
+        coalesce(left(o ->> 'definition', -1) || ', subtype_diff = ' || (o ->> 'difference') || ')', o ->> 'definition'),
+        ' DEFAULT (' || (o ->> 'default') || ')'));
+    id := shardwright_import.namesake(0, o) ->> 'id';
+    PERFORM shardwright_import.vet_function(rngsubdiff) FROM pg_range WHERE o ->> 'kind' = 'type' AND rngtypid = id AND rngsubdiff <> 0;
+    RETURN id;
+END $$;
+
 -- Returns its OID here.
 CREATE FUNCTION shardwright_import.import_object(source int, o jsonb) RETURNS oid
     LANGUAGE plpgsql AS $$
@@ -158,11 +180,7 @@ BEGIN
         RAISE feature_not_supported USING MESSAGE = format('cannot import type %s', name),
             HINT = 'Use an enum, a composite type, a plain range, a validated domain or a type of an extension.';
     ELSIF id IS NULL THEN
-        PERFORM shardwright_import.ensure_schema(o ->> 'schema');
-        PERFORM shardwright_import.define(format(
-            'CREATE %s %I.%I %s%s', CASE o ->> 'kind' WHEN 'domain' THEN 'DOMAIN' WHEN 'type' THEN 'TYPE' ELSE 'COLLATION' END,
-            o ->> 'schema', o ->> 'name', o ->> 'definition', ' DEFAULT (' || (o ->> 'default') || ')'));
-        id := shardwright_import.namesake(0, o) ->> 'id';
+        id := shardwright_import.create_object(o);
     END IF;
     IF shardwright_import.object_class(o) = 'pg_type'::regclass THEN
         PERFORM shardwright_import.vet(typdefaultbin) FROM pg_type WHERE oid = id;

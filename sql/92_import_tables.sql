@@ -138,6 +138,34 @@ BEGIN
     END LOOP;
 END $$;
 
+-- These are the coordinator's alone, so a lost one's workers cannot say. They need the indexes.
+CREATE FUNCTION shardwright_import.copy_settings(t shardwright_import.found) RETURNS void
+    LANGUAGE plpgsql AS $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format('ALTER TABLE ONLY %s %s', t.label, action) FROM (
+            SELECT format('ALTER COLUMN %I SET STATISTICS %s', c ->> 'name', (c -> 'statistics')::int)
+            FROM shardwright_import.columns(t) c WHERE c ? 'statistics'
+            UNION ALL
+            SELECT format('ALTER COLUMN %I SET (%I = %L)', c ->> 'name', m[1], m[2])
+            FROM shardwright_import.columns(t) c, jsonb_array_elements_text(c -> 'options') o, regexp_matches(o, '^(n_distinct\w*)=(.*)') m
+            UNION ALL
+            SELECT 'REPLICA IDENTITY ' || CASE t.facts ->> 'replica_identity' WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END
+            UNION ALL
+            SELECT format('%s %I', words, i ->> 'name') FROM shardwright_import.parts(t, 'index_tuning') i,
+                   (VALUES ('is_identity', 'REPLICA IDENTITY USING INDEX'), ('is_clustered', 'CLUSTER ON')) v (flag, words)
+            WHERE (i -> flag)::boolean) a (action)
+        WHERE action IS NOT NULL
+        UNION ALL
+        SELECT format('ALTER INDEX %I.%I ALTER COLUMN %s SET STATISTICS %s', shardwright_import.local_schema(t), i ->> 'name', key::int, value::int)
+        FROM shardwright_import.parts(t, 'index_tuning') i, jsonb_each_text(i -> 'statistics')
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
+
 -- A sequence that is here already is one that the table shares with another.
 CREATE FUNCTION shardwright_import.create_sequence(t shardwright_import.found, c jsonb, s jsonb) RETURNS void
     LANGUAGE plpgsql AS $$
@@ -206,6 +234,7 @@ BEGIN
     PERFORM shardwright_import.define_part(t, format('index %I', i ->> 'name'), shardwright_import.index_statement(t.label, i))
     FROM shardwright_import.parts(t, 'indexes') i;
     PERFORM shardwright_import.vet_table(t.label::regclass);
+    PERFORM shardwright_import.copy_settings(t) WHERE t.manifest IS NULL;
 END $$;
 
 -- Each partition has its own indexes first, under their own names, and its parent's then adopt them.

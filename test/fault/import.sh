@@ -12,12 +12,14 @@ CREATE SCHEMA shop;
 CREATE TYPE shop.mood AS ENUM ('sad', 'it''s ok');
 CREATE DOMAIN shop.price AS numeric(8, 2) DEFAULT 1 CHECK (VALUE >= 0);
 CREATE TYPE shop.address AS (street text COLLATE "C", moods shop.mood[]);
+CREATE TYPE shop.span AS RANGE (subtype = float8, subtype_diff = float8mi);
 CREATE SEQUENCE shop.down INCREMENT -2;
 CREATE TABLE shop.customers (
-	id serial PRIMARY KEY, gone int, email text COLLATE "C" NOT NULL UNIQUE, home shop.address,
+	id serial PRIMARY KEY, gone int, email text COLLATE "C" NOT NULL UNIQUE, home shop.address, height shop.span,
 	mood shop.mood DEFAULT 'sad', since date DEFAULT '2020-02-01' CHECK (since <= current_date)
 ) WITH (fillfactor = 80);
-ALTER TABLE shop.customers DROP COLUMN gone;
+ALTER TABLE shop.customers DROP COLUMN gone, ALTER email SET STATISTICS 500, ALTER mood SET (n_distinct = 2),
+	REPLICA IDENTITY USING INDEX customers_email_key, CLUSTER ON customers_pkey;
 CREATE TABLE shop.orders (
 	id bigint GENERATED ALWAYS AS IDENTITY (START 10) PRIMARY KEY,
 	customer int NOT NULL REFERENCES shop.customers ON DELETE CASCADE,
@@ -31,6 +33,10 @@ CREATE TABLE shop.log (at date, customer int REFERENCES shop.customers, n serial
 CREATE TABLE shop.log_old PARTITION OF shop.log FOR VALUES FROM (MINVALUE) TO ('2021-01-01');
 CREATE TABLE shop.log_new PARTITION OF shop.log DEFAULT;
 CREATE INDEX log_customer ON shop.log (customer);
+ALTER TABLE shop.log ALTER at SET STATISTICS 0, REPLICA IDENTITY USING INDEX log_pkey;
+ALTER TABLE shop.log_old REPLICA IDENTITY FULL;
+ALTER TABLE shop.orders REPLICA IDENTITY NOTHING;
+ALTER INDEX shop.big_orders ALTER 1 SET STATISTICS 50;
 INSERT INTO shop.customers (email) SELECT g || '@x' FROM generate_series(1, 5) g;
 INSERT INTO shop.orders (customer, total) SELECT 1 + g % 4, g FROM generate_series(1, 20) g;
 INSERT INTO shop."odd ""name'; --" DEFAULT VALUES;
@@ -147,12 +153,14 @@ echo 'What cannot come along is named, and nothing changes.'
 sql "CREATE SCHEMA odd; CREATE ROLE mallory; GRANT ALL ON SCHEMA odd TO mallory;
 	CREATE TYPE odd.size AS ENUM ('s');
 	CREATE FUNCTION odd.hers(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE ''ran''; END';
-	ALTER FUNCTION odd.hers OWNER TO mallory"
+	CREATE FUNCTION odd.apart(int, int) RETURNS float8 IMMUTABLE LANGUAGE sql AS 'SELECT 1';
+	ALTER FUNCTION odd.hers OWNER TO mallory; ALTER FUNCTION odd.apart OWNER TO mallory"
 as_login worker1 <<'END'
 CREATE SCHEMA odd;
 CREATE FUNCTION odd.touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
 CREATE FUNCTION odd.mine() RETURNS int LANGUAGE sql RETURN 1;
 CREATE FUNCTION odd.hers(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE ''ran''; END';
+CREATE FUNCTION odd.apart(int, int) RETURNS float8 IMMUTABLE LANGUAGE sql AS 'SELECT 1';
 CREATE TYPE odd.size AS ENUM ('s', 'm');
 CREATE DOMAIN odd.nosy AS text CHECK (query_to_xml(VALUE, true, true, '') IS NOT NULL);
 CREATE TABLE odd.triggered (a int);
@@ -167,6 +175,8 @@ CREATE TABLE odd.sets (a text CHECK (set_config('role', a, false) <> ''));
 CREATE TABLE odd.dumps (a xml DEFAULT table_to_xml('pg_authid', true, true, ''));
 CREATE TABLE odd.queries (a odd.nosy);
 CREATE TABLE odd.lures (a int DEFAULT odd.hers(1));
+CREATE TYPE odd.gap AS RANGE (subtype = int, subtype_diff = odd.apart);
+CREATE TABLE odd.measures (a odd.gap);
 RESET ROLE;
 SET ROLE NONE;
 CREATE TABLE odd.theirs (a int);
@@ -185,6 +195,7 @@ sets cannot call set_config
 dumps cannot call table_to_xml
 queries cannot call query_to_xml
 lures cannot call odd.hers
+measures cannot call odd.apart
 END
 assert_error 'cannot call odd.hers' "SELECT shardwright_import.define(
 	'CREATE TABLE odd.t (a int GENERATED ALWAYS AS (odd.hers(1)) STORED)')"
