@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "storage/lmgr.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -167,16 +167,57 @@ sw_import_protect_fields(List *scripts, Oid type)
 	}
 }
 
-static void
-give_own_schema(Oid relid)
+static SwRemoteName
+own_name(Oid relid)
 {
-	LockRelationOid(relid, AccessExclusiveLock);
-	if (sw_catalog_table(relid) == NULL)
+	return (SwRemoteName){get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid)};
+}
+
+static bool
+has_own_name(const SwTable *table)
+{
+	return strcmp(table->remote.schema, own_name(table->relid).schema) == 0;
+}
+
+/* The other tables that have the name on one of those workers. */
+static List *
+find_holders(Oid relid, SwRemoteName name, const List *node_ids)
+{
+	return sw_store_run("SELECT DISTINCT relid::oid FROM shardwright.layout l "
+						"JOIN shardwright.shard USING (layout_id) WHERE relid <> $1 "
+						"AND (l.remote_schema, l.remote_name) = ($2::name, $3::name) "
+						"AND node_id = ANY ($4 || 0) ORDER BY 1",
+						"ossl", relid, name.schema, name.name, node_ids);
+}
+
+static void give_own_name(Oid relid, Oid first);
+
+/* A holder's own name can be held in turn. Such a chain can only lead back to its first table. */
+static void
+free_own_name(Oid relid, const List *node_ids, Oid first)
+{
+	List *holders = list_delete_oid(find_holders(relid, own_name(relid), node_ids), first);
+	ListCell *cell;
+
+	foreach(cell, holders)
+		give_own_name(lfirst_oid(cell), first);
+}
+
+static void
+give_own_name(Oid relid, Oid first)
+{
+	check_stack_depth();
+	sw_lock_patiently(relid, AccessExclusiveLock);
+
+	const SwTable *table = sw_catalog_table(relid);
+
+	if (table == NULL || has_own_name(table))
 		return;
+	free_own_name(relid, table->node_ids, first);
 
 	List *scripts = sw_scripts_for(sw_catalog_nodes());
 	const SwShape *before = sw_shape_of(relid);
-	SwRemoteName name = {get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid)};
+	SwRemoteName name = own_name(relid);
 
 	ereport(NOTICE,
 			(errmsg("imported table \"%s\" moves from schema \"%s\" to \"%s\" on its server",
@@ -191,18 +232,24 @@ void
 sw_import_make_way(Oid relid)
 {
 	List *members = sw_hierarchy_members(relid, NoLock);
+	List *node_ids = sw_scripts_node_ids(sw_scripts_for(sw_catalog_nodes()));
 	ListCell *cell;
-	ListCell *holder;
 
 	foreach(cell, members)
-	{
-		Oid member = lfirst_oid(cell);
-		List *holders = sw_store_run(
-			"SELECT DISTINCT relid::oid FROM shardwright.imported JOIN shardwright.layout "
-			"USING (layout_id) WHERE relid <> $1 AND remote_schema = $2 AND remote_name = $3",
-			"oss", member, get_namespace_name(get_rel_namespace(member)), get_rel_name(member));
+		free_own_name(lfirst_oid(cell), node_ids, lfirst_oid(cell));
+}
 
-		foreach(holder, holders)
-			give_own_schema(lfirst_oid(holder));
+/* A table with a key has one name on all of its workers. One without arrives under its own. */
+void
+sw_import_make_way_on(Oid relid, const List *targets)
+{
+	const SwTable *table = sw_catalog_table(relid);
+
+	if (table->key != InvalidAttrNumber && !has_own_name(table))
+	{
+		if (find_holders(relid, table->remote, targets) == NIL)
+			return;
+		give_own_name(relid, relid);
 	}
+	free_own_name(relid, targets, relid);
 }

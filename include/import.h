@@ -31,8 +31,7 @@ extern void sw_import_carry_over(List *scripts, Oid relid); /* to the layout tha
 /* For a dropped table, parents first: a later partition stays with its imported parent. */
 extern void sw_import_follow_parent(const SwShape *shape);
 
-/* For a table that a cascade has dropped. True if its servers keep it, and the
- * scripts now say so. */
+/* For a table that a cascade has dropped. True if its servers keep it, as the scripts now say. */
 extern bool sw_import_release(List *scripts, const SwShape *shape);
 
 /* Each raises its error only for a table that is still as it was imported. */
@@ -44,5 +43,8 @@ extern void sw_import_protect_fields(List *scripts, Oid type);
 
 /* Frees the names of a table and its partitions on workers where imported tables have them. */
 extern void sw_import_make_way(Oid relid);
+
+/* The same for one table whose shards are about to move to those workers. */
+extern void sw_import_make_way_on(Oid relid, const List *targets);
 
 #endif

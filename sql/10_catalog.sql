@@ -51,6 +51,7 @@ CREATE TABLE shardwright.layout (
     CONSTRAINT layout_relid_key UNIQUE (relid)
 );
 CREATE INDEX ON shardwright.layout (colocation_id);
+CREATE INDEX ON shardwright.layout (remote_schema, remote_name);
 
 CREATE TABLE shardwright.shard (
     shard_id bigserial,

@@ -192,6 +192,7 @@ stage(Change *change)
 
 		if (old != NULL)
 			sw_import_check_replaceable(old);
+		sw_import_make_way(lfirst_oid(cell));
 		sw_objects_provide(scripts, lfirst_oid(cell));
 	}
 

@@ -117,6 +117,18 @@ lock_new_tables(Batch *batch)
 	return added;
 }
 
+static void
+make_way(const Batch *batch, const List *relids)
+{
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach(cell, batch->moves)
+		targets = lappend_int(targets, ((const SwShardMove *) lfirst(cell))->target_node);
+	foreach(cell, targets != NIL ? relids : NIL)
+		sw_import_make_way_on(lfirst_oid(cell), targets);
+}
+
 /* Returns the taps. */
 static List *
 stage(Batch *batch, const List *relids)
@@ -242,6 +254,7 @@ take_in_new_tables(Batch *batch)
 	List *relids = lock_new_tables(batch);
 
 	drop_outdated_moves(batch);
+	make_way(batch, relids);
 
 	List *taps = stage(batch, relids);
 
