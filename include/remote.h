@@ -19,8 +19,9 @@
 #include "nodes/execnodes.h"
 
 /*
- * A stable function's views are taken before its tables are locked. Its caller holds RowShareLock
- * on this table of the catalog, so that no shard changes its place in between.
+ * A stable function's views are taken before its tables are locked, so its caller locks this table
+ * of the catalog. RowShareLock keeps the coordinator's rows from leaving it in between, and
+ * RowExclusiveLock also keeps each shard in its place.
  */
 #define SW_PLACEMENT_LOCK "cluster"
 

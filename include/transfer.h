@@ -26,8 +26,7 @@
 
 /* job.c: a background worker that acts for the caller, and can commit as it goes. */
 
-/* Starts it at the exported function "entry", and waits. Its messages and errors are the caller's.
- */
+/* Starts it at the exported function "entry", and waits. Its messages become the caller's. */
 extern void sw_job_run(const char *entry, const char *command, const void *argument, Size size);
 extern void sw_job_main(Datum segment, void (*work)(void *argument));
 extern void sw_job_check_caller(const char *command);
@@ -59,6 +58,7 @@ typedef struct SwPause
 	LOCKMODE mode;
 	bool insists; /* it queues for as long as it takes */
 	List *needs;  /* SwLockNeeds */
+	LOCKMODE placement_mode;
 
 	TimestampTz began;
 	List *awaited; /* the transactions in the way */

@@ -111,7 +111,7 @@ $$;
 -- Moving
 
 -- Those whose shards still exist and are still on their source, and whose target still takes shards.
--- A stable function would hold off the switches of other moves until the rebalance ends.
+-- A stable function would hold off the switch of a concurrent distribution until the rebalance ends.
 CREATE FUNCTION shardwright.moves_left(moves shardwright.shard_move[]) RETURNS shardwright.shard_move[]
     LANGUAGE sql STRICT
     RETURN ARRAY(

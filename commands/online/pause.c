@@ -141,16 +141,20 @@ sw_pause_create(const List *relids, LOCKMODE mode)
 					   .mode = mode,
 					   .began = GetCurrentTimestamp(),
 					   .memory = CurrentMemoryContext};
-	if (mode == AccessExclusiveLock)
-		pause->relids = lappend_oid(pause->relids, sw_catalog_relid(SW_PLACEMENT_LOCK));
 	return pause;
 }
 
-/* Everybody reads the table of the placement lock. */
+void
+sw_pause_add_placement_lock(SwPause *pause, bool rows_leave_coordinator)
+{
+	pause->relids = lappend_oid(pause->relids, sw_catalog_relid(SW_PLACEMENT_LOCK));
+	pause->placement_mode = rows_leave_coordinator ? ExclusiveLock : ShareRowExclusiveLock;
+}
+
 static LOCKMODE
 mode_for(const SwPause *pause, Oid relid)
 {
-	return relid == sw_catalog_relid(SW_PLACEMENT_LOCK) ? ExclusiveLock : pause->mode;
+	return relid == sw_catalog_relid(SW_PLACEMENT_LOCK) ? pause->placement_mode : pause->mode;
 }
 
 static List *

@@ -140,6 +140,19 @@ try_to_switch(void *argument)
 	switching->done = error == NULL;
 }
 
+static bool
+taps_coordinator(const SwTransfer *transfer)
+{
+	ListCell *cell;
+
+	foreach(cell, transfer->taps)
+	{
+		if (((const SwTap *) lfirst(cell))->node_id == SW_TAP_HERE)
+			return true;
+	}
+	return false;
+}
+
 bool
 sw_switch_run(const SwSwitch *plan)
 {
@@ -147,6 +160,7 @@ sw_switch_run(const SwSwitch *plan)
 
 	sw_job_begin();
 	switching.pause = sw_pause_create(plan->relids, AccessExclusiveLock);
+	sw_pause_add_placement_lock(switching.pause, taps_coordinator(plan->transfer));
 	switching.pause->insists = plan->transfer->blocks_writes;
 	switching.pause->needs = plan->needs;
 	sw_job_commit();

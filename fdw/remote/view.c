@@ -369,7 +369,7 @@ void
 sw_view_take(const SwViewRequest *request)
 {
 	if (request->others_too && request->token != 0)
-		LockRelationOid(sw_catalog_relid(SW_PLACEMENT_LOCK), RowShareLock);
+		LockRelationOid(sw_catalog_relid(SW_PLACEMENT_LOCK), RowExclusiveLock);
 
 	Taking *takings = palloc(list_length(sw_catalog_nodes()) * sizeof(Taking));
 	int count = list_takings(request, takings);

@@ -36,6 +36,7 @@ step h_refer { INSERT INTO child VALUES (1); }
 step h_alter { ALTER TABLE t ADD extra int; }
 step h_function { SELECT rows_later(); }
 step h_near { SELECT near_later(); }
+step h_begin { BEGIN; }
 step h_commit { COMMIT; }
 
 session other
@@ -63,3 +64,6 @@ permutation h_declare m_impatient m_move(*) m_impatient h_fetch h_commit o_count
 
 # A stable function whose table is still local.
 permutation o_lock h_near m_distribute(h_near) o_unlock o_count
+
+# That one is not in the way of a move. The mover's next step only waits for its end.
+permutation h_begin h_near m_move(*) m_impatient h_commit o_count
