@@ -11,7 +11,6 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -22,10 +21,8 @@
 #include "convert.h"
 #include "import.h"
 #include "keys.h"
-#include "remote.h"
 #include "statistics.h"
 
-PG_FUNCTION_INFO_V1(sw_import_tell);
 PG_FUNCTION_INFO_V1(sw_import_announce);
 PG_FUNCTION_INFO_V1(sw_import_strip);
 PG_FUNCTION_INFO_V1(sw_import_share);
@@ -164,40 +161,6 @@ sw_import_shared_objects(int node_id, Oid class_id)
 									Int32GetDatum(node_id), ObjectIdGetDatum(class_id),
 									makeArrayResult(wanted, CurrentMemoryContext)),
 				   true);
-}
-
-static SwRequest *
-start_script(int node_id, const char *sql)
-{
-	return sw_remote_start(node_id, NULL, SW_INTENT_WRITE,
-						   &(SwCommand){.sql = sql, .flags = SW_COMMAND_SCRIPT});
-}
-
-/* Every name in the answer is qualified, and nothing of the worker's users can stand in for ours.
- */
-Datum
-sw_import_tell(PG_FUNCTION_ARGS)
-{
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	int node_id = PG_GETARG_INT32(0);
-
-	sw_membership_require_administrator();
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-
-	SwRequest *request =
-		start_script(node_id, psprintf("SET LOCAL search_path = pg_catalog, pg_temp;\n%s",
-									   text_to_cstring(PG_GETARG_TEXT_PP(1))));
-
-	for (const SwRow *row; (row = sw_request_next(request)) != NULL;)
-	{
-		bool isnull = row->count == 0 || row->values[0] == NULL;
-		Datum value = isnull ? (Datum) 0 : CStringGetTextDatum(row->values[0]);
-
-		tuplestore_putvalues(result->setResult, result->setDesc, &value, &isnull);
-	}
-	(void) sw_request_finish(request);
-	(void) sw_request_finish(start_script(node_id, "SET LOCAL search_path TO DEFAULT"));
-	return (Datum) 0;
 }
 
 Datum

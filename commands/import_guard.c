@@ -10,7 +10,6 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
-#include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
 #include "commands/defrem.h"
@@ -222,25 +221,17 @@ show_definition(void *sql)
 static void
 run_guarded(const RawStmt *raw, const char *sql)
 {
-	PlannedStmt *planned = makeNode(PlannedStmt);
-
-	planned->commandType = CMD_UTILITY;
-	planned->utilityStmt = raw->stmt;
-	planned->stmt_location = raw->stmt_location;
-	planned->stmt_len = raw->stmt_len;
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
 	PG_TRY();
 	{
-		ProcessUtility(planned, sql, false, PROCESS_UTILITY_SUBCOMMAND, NULL, NULL, None_Receiver,
-					   NULL);
+		sw_utility_run_own(raw, sql, PROCESS_UTILITY_SUBCOMMAND);
 	}
 	PG_FINALLY();
 	{
 		object_access_hook = next_access_hook;
 	}
 	PG_END_TRY();
-	CommandCounterIncrement();
 }
 
 Datum

@@ -170,8 +170,7 @@ add_tables(List *tables, SwTableKind kind)
 	return tables;
 }
 
-/* For one table, every worker that it needs must answer. For all, those that are down are skipped.
- */
+/* For one table, all of its workers must answer. For all tables, any that is down is skipped. */
 Datum
 sw_shard_sizes(PG_FUNCTION_ARGS)
 {

@@ -13,7 +13,6 @@
 
 #include "backup.h"
 #include "commands.h"
-#include "rebalance.h"
 
 #define PATIENT_ROUNDS 20
 #define SHORT_WAIT_MS 100

@@ -18,7 +18,6 @@
 #include "commands.h"
 #include "import.h"
 #include "move.h"
-#include "rebalance.h"
 #include "remote.h"
 
 static const char *const worker_setup =
@@ -27,10 +26,16 @@ static const char *const worker_setup =
 	"CREATE TABLE shardwright.membership (cluster_id text NOT NULL, node_id int NOT NULL);\n"
 	"CREATE TABLE shardwright.manifest (layout_id int PRIMARY KEY, definition jsonb NOT NULL);\n";
 
+bool
+sw_membership_is_administrator(void)
+{
+	return has_privs_of_role(GetUserId(), sw_catalog_owner());
+}
+
 void
 sw_membership_require_administrator(void)
 {
-	if (!has_privs_of_role(GetUserId(), sw_catalog_owner()))
+	if (!sw_membership_is_administrator())
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("permission denied to change the workers"),
 						errdetail("Only a superuser or the owner of extension \"%s\" may.",

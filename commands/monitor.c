@@ -1,5 +1,5 @@
 /*
- * What the monitoring views and verify() need from C: asking workers, and listing connections.
+ * What the monitoring views, verify() and imports need from C to ask workers and list connections.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 
 PG_FUNCTION_INFO_V1(sw_run_on_worker);
 PG_FUNCTION_INFO_V1(sw_ask_worker);
+PG_FUNCTION_INFO_V1(sw_tell_worker);
 PG_FUNCTION_INFO_V1(sw_hold_table);
 PG_FUNCTION_INFO_V1(sw_worker_sessions);
 
@@ -32,18 +33,12 @@ sw_run_on_worker(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(answer);
 }
 
-/* As part of the transaction. Returns the first column of each row. */
-Datum
-sw_ask_worker(PG_FUNCTION_ARGS)
+static void
+return_first_column(FunctionCallInfo fcinfo, SwRequest *request)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	SwCommand command = {.sql = text_to_cstring(PG_GETARG_TEXT_PP(1)), .flags = SW_COMMAND_TEXT};
 
-	sw_membership_require_administrator();
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-
-	SwRequest *request = sw_remote_start(PG_GETARG_INT32(0), NULL, SW_INTENT_READ, &command);
-
 	for (const SwRow *row; (row = sw_request_next(request)) != NULL;)
 	{
 		bool isnull = row->count == 0 || row->values[0] == NULL;
@@ -52,6 +47,38 @@ sw_ask_worker(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(result->setResult, result->setDesc, &value, &isnull);
 	}
 	(void) sw_request_finish(request);
+}
+
+/* As part of the transaction. */
+Datum
+sw_ask_worker(PG_FUNCTION_ARGS)
+{
+	SwCommand command = {.sql = text_to_cstring(PG_GETARG_TEXT_PP(1)), .flags = SW_COMMAND_TEXT};
+
+	sw_membership_require_administrator();
+	return_first_column(fcinfo,
+						sw_remote_start(PG_GETARG_INT32(0), NULL, SW_INTENT_READ, &command));
+	return (Datum) 0;
+}
+
+static SwRequest *
+start_script(int node_id, const char *sql)
+{
+	return sw_remote_start(node_id, NULL, SW_INTENT_WRITE,
+						   &(SwCommand){.sql = sql, .flags = SW_COMMAND_SCRIPT});
+}
+
+/* Every name in the answer is qualified, and no user of the worker can stand in for a built-in. */
+Datum
+sw_tell_worker(PG_FUNCTION_ARGS)
+{
+	int node_id = PG_GETARG_INT32(0);
+	char *sql = psprintf("SET LOCAL search_path = pg_catalog, pg_temp;\n%s",
+						 text_to_cstring(PG_GETARG_TEXT_PP(1)));
+
+	sw_membership_require_administrator();
+	return_first_column(fcinfo, start_script(node_id, sql));
+	(void) sw_request_finish(start_script(node_id, "SET LOCAL search_path TO DEFAULT"));
 	return (Datum) 0;
 }
 

@@ -4,21 +4,17 @@
 #include "postgres.h"
 
 #include "access/twophase.h"
-#include "access/xact.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
-
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "postmaster/postmaster.h"
 #include "tcop/tcopprot.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/varlena.h"
 
 #include "commands.h"
-#include "rebalance.h"
 #include "remote.h"
 
 #define COORDINATOR_ID 0
@@ -41,16 +37,7 @@ run_ddl(const char *sql)
 	ListCell *cell;
 
 	foreach(cell, statements)
-	{
-		PlannedStmt *planned = makeNode(PlannedStmt);
-
-		planned->commandType = CMD_UTILITY;
-		planned->utilityStmt = lfirst_node(RawStmt, cell)->stmt;
-		planned->stmt_location = lfirst_node(RawStmt, cell)->stmt_location;
-		planned->stmt_len = lfirst_node(RawStmt, cell)->stmt_len;
-		ProcessUtility(planned, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
-		CommandCounterIncrement();
-	}
+		sw_utility_run_own(lfirst(cell), sql, PROCESS_UTILITY_QUERY);
 }
 
 static const SwNode *
@@ -299,7 +286,7 @@ sw_nodes_add_local(void)
 {
 	ErrorContextCallback context = {error_context_stack, hint_at_local_worker, NULL};
 
-	if (!has_privs_of_role(GetUserId(), sw_catalog_owner()))
+	if (!sw_membership_is_administrator())
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("there are no workers"),
 				 errhint("Ask an administrator to add one with citus_add_node(), or to "

@@ -53,8 +53,7 @@ print_query(const SizeCall *call, const SwTable *table, int node_id)
 static int64
 measure_shards(const SizeCall *call, const SwTable *table)
 {
-	/* Sizes are no part of a snapshot, so they need not use up a SERIALIZABLE transaction's node.
-	 */
+	/* Sizes are no part of a snapshot, so they leave a SERIALIZABLE transaction its one node. */
 	bool aside = IsolationIsSerializable() && !sw_remote_has_open_writes();
 	List *requests = NIL;
 	int64 size = 0;

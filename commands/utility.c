@@ -34,6 +34,19 @@ sw_utility_run(SwUtility *utility)
 	sw_keys_around_core(utility, run_next_hook);
 }
 
+void
+sw_utility_run_own(const RawStmt *raw, const char *sql, ProcessUtilityContext context)
+{
+	PlannedStmt *planned = makeNode(PlannedStmt);
+
+	planned->commandType = CMD_UTILITY;
+	planned->utilityStmt = raw->stmt;
+	planned->stmt_location = raw->stmt_location;
+	planned->stmt_len = raw->stmt_len;
+	ProcessUtility(planned, sql, false, context, NULL, NULL, None_Receiver, NULL);
+	CommandCounterIncrement();
+}
+
 Node *
 sw_utility_edit(SwUtility *utility)
 {

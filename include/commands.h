@@ -36,6 +36,9 @@ extern void sw_utility_dispatch(SwUtility *utility); /* hands it to its handler 
 extern void sw_utility_run(SwUtility *utility);		 /* hands it to PostgreSQL */
 extern Node *sw_utility_edit(SwUtility *utility);	 /* a statement that may be changed */
 
+/* Runs a statement of our own making, which "sql" holds, through every hook. */
+extern void sw_utility_run_own(const RawStmt *raw, const char *sql, ProcessUtilityContext context);
+
 /* refuse.c */
 extern void sw_refuse(const char *message, const char *hint);
 extern void sw_refuse_shard(Oid relid);
@@ -49,6 +52,7 @@ extern void sw_eligible_check_replication(Oid relid);	   /* of a distributed tab
 
 /* locks.c: they last until the transaction ends. */
 extern void sw_lock_nodes(LOCKMODE mode); /* ShareLock keeps the list, ExclusiveLock changes it */
+extern void sw_unlock_nodes(LOCKMODE mode);
 extern void sw_lock_group(int colocation_id);
 extern bool sw_lock_group_if_unused(int colocation_id);
 extern LOCKTAG sw_lock_group_tag(int colocation_id);
@@ -56,6 +60,7 @@ extern void sw_lock_layout_turn(Oid relid, LOCKMODE mode); /* until the process 
 extern void sw_lock_group_creation(Oid key_type);
 extern void sw_lock_worker_object(Oid class_id, Oid object_id);
 extern void sw_lock_patiently(Oid relid, LOCKMODE mode);
+extern bool sw_lock_rebalancer(bool wait, bool for_session); /* whether it got the lock */
 
 /* tree.c */
 typedef struct SwEstimate
@@ -182,7 +187,9 @@ extern void sw_colocation_leave(int colocation_id);
 extern ErrorData *sw_attempt(void (*work)(void *argument), void *argument);
 
 /* membership.c */
+extern bool sw_membership_is_administrator(void);
 extern void sw_membership_require_administrator(void);
+extern void sw_membership_require_open_node(void);		/* an error if all workers are draining */
 extern const SwNode *sw_membership_node_of(Oid server); /* NULL if it is no worker */
 extern void sw_membership_join(const ForeignServer *server);
 extern void sw_membership_leave(const SwNode *node);
@@ -203,6 +210,7 @@ extern bool sw_server_utility(SwUtility *utility); /* true if it ran the stateme
 extern void sw_server_check_drop(Oid class_id, Oid object_id);
 
 /* nodes.c */
+extern const SwNode *sw_nodes_at(const char *host, int port); /* an error if there is none */
 extern void sw_nodes_add_local(void);
 
 /* protect.c */

@@ -69,6 +69,9 @@ typedef struct SwPause
 extern void sw_pause_init(void);
 extern SwPause *sw_pause_create(const List *relids, LOCKMODE mode);
 
+/* Also awaits the callers of stable functions that would miss rows which change their place. */
+extern void sw_pause_add_placement_lock(SwPause *pause, bool rows_leave_coordinator);
+
 /* Waits a moment, outside the queue. True if the transactions in the way are short ones. */
 extern bool sw_pause_is_near(SwPause *pause);
 
@@ -158,8 +161,7 @@ extern char *sw_capture_print_value(const char *prefix, Form_pg_attribute column
 extern void sw_capture_lock_taps(const List *taps, List *scripts);
 extern void sw_capture_vacuum(void *transfer);
 
-/* Outside a transaction. Starts logging, then runs "copy" in one, with the transfer's instant set.
- */
+/* Outside a transaction. Starts logging, sets the transfer's instant, and runs "copy" in one. */
 extern void sw_capture_and_copy(SwTransfer *transfer, const List *relids, const List *taps,
 								void (*copy)(void *argument), void *argument);
 
@@ -177,9 +179,8 @@ extern void sw_local_empty_log(int transfer_id, Snapshot snapshot);
 
 /* replay.c */
 extern SwSink *sw_sink_create(SwTable *layout, bool has_no_nulls);
-extern char *sw_sink_print_columns(const SwSink *sink);
-extern char *sw_sink_print_source(const SwSink *sink, const char *table);
-/* for COPY TO */ /* as COPY and INSERT take them */
+extern char *sw_sink_print_columns(const SwSink *sink); /* as COPY and INSERT take them */
+extern char *sw_sink_print_source(const SwSink *sink, const char *table); /* for COPY TO */
 extern void sw_sink_finish(const SwTransfer *transfer, const SwSink *sink, List *scripts);
 extern uint64 sw_replay(const SwTransfer *transfer); /* returns the number of changes */
 
@@ -206,6 +207,9 @@ typedef struct SwSwitch
 
 /* Outside a transaction. False if "is_complete" said so. */
 extern bool sw_switch_run(const SwSwitch *plan);
+
+/* shards.c: an administrator may move any table. */
+extern void sw_shards_check_owner(const List *relids);
 
 /* graft.c: the SQL and the catalog's changes for one table's moving shards. */
 typedef struct SwPiece

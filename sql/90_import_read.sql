@@ -9,7 +9,7 @@ CREATE SCHEMA shardwright_import;
 
 -- Runs a script as part of the transaction, and returns the first column of its last statement.
 CREATE FUNCTION shardwright_import.tell_worker(node_id int, script text) RETURNS SETOF text
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_import_tell';
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'sw_tell_worker';
 
 CREATE FUNCTION shardwright_import.read_worker(node_id int, query text) RETURNS SETOF jsonb
     LANGUAGE sql STRICT

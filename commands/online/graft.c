@@ -117,8 +117,7 @@ is_first_on_target(const List *pieces, const SwPiece *piece)
 	return false;
 }
 
-/* An imported parent keeps its name on all workers, and its schema may be only on the first ones.
- */
+/* An imported parent has its name on all workers, but its schema may be only on the first. */
 static void
 add_schema(SwScript *script, const SwTable *table)
 {
