@@ -172,16 +172,20 @@ run() {
 	assert_equal '' "$(answer "$1")"
 }
 
+# Recovery makes its round at any moment, and may meet a lock that a test holds.
+count_waiters="SELECT count(*) FROM pg_locks WHERE NOT granted
+	AND pid NOT IN (SELECT pid FROM pg_stat_activity WHERE backend_type = 'shardwright recovery')"
+
 # wait_for_waiters COUNT NODE: until that many processes wait for a lock there.
 wait_for_waiters() {
-	wait_for_sql "$1" 'SELECT count(*) FROM pg_locks WHERE NOT granted' "$2"
+	wait_for_sql "$1" "$count_waiters" "$2"
 }
 
 # Does any process wait for a lock, on any node?
 someone_waits() {
 	local node
 	for node in coordinator worker1 worker2; do
-		[[ $(sql_on $node 'SELECT count(*) FROM pg_locks WHERE NOT granted') == 0 ]] || return 0
+		[[ $(sql_on $node "$count_waiters") == 0 ]] || return 0
 	done
 	return 1
 }
