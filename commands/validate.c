@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -14,27 +13,38 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
 #include "commands.h"
 #include "compat.h"
+#include "keys.h"
 
-/* The transaction's snapshot may miss rows that have been committed since. */
 static void
 require_current_view(Oid relid, const SwCheck *check)
 {
-	if (!IsolationUsesXactSnapshot())
-		return;
+	sw_keys_require_all_rows(relid, psprintf("validate constraint %s", check->part.name));
+}
 
-	List *scripts = sw_scripts_for(sw_catalog_nodes());
+/* As text that this session reads back exactly. Its settings could lose digits or a time zone. */
+static char *
+print_condition(Relation relation, Node *condition)
+{
+	List *context =
+		deparse_context_for(RelationGetRelationName(relation), RelationGetRelid(relation));
+	int nest_level = NewGUCNestLevel();
 
-	sw_diff_require_empty(
-		scripts, sw_catalog_table(relid),
-		psprintf("cannot validate constraint %s at this isolation level", check->part.name),
-		"Use READ COMMITTED.");
-	sw_scripts_run(scripts);
+	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+	set_config_option("extra_float_digits", "1", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+					  0, false);
+
+	char *sql = deparse_expression(condition, context, false, false);
+
+	AtEOXact_GUC(true, nest_level);
+	return sql;
 }
 
 /* As the table's owner, who must see the rows that forced policies would hide. */
@@ -45,8 +55,7 @@ is_violated(Relation relation, Node *condition)
 	char *sql = psprintf(
 		"SELECT FROM %s WHERE NOT (%s) LIMIT 1",
 		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)), name),
-		deparse_expression(condition, deparse_context_for(name, RelationGetRelid(relation)), false,
-						   false));
+		print_condition(relation, condition));
 	Oid user;
 	int security;
 

@@ -69,3 +69,16 @@ SELECT n FROM paged WHERE k = 1 ORDER BY n LIMIT 1 OFFSET 2;
 SELECT n FROM paged WHERE k = 1 ORDER BY n LIMIT 1 OFFSET 7;
 SET datestyle = 'SQL, DMY';
 SELECT count(*) FROM paged WHERE k = 1 AND day > '2020-01-02';
+
+-- A check that only the coordinator can run is validated with its constants' exact values.
+RESET ALL;
+CREATE FUNCTION same(anyelement) RETURNS anyelement LANGUAGE plpgsql STABLE AS 'BEGIN RETURN $1; END';
+CREATE TABLE measured (k int, f float8, at timestamptz);
+SELECT create_distributed_table('measured', 'k', shard_count => 2); -- @dist
+INSERT INTO measured VALUES (1, 0.26, '2020-01-01 01:00+00');
+SET extra_float_digits = -14;
+SET DateStyle = 'SQL, DMY';
+SET TimeZone = 'Asia/Shanghai';
+ALTER TABLE measured ADD CHECK (same(f) < '0.255');
+ALTER TABLE measured ADD CHECK (same(at) < '2020-01-01 00:00+00');
+ALTER TABLE measured ADD CHECK (same(f) > '0.255' AND same(at) > '2020-01-01 00:00+00');
