@@ -50,19 +50,21 @@ sw_maintenance_truncate(SwUtility *utility)
 	sw_utility_run(utility);
 }
 
+/* Of several, the last counts. */
 bool
 sw_maintenance_has_option(const List *options, const char *name)
 {
+	bool is_set = false;
 	ListCell *cell;
 
 	foreach(cell, options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
-		if (strcmp(option->defname, name) == 0 && defGetBoolean(option))
-			return true;
+		if (strcmp(option->defname, name) == 0)
+			is_set = defGetBoolean(option);
 	}
-	return false;
+	return is_set;
 }
 
 static bool
