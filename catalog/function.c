@@ -32,6 +32,7 @@
 
 #include "catalog.h"
 #include "function.h"
+#include "system_rows.h"
 
 #define VERDICT_SLOTS 1024
 #define OPERATOR_SYMBOLS "+-*/<>=~!@#%^&|`?"
@@ -221,20 +222,12 @@ read_text(Search *search, const char *text)
 static void
 read_dependencies(Search *search, Oid class_id, Oid object)
 {
-	Relation dependencies = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	HeapTuple row;
+	List *dependencies = sw_system_dependencies(class_id, object, false);
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(class_id));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-
-	SysScanDesc scan = systable_beginscan(dependencies, DependDependerIndexId, true, NULL, 2, keys);
-
-	while ((row = systable_getnext(scan)) != NULL)
+	foreach(cell, dependencies)
 	{
-		const FormData_pg_depend *dependency = (Form_pg_depend) GETSTRUCT(row);
+		const FormData_pg_depend *dependency = lfirst(cell);
 
 		if (dependency->refclassid == RelationRelationId)
 			note_relation(search, dependency->refobjid);
@@ -243,27 +236,18 @@ read_dependencies(Search *search, Oid class_id, Oid object)
 		else if (dependency->refclassid == OperatorRelationId)
 			note_function(search, get_opcode(dependency->refobjid));
 	}
-	systable_endscan(scan);
-	table_close(dependencies, AccessShareLock);
 }
 
 static void
 read_policies(Search *search, Oid relid)
 {
-	Relation policies = table_open(PolicyRelationId, AccessShareLock);
-	ScanKeyData key;
-	HeapTuple row;
+	List *policies = sw_system_rows(PolicyRelationId, PolicyPolrelidPolnameIndexId,
+									Anum_pg_policy_polrelid, relid, NULL);
+	ListCell *cell;
 
-	ScanKeyInit(&key, Anum_pg_policy_polrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-
-	SysScanDesc scan =
-		systable_beginscan(policies, PolicyPolrelidPolnameIndexId, true, NULL, 1, &key);
-
-	while ((row = systable_getnext(scan)) != NULL)
-		read_dependencies(search, PolicyRelationId, ((Form_pg_policy) GETSTRUCT(row))->oid);
-	systable_endscan(scan);
-	table_close(policies, AccessShareLock);
+	foreach(cell, policies)
+		read_dependencies(search, PolicyRelationId,
+						  ((Form_pg_policy) GETSTRUCT((HeapTuple) lfirst(cell)))->oid);
 }
 
 static void

@@ -50,10 +50,16 @@ sw_hierarchy_leaves(Oid relid, LOCKMODE lock)
 	return leaves;
 }
 
+List *
+sw_hierarchy_ancestors(Oid relid)
+{
+	return get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+}
+
 Oid
 sw_hierarchy_top(Oid relid)
 {
-	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+	List *ancestors = sw_hierarchy_ancestors(relid);
 
 	return ancestors != NIL ? llast_oid(ancestors) : relid;
 }

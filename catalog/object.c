@@ -94,8 +94,7 @@ comes_with_its_element(Oid type)
 bool
 sw_catalog_on_workers(Oid class_id, Oid object_id)
 {
-	/* initdb numbers these by itself, but they go by name, such as "en-x-icu" or text_pattern_ops.
-	 */
+	/* initdb numbers these itself, but they go by name, such as "en-x-icu" or text_pattern_ops. */
 	bool has_no_fixed_id = class_id == CollationRelationId || class_id == OperatorClassRelationId;
 
 	if (object_id < (has_no_fixed_id ? FirstNormalObjectId : FirstGenbkiObjectId))

@@ -14,6 +14,22 @@
 
 #include "system_rows.h"
 
+HeapTuple
+sw_system_row(int cache, Oid id)
+{
+	HeapTuple row = SearchSysCacheCopy1(cache, ObjectIdGetDatum(id));
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for object %u", id);
+	return row;
+}
+
+void *
+sw_system_form(int cache, Oid id)
+{
+	return GETSTRUCT(sw_system_row(cache, id));
+}
+
 List *
 sw_system_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value, Snapshot snapshot)
 {
@@ -32,6 +48,30 @@ sw_system_rows(Oid catalog_id, Oid index_id, AttrNumber column, Oid value, Snaps
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return rows;
+}
+
+List *
+sw_system_dependencies(Oid class_id, Oid object_id, bool dependents)
+{
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData conditions[2];
+	List *found = NIL;
+	HeapTuple row;
+
+	ScanKeyInit(&conditions[0], dependents ? Anum_pg_depend_refclassid : Anum_pg_depend_classid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(class_id));
+	ScanKeyInit(&conditions[1], dependents ? Anum_pg_depend_refobjid : Anum_pg_depend_objid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object_id));
+
+	SysScanDesc scan = systable_beginscan(
+		dependencies, dependents ? DependReferenceIndexId : DependDependerIndexId, true, NULL, 2,
+		conditions);
+
+	while (HeapTupleIsValid(row = systable_getnext(scan)))
+		found = lappend(found, GETSTRUCT(heap_copytuple(row)));
+	systable_endscan(scan);
+	table_close(dependencies, AccessShareLock);
+	return found;
 }
 
 List *

@@ -24,8 +24,9 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
-#include "commands.h"
+#include "ddl.h"
 #include "import.h"
+#include "system_rows.h"
 
 PG_FUNCTION_INFO_V1(sw_create_distributed_function);
 
@@ -191,7 +192,7 @@ types_holding(Oid type)
 
 	foreach(cell, types)
 	{
-		List *dependents = sw_objects_dependencies(TypeRelationId, lfirst_oid(cell), true);
+		List *dependents = sw_system_dependencies(TypeRelationId, lfirst_oid(cell), true);
 
 		foreach(dependent, dependents)
 		{
@@ -211,7 +212,7 @@ types_holding(Oid type)
 static void
 check_type(Oid type, bool fields_changed)
 {
-	List *dependents = sw_objects_dependencies(TypeRelationId, type, true);
+	List *dependents = sw_system_dependencies(TypeRelationId, type, true);
 	bool is_used = sw_store_has_object(TypeRelationId, type);
 	ListCell *cell;
 
@@ -256,7 +257,7 @@ has_fields_of(const SwTypeShape *type, const SwTypeShape *other)
 static List *
 lock_tables_in(Oid schema)
 {
-	List *members = sw_objects_dependencies(NamespaceRelationId, schema, true);
+	List *members = sw_system_dependencies(NamespaceRelationId, schema, true);
 	List *relids = NIL;
 	ListCell *cell;
 

@@ -30,7 +30,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "commands.h"
+#include "ddl.h"
 #include "hierarchy.h"
 #include "shape.h"
 #include "system_rows.h"
@@ -39,7 +39,7 @@
 typedef struct Change
 {
 	struct Change *outer;
-	List *watched;		/* of SwWatch */
+	List *watched;		/* of SwTableWatch */
 	List *objects;		/* the SwObjectShapes of other things that workers have */
 	List *object_drops; /* scripts, to run after those for the tables */
 	List *doomed;		/* tables that have lost a shard, and may not outlive that */
@@ -59,14 +59,14 @@ is_watched(Oid relid)
 	{
 		foreach(cell, change->watched)
 		{
-			if (((const SwWatch *) lfirst(cell))->before->table->relid == relid)
+			if (((const SwTableWatch *) lfirst(cell))->before->table->relid == relid)
 				return true;
 		}
 	}
 	return false;
 }
 
-SwWatch *
+SwTableWatch *
 sw_change_watch_only(Oid relid, bool strip)
 {
 	if (is_watched(relid) || sw_catalog_table(relid) == NULL)
@@ -74,7 +74,7 @@ sw_change_watch_only(Oid relid, bool strip)
 	sw_lock_nodes(ShareLock);
 
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	SwWatch *watch = sw_follow_begin(relid);
+	SwTableWatch *watch = sw_follow_begin(relid);
 	const SwTable *table = watch->before->table;
 
 	current->watched = lappend(current->watched, watch);
@@ -97,7 +97,7 @@ sw_change_watch(Oid relid, bool strip)
 
 	foreach(cell, members)
 	{
-		SwWatch *watch = sw_change_watch_only(lfirst_oid(cell), strip);
+		SwTableWatch *watch = sw_change_watch_only(lfirst_oid(cell), strip);
 
 		if (watch != NULL)
 			watches = lappend(watches, watch);
@@ -164,8 +164,7 @@ on_type_part_drop(Oid type)
 		sw_change_watch_object(TypeRelationId, type);
 }
 
-/* Without our catalog, nothing could decide the commit of what would have to go from the workers.
- */
+/* Without our catalog, nothing could decide the commit of the drops on the workers. */
 static void
 begin_uninstalling(void)
 {

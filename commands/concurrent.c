@@ -18,7 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "commands.h"
+#include "ddl.h"
 #include "holding.h"
 #include "keys.h"
 

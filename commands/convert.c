@@ -29,6 +29,7 @@
 #include "progress.h"
 #include "replicate.h"
 #include "statistics.h"
+#include "tree.h"
 
 /* No group has this id: replicas are on every worker, beside every group. */
 #define REFERENCE_COLOCATION_ID 0

@@ -25,6 +25,7 @@
 #include "compat.h"
 #include "convert.h"
 #include "progress.h"
+#include "tree.h"
 
 /* The twin has no constraints: an index's file is the same without its own. */
 static Oid
@@ -63,7 +64,7 @@ sw_home_build(const SwTable *table)
 	home->relid = table->relid;
 	home->indexes = RelationGetIndexList(relation);
 	home->twin = make_new_heap(table->relid, relation->rd_rel->reltablespace,
-							   sw_tree_access_method(table->relid),
+							   sw_storage_access_method(table->relid),
 							   relation->rd_rel->relpersistence, ExclusiveLock);
 	NewRelationCreateToastTable(home->twin, sw_storage_toast_options(table->relid));
 

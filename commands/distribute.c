@@ -4,11 +4,11 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "convert.h"
+#include "hierarchy.h"
 
 PG_FUNCTION_INFO_V1(sw_create_distributed_table);
 PG_FUNCTION_INFO_V1(sw_create_reference_table);
@@ -66,8 +66,7 @@ lock_free_table(Oid relid, const char *function, LOCKMODE mode)
 				  "Call it on your own table.");
 	if (get_rel_relispartition(relid))
 		sw_refuse(psprintf("cannot call %s on partition \"%s\"", function, name),
-				  psprintf("Call it on table \"%s\".",
-						   get_rel_name(llast_oid(get_partition_ancestors(relid)))));
+				  psprintf("Call it on table \"%s\".", get_rel_name(sw_hierarchy_top(relid))));
 	return table;
 }
 

@@ -22,7 +22,6 @@
 #include "catalog/pg_subscription_rel.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
@@ -34,6 +33,7 @@
 #include "hierarchy.h"
 #include "shape.h"
 #include "ship.h"
+#include "system_rows.h"
 
 typedef struct Candidate
 {
@@ -107,30 +107,20 @@ check_columns(Candidate candidate, Relation relation)
 }
 
 static bool
-has_row(Oid catalog_id, Oid index_id, AttrNumber column, Oid value, bool (*test)(HeapTuple row))
+has_unvalidated_not_null(Oid relid)
 {
-	Relation catalog = table_open(catalog_id, AccessShareLock);
-	ScanKeyData condition;
-	bool found = false;
-	HeapTuple row;
+	List *rows = sw_system_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+								Anum_pg_constraint_conrelid, relid, NULL);
+	ListCell *cell;
 
-	ScanKeyInit(&condition, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+	foreach(cell, rows)
+	{
+		Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
 
-	SysScanDesc scan = systable_beginscan(catalog, index_id, true, NULL, 1, &condition);
-
-	while (!found && HeapTupleIsValid(row = systable_getnext(scan)))
-		found = test == NULL || test(row);
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return found;
-}
-
-static bool
-is_unvalidated_not_null(HeapTuple row)
-{
-	Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
-
-	return constraint->contype == CONSTRAINT_NOTNULL && !constraint->convalidated;
+		if (constraint->contype == CONSTRAINT_NOTNULL && !constraint->convalidated)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -156,8 +146,8 @@ sw_eligible_check_replication(Oid relid)
 {
 	Candidate candidate = {relid, SW_TABLE_DISTRIBUTED};
 
-	if (has_row(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
-				Anum_pg_subscription_rel_srrelid, relid, NULL))
+	if (sw_system_rows(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+					   Anum_pg_subscription_rel_srrelid, relid, NULL) != NIL)
 		reject(candidate, "be the target of a subscription",
 			   "The rows would not reach the workers.",
 			   "Subscribe with a local or reference table.");
@@ -175,8 +165,7 @@ sw_eligible_check_table(Oid relid, SwTableKind kind)
 	Relation relation = table_open(relid, NoLock);
 
 	check_storage(candidate, relation);
-	if (has_row(ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid,
-				relid, is_unvalidated_not_null))
+	if (has_unvalidated_not_null(relid))
 		reject(candidate, "have a not-null constraint that is not valid", NULL,
 			   "Validate the constraint, or use a check constraint.");
 	if (kind == SW_TABLE_DISTRIBUTED)
@@ -188,7 +177,7 @@ static const char *
 partition_key_refusal(Relation root)
 {
 	PartitionKey key = RelationGetPartitionKey(root);
-	HeapTuple row = sw_shape_copy_row(PARTRELID, RelationGetRelid(root));
+	HeapTuple row = sw_system_row(PARTRELID, RelationGetRelid(root));
 	bool isnull;
 	const oidvector *classes = (oidvector *) DatumGetPointer(
 		SysCacheGetAttr(PARTRELID, row, Anum_pg_partitioned_table_partclass, &isnull));

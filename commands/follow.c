@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "convert.h"
+#include "ddl.h"
 #include "import.h"
 #include "keys.h"
 #include "move.h"
@@ -25,7 +26,7 @@
 /* A watched table that is still there. */
 typedef struct Alteration
 {
-	const SwWatch *watch;
+	const SwTableWatch *watch;
 	const SwTable *table; /* as it was */
 	List *values;		  /* of SwNewValue */
 	SwShape *after;		  /* unless its rows are written anew */
@@ -57,10 +58,10 @@ list_duties(Oid relid, const SwShape *shape)
 	return duties;
 }
 
-SwWatch *
+SwTableWatch *
 sw_follow_begin(Oid relid)
 {
-	SwWatch *watch = palloc0(sizeof(SwWatch));
+	SwTableWatch *watch = palloc0(sizeof(SwTableWatch));
 	Relation relation = table_open(relid, NoLock);
 
 	watch->before = sw_shape_of(relid);
@@ -98,7 +99,7 @@ check_key(const Alteration *alteration)
 
 /* An imported table may be in another schema on its server, and stays there until it is moved. */
 static void
-record_name(const SwWatch *watch)
+record_name(const SwTableWatch *watch)
 {
 	const SwTable *table = watch->before->table;
 	SwRemoteName name = {get_namespace_name(get_rel_namespace(table->relid)),
@@ -194,7 +195,7 @@ reload_replicas(List *scripts, const Alteration *alteration)
 static void
 rewrite(List *scripts, Alteration *alteration, bool with_root)
 {
-	const SwWatch *watch = alteration->watch;
+	const SwTableWatch *watch = alteration->watch;
 	Oid relid = alteration->table->relid;
 
 	if (alteration->table->kind == SW_TABLE_REFERENCE)
@@ -261,8 +262,7 @@ require_no_rows(Oid relid)
 	table_close(relation, NoLock);
 }
 
-/* A cascade drops a column from the parent alone, as does a statement from which they are hidden.
- */
+/* A cascade drops a column from the parent alone, as does a statement that sees no partitions. */
 static void
 drop_columns_of_partitions(const Alteration *alteration)
 {
@@ -311,6 +311,20 @@ compare_depths(const ListCell *left, const ListCell *right)
 		   ((const Alteration *) lfirst(right))->watch->before->depth;
 }
 
+static void
+follow_drops(List *scripts, List *dropped, bool by_name)
+{
+	ListCell *cell;
+
+	list_sort(dropped, compare_depths);
+	foreach(cell, dropped)
+		sw_import_follow_parent(((const Alteration *) lfirst(cell))->watch->before);
+
+	/* Partitions first: an imported one may outlive its parent on the server. */
+	for (int i = list_length(dropped) - 1; i >= 0; i--)
+		follow_drop(scripts, ((const Alteration *) list_nth(dropped, i))->watch->before, by_name);
+}
+
 void
 sw_follow_finish(const List *watches, bool dropped_by_name)
 {
@@ -332,14 +346,7 @@ sw_follow_finish(const List *watches, bool dropped_by_name)
 			dropped = lappend(dropped, alteration);
 	}
 
-	list_sort(dropped, compare_depths);
-	foreach(cell, dropped)
-		sw_import_follow_parent(((const Alteration *) lfirst(cell))->watch->before);
-
-	/* Partitions first: an imported one may outlive its parent on the server. */
-	for (int i = list_length(dropped) - 1; i >= 0; i--)
-		follow_drop(scripts, ((const Alteration *) list_nth(dropped, i))->watch->before,
-					dropped_by_name);
+	follow_drops(scripts, dropped, dropped_by_name);
 	list_sort(alterations, compare_depths);
 	foreach(cell, alterations)
 		decide(scripts, lfirst(cell));

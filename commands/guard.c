@@ -1,5 +1,5 @@
 /*
- * Guards against readers that would be misled, and against passwords in the log.
+ * The checks before a plan runs, and 40001 for readers whose snapshot predates a conversion.
  */
 #include "postgres.h"
 
@@ -7,8 +7,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "executor/executor.h"
-#include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -16,9 +14,9 @@
 #include "commands.h"
 #include "foreign_key_beside.h"
 #include "remote.h"
+#include "tree.h"
 
 static ExecutorStart_hook_type next_start_hook = NULL;
-static emit_log_hook_type next_log_hook = NULL;
 
 static void
 report_conversion(Oid relid)
@@ -42,8 +40,7 @@ check_snapshot(Oid relid, Snapshot snapshot)
 		report_conversion(relid);
 }
 
-/* Rows that have come home are frozen, so an older snapshot would see changes that it should not.
- */
+/* Rows that have come home are frozen, so an older snapshot would see newer changes. */
 static void
 check_refill(Oid relid, Snapshot snapshot)
 {
@@ -108,38 +105,9 @@ start_executor(QueryDesc *query, int flags)
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 }
 
-/*
- * The text may not even parse, so go by its words. Others than superusers could put those in a
- * comment, to keep any statement out of the log.
- */
-static bool
-sets_mapping_password(const char *text)
-{
-	return text != NULL && strcasestr(text, "mapping") && strcasestr(text, "server") &&
-		   strcasestr(text, "options") && strcasestr(text, "password") &&
-		   strcmp(GetConfigOption("is_superuser", false, false), "on") == 0;
-}
-
-static void
-hide_passwords(ErrorData *report)
-{
-	if (sets_mapping_password(debug_query_string) || sets_mapping_password(report->context))
-	{
-		report->hide_stmt = true;
-		report->hide_ctx = true;
-		report->internalquery = NULL;
-	}
-	if (report->elevel == LOG && sets_mapping_password(report->message))
-		report->message = pstrdup("statement not logged, as it holds a user mapping's password");
-	if (next_log_hook != NULL)
-		next_log_hook(report);
-}
-
 void
 sw_guard_init(void)
 {
 	next_start_hook = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
-	next_log_hook = emit_log_hook;
-	emit_log_hook = hide_passwords;
 }

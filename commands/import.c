@@ -22,6 +22,7 @@
 #include "import.h"
 #include "keys.h"
 #include "statistics.h"
+#include "tree.h"
 
 PG_FUNCTION_INFO_V1(sw_import_announce);
 PG_FUNCTION_INFO_V1(sw_import_strip);

@@ -23,6 +23,7 @@
 
 #include "commands.h"
 #include "import.h"
+#include "system_rows.h"
 
 PG_FUNCTION_INFO_V1(sw_import_define);
 PG_FUNCTION_INFO_V1(sw_import_vet);
@@ -67,7 +68,7 @@ is_executable_by_all(HeapTuple row)
 static const char *
 function_refusal(Oid function)
 {
-	HeapTuple row = sw_shape_copy_row(PROCOID, function);
+	HeapTuple row = sw_system_row(PROCOID, function);
 	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(row);
 
 	if (!is_executable_by_all(row))

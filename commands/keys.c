@@ -82,8 +82,7 @@ sw_keys_sync(Oid relid, bool moved)
 									 Anum_pg_constraint_conrelid, relid, NULL));
 
 	/* A table that is referred to has triggers, and this column has no index. */
-	if (((Form_pg_class) GETSTRUCT(SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid))))
-			->relhastriggers)
+	if (((Form_pg_class) sw_system_form(RELOID, relid))->relhastriggers)
 		sync_foreign_keys(sw_system_rows(ConstraintRelationId, InvalidOid,
 										 Anum_pg_constraint_confrelid, relid, NULL));
 }

@@ -95,8 +95,7 @@ values_id(const Values *values)
 static char *
 opclass_name(Oid opclass)
 {
-	Form_pg_opclass form =
-		(Form_pg_opclass) GETSTRUCT(SearchSysCacheCopy1(CLAOID, ObjectIdGetDatum(opclass)));
+	Form_pg_opclass form = sw_system_form(CLAOID, opclass);
 
 	return quote_qualified_identifier(get_namespace_name(form->opcnamespace),
 									  NameStr(form->opcname));

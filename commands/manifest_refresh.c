@@ -11,7 +11,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "commands.h"
+#include "ddl.h"
 #include "shape.h"
 
 static ObjectAddress

@@ -21,6 +21,7 @@
 #include "shape.h"
 #include "ship.h"
 #include "store.h"
+#include "system_rows.h"
 
 /* NULL for a null, and for a column that this version of PostgreSQL lacks. */
 static char *
@@ -81,7 +82,7 @@ static void
 describe_function(SwObjectShape *shape)
 {
 	Datum id = ObjectIdGetDatum(shape->id);
-	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(sw_shape_copy_row(PROCOID, shape->id));
+	Form_pg_proc form = sw_system_form(PROCOID, shape->id);
 	char *command = TextDatumGetCString(DirectFunctionCall1(pg_get_functiondef, id));
 
 	shape->kind = "FUNCTION";

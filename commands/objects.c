@@ -34,6 +34,7 @@
 #include "commands.h"
 #include "compat.h"
 #include "shape.h"
+#include "system_rows.h"
 
 typedef struct Provision
 {
@@ -46,34 +47,10 @@ typedef struct Provision
 
 static void provide(Provision *provision, Oid class_id, Oid object_id);
 
-List *
-sw_objects_dependencies(Oid class_id, Oid object_id, bool dependents)
-{
-	Relation dependencies = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData conditions[2];
-	List *found = NIL;
-	HeapTuple row;
-
-	ScanKeyInit(&conditions[0], dependents ? Anum_pg_depend_refclassid : Anum_pg_depend_classid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(class_id));
-	ScanKeyInit(&conditions[1], dependents ? Anum_pg_depend_refobjid : Anum_pg_depend_objid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object_id));
-
-	SysScanDesc scan = systable_beginscan(
-		dependencies, dependents ? DependReferenceIndexId : DependDependerIndexId, true, NULL, 2,
-		conditions);
-
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-		found = lappend(found, GETSTRUCT(heap_copytuple(row)));
-	systable_endscan(scan);
-	table_close(dependencies, AccessShareLock);
-	return found;
-}
-
 static void
 provide_dependencies(Provision *provision, Oid class_id, Oid object_id)
 {
-	List *dependencies = sw_objects_dependencies(class_id, object_id, false);
+	List *dependencies = sw_system_dependencies(class_id, object_id, false);
 	ListCell *cell;
 
 	foreach(cell, dependencies)
@@ -88,7 +65,7 @@ provide_dependencies(Provision *provision, Oid class_id, Oid object_id)
 static void
 provide_for_constraints(Provision *provision, Oid class_id, Oid object_id)
 {
-	List *dependents = sw_objects_dependencies(class_id, object_id, true);
+	List *dependents = sw_system_dependencies(class_id, object_id, true);
 	ListCell *cell;
 
 	foreach(cell, dependents)
@@ -187,7 +164,7 @@ provide_type(Provision *provision, Oid type)
 static void
 provide_for_function(Provision *provision, Oid function)
 {
-	List *needs = sw_objects_dependencies(ProcedureRelationId, function, false);
+	List *needs = sw_system_dependencies(ProcedureRelationId, function, false);
 	ListCell *cell;
 
 	provide_dependencies(provision, ProcedureRelationId, function);
@@ -208,7 +185,7 @@ provide_for_function(Provision *provision, Oid function)
 static bool
 may_run_on_workers(const Provision *provision, Oid function)
 {
-	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(sw_shape_copy_row(PROCOID, function));
+	Form_pg_proc form = sw_system_form(PROCOID, function);
 
 	return provision->new_worker || function == provision->vouched ||
 		   (provision->trusts_owner && form->provolatile == PROVOLATILE_IMMUTABLE &&

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "convert.h"
+#include "ddl.h"
 #include "hierarchy.h"
 #include "holding.h"
 #include "partitions.h"
@@ -65,16 +66,10 @@ sw_partitions_expand(const List *conversions)
 	return expanded;
 }
 
-static List *
-ancestors_of(Oid relid)
-{
-	return get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-}
-
 void
 sw_partitions_lock_ancestors(Oid relid, LOCKMODE lock)
 {
-	List *ancestors = ancestors_of(relid);
+	List *ancestors = sw_hierarchy_ancestors(relid);
 
 	for (int i = list_length(ancestors) - 1; i >= 0; i--)
 	{
@@ -86,7 +81,7 @@ sw_partitions_lock_ancestors(Oid relid, LOCKMODE lock)
 void
 sw_partitions_note_new_rows(Oid relid)
 {
-	List *ancestors = ancestors_of(relid);
+	List *ancestors = sw_hierarchy_ancestors(relid);
 	ListCell *cell;
 
 	foreach(cell, ancestors)

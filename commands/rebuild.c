@@ -26,8 +26,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "commands.h"
 #include "compat.h"
+#include "ddl.h"
 #include "hierarchy.h"
 #include "holding.h"
 

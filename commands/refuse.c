@@ -16,8 +16,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "commands.h"
 #include "compat.h"
+#include "ddl.h"
 #include "hierarchy.h"
 
 void

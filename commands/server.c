@@ -20,7 +20,7 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
-#include "commands.h"
+#include "ddl.h"
 #include "import.h"
 
 #define MAX_PORT 65535

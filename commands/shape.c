@@ -30,16 +30,8 @@
 #include "global_index.h"
 #include "shape.h"
 #include "ship.h"
-
-HeapTuple
-sw_shape_copy_row(int cache, Oid id)
-{
-	HeapTuple row = SearchSysCacheCopy1(cache, ObjectIdGetDatum(id));
-
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for object %u", id);
-	return row;
-}
+#include "system_rows.h"
+#include "tree.h"
 
 static SwPart
 make_part(Oid id, const char *name)
@@ -311,7 +303,7 @@ describe_partitioning(SwShape *shape, Oid relid)
 		return;
 
 	List *ancestors = get_partition_ancestors(relid);
-	HeapTuple row = sw_shape_copy_row(RELOID, relid);
+	HeapTuple row = sw_system_row(RELOID, relid);
 	bool isnull;
 	Datum bound = SysCacheGetAttr(RELOID, row, Anum_pg_class_relpartbound, &isnull);
 
@@ -328,7 +320,7 @@ describe_storage(SwShape *shape, Relation relation)
 	Oid relid = RelationGetRelid(relation);
 
 	shape->options = describe_options(relid);
-	shape->access_method = quote_identifier(get_am_name(sw_tree_access_method(relid)));
+	shape->access_method = quote_identifier(get_am_name(sw_storage_access_method(relid)));
 	shape->unlogged = relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 }
 

@@ -24,23 +24,19 @@
 #include "utils/syscache.h"
 
 #include "commands.h"
+#include "system_rows.h"
+#include "tree.h"
 
 #define TOAST_NAMESPACE "toast"
 #define TOAST_PREFIX TOAST_NAMESPACE "."
 
 PG_FUNCTION_INFO_V1(sw_access_method);
 
-static Form_pg_class
-class_of(Oid relid)
-{
-	return (Form_pg_class) GETSTRUCT(sw_shape_copy_row(RELOID, relid));
-}
-
 Oid
-sw_tree_access_method(Oid relid)
+sw_storage_access_method(Oid relid)
 {
 	const SwTable *table = sw_catalog_table(relid);
-	Form_pg_class form = class_of(relid);
+	Form_pg_class form = sw_system_form(RELOID, relid);
 
 	if (table != NULL && table->is_root)
 		return InvalidOid;
@@ -52,7 +48,7 @@ sw_tree_access_method(Oid relid)
 Oid
 sw_storage_kept_access_method(Oid relid)
 {
-	List *dependencies = sw_objects_dependencies(RelationRelationId, relid, false);
+	List *dependencies = sw_system_dependencies(RelationRelationId, relid, false);
 	ListCell *cell;
 
 	foreach(cell, dependencies)
@@ -70,7 +66,7 @@ sw_access_method(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
 	char *name = SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid))
-					 ? get_am_name(sw_tree_access_method(relid))
+					 ? get_am_name(sw_storage_access_method(relid))
 					 : NULL;
 
 	if (name == NULL)
@@ -82,8 +78,8 @@ static List *
 stored_options(Oid relid)
 {
 	bool isnull;
-	Datum stored = SysCacheGetAttr(RELOID, sw_shape_copy_row(RELOID, relid),
-								   Anum_pg_class_reloptions, &isnull);
+	Datum stored =
+		SysCacheGetAttr(RELOID, sw_system_row(RELOID, relid), Anum_pg_class_reloptions, &isnull);
 
 	return isnull ? NIL : untransformRelOptions(stored);
 }
@@ -91,7 +87,7 @@ stored_options(Oid relid)
 List *
 sw_storage_options(Oid relid)
 {
-	Oid toast = class_of(relid)->reltoastrelid;
+	Oid toast = ((Form_pg_class) sw_system_form(RELOID, relid))->reltoastrelid;
 	List *options = stored_options(relid);
 	ListCell *cell;
 
@@ -135,7 +131,7 @@ store_options(Oid relid, Datum options)
 	int column = Anum_pg_class_reloptions;
 	bool isnull = options == (Datum) 0;
 	HeapTuple row = heap_modify_tuple_by_cols(
-		sw_shape_copy_row(RELOID, relid), RelationGetDescr(classes), 1, &column, &options, &isnull);
+		sw_system_row(RELOID, relid), RelationGetDescr(classes), 1, &column, &options, &isnull);
 
 	CatalogTupleUpdate(classes, &row->t_self, row);
 	table_close(classes, RowExclusiveLock);

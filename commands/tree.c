@@ -7,18 +7,11 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/multixact.h"
-#include "access/relation.h"
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
-#include "access/xlog.h"
-#include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
-#include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
@@ -28,108 +21,21 @@
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
-#include "catalog/storage.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "pgstat.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "commands.h"
 #include "compat.h"
 #include "events.h"
+#include "system_rows.h"
+#include "tree.h"
 
 static bool changing = false;
-static List *stripped_indexes = NIL; /* by this transaction, in its memory */
-static List *lost_files = NIL;		 /* likewise, those whose lost file may have skipped WAL */
-
-/*
- * An index's pending counters point back at its relcache entry. Opening it as a partitioned index
- * would drop only the pointer to them, and they would later write to a freed entry.
- */
-static void
-unlink_counters(Oid index_id)
-{
-	const PgStat_TableStatus *counters = find_tabstat_entry(index_id);
-
-	if (counters != NULL && counters->relation != NULL)
-		pgstat_unlink_relation(counters->relation);
-}
-
-/* A rollback makes stripped indexes partitioned again. */
-static void
-unlink_stripped_counters(void)
-{
-	ListCell *cell;
-
-	foreach(cell, stripped_indexes)
-		unlink_counters(lfirst_oid(cell));
-}
-
-/* The relation no longer has a new file that skips WAL, and no rollback can bring that back. */
-static void
-forget_new_file(Relation relation)
-{
-	relation->rd_firstRelfilelocatorSubid = relation->rd_newRelfilelocatorSubid =
-		InvalidSubTransactionId;
-}
-
-static void
-forget_lost_files(void)
-{
-	ListCell *cell;
-
-	foreach(cell, lost_files)
-	{
-		Relation relation = try_relation_open(lfirst_oid(cell), AccessShareLock);
-
-		if (relation == NULL)
-			continue;
-		if (!RELKIND_HAS_STORAGE(relation->rd_rel->relkind))
-			forget_new_file(relation);
-		relation_close(relation, NoLock);
-	}
-}
-
-static void
-on_transaction_event(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		forget_lost_files();
-	if (event == XACT_EVENT_ABORT)
-		unlink_stripped_counters();
-	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
-		stripped_indexes = lost_files = NIL;
-}
-
-static void
-on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
-						void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		unlink_stripped_counters();
-}
-
-void
-sw_tree_init(void)
-{
-	RegisterXactCallback(on_transaction_event, NULL);
-	RegisterSubXactCallback(on_subtransaction_event, NULL);
-}
-
-static void
-update_class_row(HeapTuple row)
-{
-	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
-
-	CatalogTupleUpdate(classes, &row->t_self, row);
-	table_close(classes, RowExclusiveLock);
-}
 
 List *
 sw_tree_indexes(Oid relid)
@@ -168,84 +74,6 @@ drop_quietly(const List *relids, int column)
 	CommandCounterIncrement();
 }
 
-/* Returns the row of pg_class, for the caller to finish and store. */
-static HeapTuple
-drop_storage(Oid relid, char relkind)
-{
-	Relation relation = relation_open(relid, AccessExclusiveLock);
-
-	RelationDropStorage(relation);
-	if (relation->rd_firstRelfilelocatorSubid == GetCurrentSubTransactionId())
-		forget_new_file(relation);
-	else if (!XLogIsNeeded())
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-
-		lost_files = lappend_oid(lost_files, relid);
-		MemoryContextSwitchTo(caller);
-	}
-	relation_close(relation, NoLock);
-
-	HeapTuple row = sw_shape_copy_row(RELOID, relid);
-	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
-
-	form->relkind = relkind;
-	form->relfilenode = InvalidOid;
-	return row;
-}
-
-/* The entry of an index with a new file is reloaded in place, and would still name that file. */
-static void
-forget_locators(const List *index_ids)
-{
-	ListCell *cell;
-
-	foreach(cell, index_ids)
-	{
-		Relation index = relation_open(lfirst_oid(cell), NoLock);
-
-		memset(&sw_relation_locator(index), 0, sizeof(sw_relation_locator(index)));
-		relation_close(index, NoLock);
-	}
-}
-
-static void
-become_parent(Oid relid, SwEstimate estimate)
-{
-	List *index_ids = sw_tree_indexes(relid);
-	ListCell *cell;
-
-	sw_storage_keep_toast_options(relid);
-	foreach(cell, index_ids)
-	{
-		update_class_row(drop_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX));
-		unlink_counters(lfirst_oid(cell));
-	}
-
-	HeapTuple row = drop_storage(relid, RELKIND_PARTITIONED_TABLE);
-	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
-	Oid toast = form->reltoastrelid;
-
-	form->relam = InvalidOid;
-	form->reltoastrelid = InvalidOid;
-	form->relfrozenxid = InvalidTransactionId;
-	form->relminmxid = InvalidMultiXactId;
-	form->relhassubclass = true;
-	form->reltuples = estimate.rows;
-	form->relpages = estimate.pages;
-	form->relallvisible = 0;
-	update_class_row(row);
-	CommandCounterIncrement();
-	if (!XLogIsNeeded())
-		forget_locators(index_ids);
-	if (OidIsValid(toast))
-	{
-		deleteDependencyRecordsFor(RelationRelationId, toast, false);
-		CommandCounterIncrement();
-		drop_quietly(list_make1_oid(toast), 0);
-	}
-}
-
 static void
 store_key(Relation parent, const SwTable *table)
 {
@@ -259,8 +87,7 @@ store_key(Relation parent, const SwTable *table)
 					  &opclass, &collation);
 	CommandCounterIncrement();
 
-	/* With these, a cascade that reached the key would drop the whole table. We refuse it instead.
-	 */
+	/* With these, a cascade that reached the key would drop the table. We refuse it instead. */
 	deleteDependencyRecordsForSpecific(RelationRelationId, table->relid, DEPENDENCY_INTERNAL,
 									   RelationRelationId, table->relid);
 	deleteDependencyRecordsForClass(RelationRelationId, table->relid, OperatorClassRelationId,
@@ -331,7 +158,7 @@ create_partition(Relation parent, const SwTable *table, const SwShard *shard)
 SwEstimate
 sw_tree_estimate(Oid relid)
 {
-	Form_pg_class form = (Form_pg_class) GETSTRUCT(sw_shape_copy_row(RELOID, relid));
+	Form_pg_class form = sw_system_form(RELOID, relid);
 
 	return (SwEstimate){form->reltuples, form->relpages};
 }
@@ -372,7 +199,15 @@ sw_tree_build(Oid relid, SwEstimate estimate)
 	const SwTable *table = sw_catalog_table(relid);
 
 	sw_relay_install(relid);
-	become_parent(relid, estimate);
+
+	Oid toast = sw_tree_drop_files(relid, sw_tree_indexes(relid), estimate);
+
+	if (OidIsValid(toast))
+	{
+		deleteDependencyRecordsFor(RelationRelationId, toast, false);
+		CommandCounterIncrement();
+		drop_quietly(list_make1_oid(toast), 0);
+	}
 
 	Relation parent = table_open(relid, NoLock);
 
@@ -381,70 +216,16 @@ sw_tree_build(Oid relid, SwEstimate estimate)
 	sw_tree_add_partitions(relid);
 }
 
-static void
-assign_storage(Oid relid, char relkind)
-{
-	HeapTuple row = sw_shape_copy_row(RELOID, relid);
-	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
-
-	form->relkind = relkind;
-	form->relfilenode = GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence);
-	if (relkind == RELKIND_RELATION)
-	{
-		form->relam = sw_storage_kept_access_method(relid);
-		form->relfrozenxid = RecentXmin;
-		form->relminmxid = GetOldestMultiXactId();
-		form->relhassubclass = false;
-	}
-	update_class_row(row);
-}
-
-static Relation
-create_storage(Oid relid)
-{
-	Relation relation = relation_open(relid, AccessExclusiveLock);
-	char persistence = relation->rd_rel->relpersistence;
-	TransactionId frozen_xid;
-	MultiXactId oldest_multi;
-
-	if (relation->rd_tableam != NULL)
-		table_relation_set_new_filelocator(relation, &sw_relation_locator(relation), persistence,
-										   &frozen_xid, &oldest_multi);
-	else
-		smgrclose(RelationCreateStorage(sw_relation_locator(relation), persistence, true));
-	RelationAssumeNewRelfilelocator(relation);
-	return relation;
-}
-
 /* Leaves an empty ordinary table, on which PostgreSQL allows all that it allows on any table. */
 void
 sw_tree_strip(Oid relid)
 {
 	List *index_ids = sw_tree_indexes(relid);
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	ListCell *cell;
 
-	stripped_indexes = list_concat_unique_oid(stripped_indexes, index_ids);
-	MemoryContextSwitchTo(caller);
 	sw_tree_drop_partitions(relid);
 	sw_relay_remove(relid);
 	RemovePartitionKeyByRelId(relid);
-	assign_storage(relid, RELKIND_RELATION);
-	foreach(cell, index_ids)
-		assign_storage(lfirst_oid(cell), RELKIND_INDEX);
-	CommandCounterIncrement();
-
-	Relation heap = create_storage(relid);
-
-	foreach(cell, index_ids)
-	{
-		Relation index = create_storage(lfirst_oid(cell));
-
-		index_build(heap, index, BuildIndexInfo(index), true, false);
-		relation_close(index, NoLock);
-	}
-	relation_close(heap, NoLock);
-	sw_storage_create_toast_table(relid);
+	sw_tree_create_files(relid, index_ids);
 }
 
 /* PostgreSQL does not look for the children of a table that is said to have none. */
@@ -473,7 +254,7 @@ sw_tree_show(Oid relid, int old_column_count)
 	SetRelationHasSubclass(relid, true);
 	CommandCounterIncrement();
 
-	int16 count = ((Form_pg_class) GETSTRUCT(sw_shape_copy_row(RELOID, relid)))->relnatts;
+	int16 count = ((Form_pg_class) sw_system_form(RELOID, relid))->relnatts;
 	List *partitions =
 		count > old_column_count ? find_inheritance_children(relid, AccessExclusiveLock) : NIL;
 	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
@@ -484,7 +265,7 @@ sw_tree_show(Oid relid, int old_column_count)
 
 	foreach(cell, partitions)
 	{
-		HeapTuple row = sw_shape_copy_row(RELOID, lfirst_oid(cell));
+		HeapTuple row = sw_system_row(RELOID, lfirst_oid(cell));
 
 		for (int attnum = old_column_count + 1; attnum <= count; attnum++)
 			inherit_column(attributes, attribute_indexes,

@@ -10,7 +10,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
-#include "commands.h"
+#include "ddl.h"
 #include "partitions.h"
 
 /* The privilege comes first, so that nobody without it can lock readers out. */

@@ -21,6 +21,7 @@
 
 #include "shape.h"
 #include "ship.h"
+#include "system_rows.h"
 
 char *
 sw_types_print(Oid type, int32 typmod, Oid collation)
@@ -40,7 +41,7 @@ sw_types_print(Oid type, int32 typmod, Oid collation)
 static Form_pg_type
 form_of(Oid type)
 {
-	return (Form_pg_type) GETSTRUCT(sw_shape_copy_row(TYPEOID, type));
+	return sw_system_form(TYPEOID, type);
 }
 
 SwTypeShape *
@@ -186,8 +187,7 @@ sw_types_create(List *scripts, Oid type)
 		else if (form->typtype == TYPTYPE_COMPOSITE)
 			append_composite(&script->sql, shape);
 		else
-			append_range(&script->sql,
-						 (Form_pg_range) GETSTRUCT(sw_shape_copy_row(RANGETYPE, type)),
+			append_range(&script->sql, (Form_pg_range) sw_system_form(RANGETYPE, type),
 						 script->node_id);
 		appendStringInfoString(&script->sql, ";\n");
 	}

@@ -22,12 +22,7 @@
 
 #include "shape.h"
 #include "ship.h"
-
-static void *
-copy_row(int cache, Oid id)
-{
-	return GETSTRUCT(sw_shape_copy_row(cache, id));
-}
+#include "system_rows.h"
 
 List *
 sw_types_fields(Oid type)
@@ -46,7 +41,7 @@ sw_types_fields(Oid type)
 SwRemoteName
 sw_types_name(Oid type)
 {
-	Form_pg_type form = copy_row(TYPEOID, type);
+	Form_pg_type form = sw_system_form(TYPEOID, type);
 
 	return (SwRemoteName){get_namespace_name(form->typnamespace), NameStr(form->typname)};
 }
@@ -54,7 +49,7 @@ sw_types_name(Oid type)
 List *
 sw_types_components(Oid type)
 {
-	Form_pg_type form = copy_row(TYPEOID, type);
+	Form_pg_type form = sw_system_form(TYPEOID, type);
 	List *components = NIL;
 	ListCell *cell;
 
@@ -120,7 +115,7 @@ own_problem(Form_pg_type form)
 	if (form->typtype == TYPTYPE_COMPOSITE &&
 		get_rel_relkind(form->typrelid) != RELKIND_COMPOSITE_TYPE)
 		return "is the row type of a table or view";
-	if (form->typtype == TYPTYPE_RANGE && !is_plain_range(copy_row(RANGETYPE, form->oid)))
+	if (form->typtype == TYPTYPE_RANGE && !is_plain_range(sw_system_form(RANGETYPE, form->oid)))
 		return "has its own canonical function or operator class";
 	return NULL;
 }
@@ -134,7 +129,7 @@ enum_problem(Form_pg_type form)
 static const char *
 find_problem(Oid type, const char *(*problem_of)(Form_pg_type form))
 {
-	const char *problem = problem_of(copy_row(TYPEOID, type));
+	const char *problem = problem_of(sw_system_form(TYPEOID, type));
 	List *components = sw_types_components(type);
 	ListCell *cell;
 

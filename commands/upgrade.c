@@ -19,6 +19,7 @@
 #include "backup.h"
 #include "keys.h"
 #include "replicate.h"
+#include "tree.h"
 
 #define PREPARE_FUNCTION "citus_prepare_pg_upgrade()"
 #define FINISH_FUNCTION "citus_finish_pg_upgrade()"

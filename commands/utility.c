@@ -13,6 +13,7 @@
 #include "backup.h"
 #include "convert.h"
 #include "copy.h"
+#include "ddl.h"
 #include "keys.h"
 #include "partitions.h"
 #include "statistics.h"
@@ -242,6 +243,7 @@ sw_commands_init(void)
 	sw_tree_init();
 	sw_change_init();
 	sw_guard_init();
+	sw_passwords_init();
 	sw_protect_init();
 	sw_dump_init();
 	next_utility_hook = ProcessUtility_hook;

@@ -18,9 +18,10 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "commands.h"
 #include "compat.h"
+#include "ddl.h"
 #include "keys.h"
+#include "system_rows.h"
 
 static void
 require_current_view(Oid relid, const SwCheck *check)
@@ -160,7 +161,7 @@ validate_column(Oid relid, AttrNumber attnum, const SwCheck *check)
 static void
 validate_uses(Oid domain, const SwCheck *check)
 {
-	List *dependents = sw_objects_dependencies(TypeRelationId, domain, true);
+	List *dependents = sw_system_dependencies(TypeRelationId, domain, true);
 	ListCell *cell;
 
 	check_stack_depth();

@@ -27,6 +27,7 @@
 #include "utils/rel.h"
 
 #include "convert.h"
+#include "ddl.h"
 #include "exact_text.h"
 #include "ship.h"
 
@@ -50,7 +51,7 @@ analyze_using(Relation relation, Node *raw, const char *text)
 }
 
 static void
-note_retyping(SwWatch *watch, Relation named, const char *column, Node *using)
+note_retyping(SwTableWatch *watch, Relation named, const char *column, Node *using)
 {
 	Relation relation = table_open(watch->before->table->relid, NoLock);
 	Retyping *retyping = palloc0(sizeof(Retyping));
@@ -78,12 +79,12 @@ void
 sw_values_note(const List *watches, const AlterTableStmt *statement, const char *text)
 {
 	Relation named =
-		table_open(((const SwWatch *) linitial(watches))->before->table->relid, NoLock);
+		table_open(((const SwTableWatch *) linitial(watches))->before->table->relid, NoLock);
 	ListCell *cell;
 	ListCell *watch;
 
 	foreach(watch, watches)
-		((SwWatch *) lfirst(watch))->commands = (List *) copyObjectImpl(statement->cmds);
+		((SwTableWatch *) lfirst(watch))->commands = (List *) copyObjectImpl(statement->cmds);
 	foreach(cell, statement->cmds)
 	{
 		const AlterTableCmd *command = lfirst(cell);
@@ -103,7 +104,7 @@ sw_values_note(const List *watches, const AlterTableStmt *statement, const char 
 }
 
 static const Retyping *
-find_retyping(const SwWatch *watch, AttrNumber attnum)
+find_retyping(const SwTableWatch *watch, AttrNumber attnum)
 {
 	const Retyping *found = NULL;
 	ListCell *cell;
@@ -133,7 +134,7 @@ cast_to_column(Node *source, Form_pg_attribute column)
 
 /* The ADD COLUMN, if the same statement goes on to give the column another default. */
 static const ColumnDef *
-overridden_definition(const SwWatch *watch, const char *name)
+overridden_definition(const SwTableWatch *watch, const char *name)
 {
 	const ColumnDef *definition = NULL;
 	bool overridden = false;
@@ -176,7 +177,7 @@ default_as_written(const ColumnDef *definition, Form_pg_attribute column)
 
 /* NULL for a null that no domain needs to check. */
 static Node *
-value_of_new_column(const SwWatch *watch, Relation relation, Form_pg_attribute column)
+value_of_new_column(const SwTableWatch *watch, Relation relation, Form_pg_attribute column)
 {
 	const ColumnDef *definition = overridden_definition(watch, NameStr(column->attname));
 	bool isnull;
@@ -198,7 +199,7 @@ value_of_new_column(const SwWatch *watch, Relation relation, Form_pg_attribute c
 }
 
 List *
-sw_values_of(const SwWatch *watch)
+sw_values_of(const SwTableWatch *watch)
 {
 	Relation relation = table_open(watch->before->table->relid, NoLock);
 	List *values = NIL;
@@ -233,7 +234,7 @@ sw_values_of(const SwWatch *watch)
 }
 
 bool
-sw_values_change_key(const SwWatch *watch)
+sw_values_change_key(const SwTableWatch *watch)
 {
 	return find_retyping(watch, watch->before->table->key) != NULL;
 }
@@ -310,7 +311,7 @@ keeps_formula(const SwColumn *old, const SwColumn *column)
 }
 
 bool
-sw_values_ship(const SwWatch *watch, const List *values, SwShape *after)
+sw_values_ship(const SwTableWatch *watch, const List *values, SwShape *after)
 {
 	ListCell *cell;
 

@@ -62,114 +62,6 @@ extern void sw_lock_worker_object(Oid class_id, Oid object_id);
 extern void sw_lock_patiently(Oid relid, LOCKMODE mode);
 extern bool sw_lock_rebalancer(bool wait, bool for_session); /* whether it got the lock */
 
-/* tree.c */
-typedef struct SwEstimate
-{
-	float4 rows;
-	int32 pages;
-} SwEstimate;
-
-extern void sw_tree_init(void);
-extern SwEstimate sw_tree_estimate(Oid relid);
-extern void sw_tree_build(Oid relid, SwEstimate estimate); /* discards the heap's rows */
-extern void sw_tree_strip(Oid relid);
-
-/* These leave the parent as it is, so it may be in use. */
-extern void sw_tree_drop_partitions(Oid relid);
-extern void sw_tree_add_partitions(Oid relid);
-
-/* Cheaper still, around a statement that only adds or drops plain columns, or the like. */
-extern void sw_tree_hide(Oid relid);
-extern void sw_tree_show(Oid relid, int old_column_count);
-extern void sw_tree_drop_column(Oid relid, int attnum); /* from the partitions */
-
-extern List *sw_tree_indexes(Oid relid);
-extern Oid sw_tree_parent(Oid relid); /* InvalidOid unless it is one of our partitions */
-extern bool sw_tree_is_changing(void);
-
-/* A table as it was before a statement. */
-typedef struct SwWatch
-{
-	const SwShape *before;
-	const char *schema;
-	SwEstimate estimate;
-	bool stripped;
-	bool hidden;
-	TupleDesc old_columns;
-	List *commands;	 /* of the ALTER TABLE that names it or its root */
-	List *duties;	 /* private to follow.c */
-	List *retypings; /* private to values.c */
-} SwWatch;
-
-/* change.c */
-extern void sw_change_init(void);
-extern void sw_change_run(SwUtility *utility, void (*run)(SwUtility *utility));
-extern void sw_change_call(void (*work)(void *argument), void *argument); /* without a statement */
-
-/*
- * Within those, before the change. The first also takes in the user's partitions, and returns the
- * new SwWatches, parents first. A root is never stripped.
- */
-extern List *sw_change_watch(Oid relid, bool strip);
-extern SwWatch *sw_change_watch_only(Oid relid, bool strip);
-extern void sw_change_watch_object(Oid class_id, Oid object_id);
-
-/* follow.c */
-extern SwWatch *sw_follow_begin(Oid relid);
-extern void sw_follow_finish(const List *watches, bool dropped_by_name);
-extern void sw_follow_outdate_snapshots(Oid relid); /* older ones then get 40001 for the table */
-
-/* values.c */
-extern void sw_values_note(const List *watches, const AlterTableStmt *statement, const char *text);
-extern bool sw_values_change_key(const SwWatch *watch);
-extern List *sw_values_of(const SwWatch *watch); /* SwNewValues, once the statement has run */
-
-/* Tells the shape's columns how workers get the values. False if they cannot. */
-extern bool sw_values_ship(const SwWatch *watch, const List *values, SwShape *after);
-
-/* validate.c: the local checks that have become valid. */
-extern void sw_validate_checks(const SwShape *before, const SwShape *after);
-extern void sw_validate_domain(const SwTypeShape *before, const SwTypeShape *after);
-
-/* alter.c: each runs the statement within sw_change_run. */
-extern void sw_alter_table(SwUtility *utility);
-extern void sw_alter_create_index(SwUtility *utility);
-extern void sw_alter_rename(SwUtility *utility);
-extern void sw_alter_set_schema(SwUtility *utility);
-extern void sw_alter_sequence(SwUtility *utility);
-
-/* The table, or the index's table, if it is sharded. A local one keeps "local_lock". */
-extern const SwTable *sw_alter_lock_table(RangeVar *name, LOCKMODE local_lock,
-										  LOCKMODE sharded_lock);
-extern Oid sw_alter_table_of(Oid relid); /* itself, unless it is an index */
-extern bool sw_alter_index_needs_strip(const IndexStmt *statement, const SwTable *table);
-
-/* alter_object.c */
-extern void sw_alter_object(SwUtility *utility); /* within sw_change_run */
-extern void sw_alter_enum(SwUtility *utility);
-extern ObjectAddress sw_alter_find_object(ObjectType kind, const RangeVar *relation, Node *name);
-extern void sw_alter_watch_named(ObjectType kind, const RangeVar *relation, Node *name);
-extern void sw_alter_follow_object(List *scripts, const SwObjectShape *before);
-
-/* concurrent.c */
-extern void sw_concurrent_create_index(SwUtility *utility);
-extern void sw_concurrent_drop_index(SwUtility *utility);
-
-/* Commits, and starts a transaction whose snapshots workers need not keep. */
-extern void sw_concurrent_next_transaction(void);
-
-/* rebuild.c */
-extern void sw_rebuild_reindex(SwUtility *utility);
-extern void sw_rebuild_cluster(SwUtility *utility);
-
-/* trigger.c: within sw_change_run. */
-extern void sw_trigger_create(SwUtility *utility);
-
-/* maintenance.c */
-extern void sw_maintenance_truncate(SwUtility *utility);
-extern void sw_maintenance_vacuum(SwUtility *utility);
-extern bool sw_maintenance_has_option(const List *options, const char *name);
-
 /* colocation.c */
 typedef struct SwPlacement
 {
@@ -212,6 +104,9 @@ extern void sw_server_check_drop(Oid class_id, Oid object_id);
 /* nodes.c */
 extern const SwNode *sw_nodes_at(const char *host, int port); /* an error if there is none */
 extern void sw_nodes_add_local(void);
+
+/* passwords.c */
+extern void sw_passwords_init(void);
 
 /* protect.c */
 extern void sw_protect_init(void);

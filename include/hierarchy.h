@@ -20,6 +20,9 @@ extern List *sw_hierarchy_leaves(Oid relid, LOCKMODE lock);
 /* May rows of one be rows of the other? */
 extern bool sw_hierarchy_overlap(const SwTable *table, Oid other);
 
+/* Its parent first. */
+extern List *sw_hierarchy_ancestors(Oid relid);
+
 /* The table at the top, which may be this one. */
 extern Oid sw_hierarchy_top(Oid relid);
 

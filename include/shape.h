@@ -7,7 +7,6 @@
 #ifndef SW_SHAPE_H
 #define SW_SHAPE_H
 
-#include "access/htup.h"
 #include "catalog/dependency.h"
 #include "lib/stringinfo.h"
 #include "utils/relcache.h"
@@ -87,7 +86,6 @@ typedef struct SwShape
 
 /* shape.c */
 extern SwShape *sw_shape_of(Oid relid);
-extern HeapTuple sw_shape_copy_row(int cache, Oid id); /* which must exist */
 extern void *sw_shape_find(const List *parts, Oid id);
 extern char *sw_shape_with_clause(const List *options); /* empty without any */
 extern char *sw_shape_print(Oid relid, Node *expression);
@@ -138,16 +136,6 @@ extern void sw_diff_require_empty(List *scripts, const SwTable *table, const cha
 /* diff_alter.c: the tables of one hierarchy must change together, parents listed first. */
 extern void sw_diff_alter(List *scripts, const SwShape *before, const SwShape *after);
 extern void sw_diff_alter_all(List *scripts, const List *befores, const List *afters);
-
-/* storage.c: these serve an ordinary table and a distributed one alike. */
-extern Oid sw_tree_access_method(Oid relid);	  /* InvalidOid for a root */
-extern List *sw_storage_options(Oid relid);		  /* DefElems, with those of its toast table */
-extern Datum sw_storage_toast_options(Oid relid); /* as pg_class has them */
-
-/* storage.c, for tree.c: a parent has no toast table, so it keeps that one's options itself. */
-extern Oid sw_storage_kept_access_method(Oid relid);
-extern void sw_storage_keep_toast_options(Oid relid);
-extern void sw_storage_create_toast_table(Oid relid);
 
 /* What workers should hold of one of the user's types. */
 typedef struct SwTypeShape
@@ -203,8 +191,5 @@ extern void sw_objects_provide_one(List *scripts, Oid class_id, Oid object_id);
 extern void sw_objects_provide_all(List *scripts, ObjectAddresses *present);
 extern void sw_objects_drop_all(List *scripts);
 extern void sw_objects_check_schema_name(const char *name);
-
-/* What the object depends on, or with "dependents" what depends on it, as Form_pg_depend. */
-extern List *sw_objects_dependencies(Oid class_id, Oid object_id, bool dependents);
 
 #endif

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "system_rows.h"
 #include "transfer.h"
 
 static bool
@@ -218,7 +219,7 @@ point_partition(const SwPiece *piece)
 	Relation parent = table_open(piece->relid, NoLock);
 	Oid partition = RelationGetPartitionDesc(parent, true)->oids[piece->move->shard_index];
 	Relation foreign_tables = table_open(ForeignTableRelationId, RowExclusiveLock);
-	HeapTuple row = sw_shape_copy_row(FOREIGNTABLEREL, partition);
+	HeapTuple row = sw_system_row(FOREIGNTABLEREL, partition);
 	Form_pg_foreign_table form = (Form_pg_foreign_table) GETSTRUCT(row);
 	Oid server = sw_catalog_node(piece->move->target_node)->server;
 

@@ -27,6 +27,7 @@
 #include "global_index.h"
 #include "holding.h"
 #include "ship.h"
+#include "system_rows.h"
 #include "transfer.h"
 
 #define BATCH_BYTES ((Size) 4 * 1024 * 1024)
@@ -70,7 +71,7 @@ finds_by_equality(Relation relation, Relation index, int column, bool has_no_nul
 
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
 	Form_pg_operator equals = (Form_pg_operator) GETSTRUCT(
-		sw_shape_copy_row(OPEROID, sw_index_operator(index, column, BTEqualStrategyNumber)));
+		sw_system_row(OPEROID, sw_index_operator(index, column, BTEqualStrategyNumber)));
 	char *schema = get_namespace_name(equals->oprnamespace);
 
 	return (attribute->attnotnull || has_no_nulls) &&

@@ -24,6 +24,7 @@
 #include "progress.h"
 #include "statistics.h"
 #include "transfer.h"
+#include "tree.h"
 #include "unique.h"
 
 /* Enough for a quoted schema and table name. */
