@@ -274,7 +274,7 @@ command_flags(const SwDispatch *dispatch)
 	if (query->flags & SW_QUERY_SIGNALS)
 		flags |= SW_COMMAND_SIGNALS;
 	if ((query->flags & SW_QUERY_WHOLE) && dispatch->task_count == 1 &&
-		sw_write_can_return(query->columns != NIL))
+		!(query->flags & SW_QUERY_RETURNS_KEYS) && sw_write_can_return(query->columns != NIL))
 		flags |= SW_COMMAND_SOLE;
 	return flags;
 }

@@ -25,6 +25,7 @@
 #include "scan.h"
 #include "ship.h"
 #include "stream.h"
+#include "write.h"
 
 typedef struct RemoteScan
 {
@@ -195,6 +196,11 @@ recheck_row(ScanState *node, TupleTableSlot *slot)
 static TupleTableSlot *
 run_scan(CustomScanState *node)
 {
+	if (((RemoteScan *) node)->dispatch.query.flags & SW_QUERY_RETURNS_KEYS)
+	{
+		sw_write_follow_keys(&node->ss, next_row);
+		return NULL;
+	}
 	if (node->ss.ss_currentRelation == NULL)
 		return sw_plan_node_run(&node->ss, next_row);
 	return ExecScan(&node->ss, next_row, recheck_row);

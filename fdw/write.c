@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -69,15 +68,14 @@ static void
 find_commands(SwWrite *write)
 {
 	static const CmdType commands[] = {CMD_INSERT, CMD_UPDATE, CMD_DELETE};
-	const Bitmapset *updated = ExecGetUpdatedCols(write->target, write->node.ss.ps.state);
 
 	for (int i = 0; i < lengthof(commands); i++)
 	{
 		if (can_carry_out(write->plan.core, commands[i]))
 			write->commands = lappend_int(write->commands, commands[i]);
 	}
-	for (int bit = -1; (bit = bms_next_member(updated, bit)) >= 0;)
-		write->assigned = bms_add_member(write->assigned, bit + FirstLowInvalidHeapAttributeNumber);
+	write->assigned =
+		sw_trigger_plain_columns(ExecGetUpdatedCols(write->target, write->node.ss.ps.state));
 	write->changed = bms_copy(write->assigned);
 }
 

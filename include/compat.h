@@ -223,6 +223,8 @@
 #define sw_compat_expand_range(range, index, names, columns)                                       \
 	expandRTE(range, index, 0, VAR_RETURNING_DEFAULT, -1, false, names, columns)
 #define sw_compat_is_old_row(var) ((var)->varreturningtype == VAR_RETURNING_OLD)
+#define sw_compat_return_old(query, var)                                                           \
+	((query)->returningOldAlias = "old", (var)->varreturningtype = VAR_RETURNING_OLD)
 #define sw_compat_set_returned_rows(projection, old_row, new_row, null_row)                        \
 	do                                                                                             \
 	{                                                                                              \
@@ -244,6 +246,7 @@
 #define sw_compat_set_returned_rows(projection, old_row, new_row, null_row) ((void) 0)
 #define sw_compat_range_is_unpruned(estate, index) true
 #define sw_compat_is_old_expression(node) false
+#define sw_compat_return_old(query, var) pg_unreachable()
 #endif
 
 #if PG_VERSION_NUM >= 180000

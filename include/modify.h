@@ -57,6 +57,12 @@ extern const char *sw_modify_plain_conflict_sql(const Query *query, Relation rel
 extern void sw_modify_lock_in_scan(PlannedStmt *statement);
 extern bool sw_modify_locks_in_scan(const Plan *source);
 
+/* whole_write.c. Could a worker run this UPDATE or DELETE, if it fired no trigger? */
+extern bool sw_whole_worker_can_store(const Query *query, Relation relation);
+
+/* whole_keys.c: a copy of the write that returns all that its triggers read, or NULL. */
+extern Query *sw_whole_return_keys(Query *query);
+
 extern void sw_modify_read(const CustomScan *plan, SwModifyPlan *modify);
 
 #endif

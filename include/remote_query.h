@@ -42,7 +42,8 @@ typedef enum SwQueryFlag
 	SW_QUERY_FEW_ROWS = 1 << 4, /* it returns SW_FEW_ROWS at most */
 	SW_QUERY_SAMPLES = 1 << 5,	/* sent again, it would return other rows */
 	SW_QUERY_PORTIONS = 1 << 6, /* it may be sent once for each portion of its fed rows */
-	SW_QUERY_WRITES_IN_WITH = 1 << 7
+	SW_QUERY_WRITES_IN_WITH = 1 << 7,
+	SW_QUERY_RETURNS_KEYS = 1 << 8 /* its rows are for its foreign keys, not for the client */
 } SwQueryFlag;
 
 #define SW_FEW_ROWS 20

@@ -11,6 +11,7 @@
 #define SW_SET_TRIGGER_H
 
 #include "executor/tuptable.h"
+#include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 #include "utils/reltrigger.h"
 
@@ -45,6 +46,9 @@ typedef struct SwSetTrigger
 	/* Optional: can the worker that runs the write do the trigger's work too, as things are now? */
 	bool (*rides)(const Trigger *trigger, CmdType command, const Bitmapset *changed, bool one_row);
 
+	/* Optional: the only columns of the rows that it reads, besides the distribution column. */
+	Bitmapset *(*columns_read)(const Trigger *trigger);
+
 	/* There is at least one row, and all are on the workers. One that moved counts as updated. */
 	void (*fire)(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *rows);
 } SwSetTrigger;
@@ -68,6 +72,10 @@ extern bool sw_trigger_any_own_applies(Relation relation, CmdType command,
 extern bool sw_trigger_all_ride(Relation relation, CmdType command, const Bitmapset *assigned,
 								bool one_row);
 
+/* Those of all triggers that apply, or NULL if one needs whole rows. Not for a root. */
+extern Bitmapset *sw_trigger_columns_read(Relation relation, CmdType command,
+										  const Bitmapset *assigned);
+
 /* For a root these count the row triggers of all its leaves too. */
 extern bool sw_trigger_any_applies(Relation relation, CmdType command, const Bitmapset *assigned);
 extern bool sw_trigger_any_applies_before_row(Relation relation, CmdType command,
@@ -80,7 +88,8 @@ extern Oid sw_trigger_relayed_by(const Trigger *trigger);
 /* What needs_rows gets as "changed". */
 extern Bitmapset *sw_trigger_changed_by(Relation relation, const Bitmapset *assigned);
 
-/* The columns that a target list sets. */
-extern Bitmapset *sw_trigger_assigned_by(const List *target_list);
+/* The columns that a statement's updates set. The second converts from core's offset numbers. */
+extern Bitmapset *sw_trigger_assigned_by(const Query *query);
+extern Bitmapset *sw_trigger_plain_columns(const Bitmapset *offset);
 
 #endif

@@ -4,7 +4,7 @@
 #ifndef SW_WRITE_H
 #define SW_WRITE_H
 
-#include "nodes/execnodes.h"
+#include "executor/executor.h"
 
 #include "deparse.h"
 
@@ -19,6 +19,9 @@ extern void sw_write_init(void);
  * server. Without an executor state, it is to find all that are written so far.
  */
 extern void sw_write_before_access(Oid relid, EState *estate);
+
+/* Runs a scan with SW_QUERY_RETURNS_KEYS to its end, and queues the events of its rows. */
+extern void sw_write_follow_keys(ScanState *scan, ExecScanAccessMtd next);
 
 /* Is it certain that sending the client its result cannot fail, once the rows are written? */
 extern bool sw_write_can_return(bool returns_rows);

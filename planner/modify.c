@@ -123,7 +123,7 @@ static bool
 worker_can_resolve(const Query *query, Relation relation, bool sends_in_parts)
 {
 	const OnConflictExpr *conflict = query->onConflict;
-	Bitmapset *assigned = sw_trigger_assigned_by(conflict->onConflictSet);
+	Bitmapset *assigned = sw_trigger_assigned_by(query);
 
 	if (conflict->action == ONCONFLICT_NOTHING)
 		return true;

@@ -8,11 +8,14 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "hierarchy.h"
 #include "root.h"
 #include "set_trigger.h"
@@ -55,19 +58,21 @@ sw_trigger_relayed_by(const Trigger *trigger)
 }
 
 Bitmapset *
-sw_trigger_assigned_by(const List *target_list)
+sw_trigger_plain_columns(const Bitmapset *offset)
 {
-	Bitmapset *assigned = NULL;
-	ListCell *cell;
+	Bitmapset *plain = NULL;
 
-	foreach(cell, target_list)
-	{
-		const TargetEntry *entry = lfirst(cell);
+	for (int bit = -1; (bit = bms_next_member(offset, bit)) >= 0;)
+		plain = bms_add_member(plain, bit + FirstLowInvalidHeapAttributeNumber);
+	return plain;
+}
 
-		if (!entry->resjunk)
-			assigned = bms_add_member(assigned, entry->resno);
-	}
-	return assigned;
+/* The target list lacks a generated column that is set to DEFAULT, which UPDATE OF counts. */
+Bitmapset *
+sw_trigger_assigned_by(const Query *query)
+{
+	return sw_trigger_plain_columns(
+		sw_compat_permissions(query, rt_fetch(query->resultRelation, query->rtable))->updatedCols);
 }
 
 static bool
@@ -199,6 +204,27 @@ sw_trigger_all_ride(Relation relation, CmdType command, const Bitmapset *assigne
 			return false;
 	}
 	return true;
+}
+
+Bitmapset *
+sw_trigger_columns_read(Relation relation, CmdType command, const Bitmapset *assigned)
+{
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+	{
+		Trigger trigger = relation->trigdesc->triggers[i];
+
+		if (!sw_trigger_applies(relation, &trigger, command, assigned))
+			continue;
+
+		const SwSetTrigger *set = sw_trigger_set_methods(&trigger);
+
+		if (set == NULL || set->columns_read == NULL)
+			return NULL;
+		columns = bms_join(columns, set->columns_read(&trigger));
+	}
+	return columns;
 }
 
 /* An update that moves a row fires the triggers of the other two commands as well. */

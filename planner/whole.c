@@ -20,6 +20,7 @@
 #include "function.h"
 #include "key_list.h"
 #include "merge.h"
+#include "modify.h"
 #include "pin.h"
 #include "planner.h"
 #include "prune.h"
@@ -328,23 +329,68 @@ note_keys(CustomScan *scan, Query *query)
 	scan->custom_private = lappend(scan->custom_private, holder);
 }
 
+/* The place in the plan's range table that survey_query has given to the query's target. */
+static int
+position_of_target(const Query *query)
+{
+	int position = 0;
+
+	for (int index = 1; index <= query->resultRelation; index++)
+		position += OidIsValid(rt_fetch(index, query->rtable)->relid);
+	return position;
+}
+
+/* Fills in the SQL and its values. False if some part cannot ship. */
+static bool
+describe_remote(Query *query, const Survey *survey, bool one_worker, int signaller,
+				SwRemoteQuery *remote)
+{
+	Query *shipped =
+		outputs_are_binary(query) ? sw_whole_parameterize(query, &remote->values) : NULL;
+	bool changes_or_locks =
+		query->commandType != CMD_SELECT || query->hasModifyingCTE || survey->locks_rows;
+
+	/* A worker picks the rows to change or lock under a later snapshot than a function's here. */
+	if (shipped == NULL ||
+		(changes_or_locks && sw_function_any_reads_tables((Node *) remote->values)))
+		return false;
+	if ((remote->flags & SW_QUERY_SIGNALS) && query->commandType != CMD_MERGE)
+		sw_deparse_add_signal(shipped);
+	if (survey->locks_rows)
+		remote->flags |= SW_QUERY_LOCKS_ROWS;
+	remote->most_rows = sw_bound_most_rows(query);
+	if (remote->most_rows <= SW_FEW_ROWS)
+		remote->flags |= SW_QUERY_FEW_ROWS;
+	remote->sql = sw_deparse_cached(shipped);
+	if (signaller >= 0)
+		sw_merge_add_signal(&remote->sql, signaller);
+	remote->key_list = one_worker ? NULL : sw_key_list_find(shipped);
+	remote->param_count = list_length(remote->values);
+	remote->pruning =
+		remote->fixed_shards ? NULL : sw_prune_for_plan(remote->pruning, &remote->values);
+	remote->values = plan_values(remote->values, survey->statement);
+	return true;
+}
+
 PlannedStmt *
 sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 {
-	bool writes = query->commandType != CMD_SELECT || query->hasModifyingCTE;
-
 	if (cursor_options & SW_PLAN_NOT_WHOLE)
 		return NULL;
 
-	bool with_keys = writes && !sw_whole_can_write(query);
+	bool writes = query->commandType != CMD_SELECT || query->hasModifyingCTE;
+	bool has_keys = writes && !sw_whole_can_write(query);
+	bool keys_ride =
+		has_keys && !(cursor_options & SW_PLAN_KEYS_APART) && sw_whole_can_write_with_keys(query);
+	Query *sent = has_keys && !keys_ride ? sw_whole_return_keys(query) : query;
 
-	if (with_keys &&
-		((cursor_options & SW_PLAN_KEYS_APART) || !sw_whole_can_write_with_keys(query)))
+	if (sent == NULL)
 		return NULL;
 
 	SwRemoteQuery remote = {.command = query->commandType,
 							.flags = SW_QUERY_WHOLE | SW_QUERY_ALONE |
-									 (query->hasModifyingCTE ? SW_QUERY_WRITES_IN_WITH : 0)};
+									 (query->hasModifyingCTE ? SW_QUERY_WRITES_IN_WITH : 0) |
+									 (sent != query ? SW_QUERY_RETURNS_KEYS : 0)};
 	List *tables = sw_deparse_tables(query);
 	bool merges = query->commandType == CMD_MERGE;
 	int signaller = -1;
@@ -352,8 +398,11 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 						 : route_to_one_worker(query, tables, params, &remote);
 	bool one_worker = routed && signaller < 0;
 
-	if (!routed && (merges || with_keys || !is_change(query->commandType) ||
-					query->hasModifyingCTE || !route_to_each_worker(query, tables, &remote)))
+	/* If it is looked for first, one row makes only its own worker take part in the commit. */
+	if (!routed && has_keys && sw_bound_finds_one_row(query))
+		return NULL;
+	if (!routed && (merges || !is_change(query->commandType) || query->hasModifyingCTE ||
+					!route_to_each_worker(query, tables, &remote)))
 		return NULL;
 
 	Survey survey = {.statement = make_statement(query)};
@@ -362,37 +411,17 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	/* A declared cursor has its view at once, but takes no lock before it is fetched from. */
 	if (survey.locks_rows && (cursor_options & CURSOR_OPT_FAST_PLAN))
 		return NULL;
-	if (survey.needs_own_locks || (!one_worker && survey.picks_rows) || !outputs_are_binary(query))
+	if (survey.needs_own_locks || (!one_worker && survey.picks_rows) ||
+		!describe_remote(sent, &survey, one_worker, signaller, &remote))
 		return NULL;
 
-	Query *shipped = sw_whole_parameterize(query, &remote.values);
-
-	if (shipped == NULL)
-		return NULL;
-
-	/* A worker picks the rows to change or lock under a later snapshot than a function's here. */
-	if ((writes || survey.locks_rows) && sw_function_any_reads_tables((Node *) remote.values))
-		return NULL;
-	if ((remote.flags & SW_QUERY_SIGNALS) && !merges)
-		sw_deparse_add_signal(shipped);
-	if (survey.locks_rows)
-		remote.flags |= SW_QUERY_LOCKS_ROWS;
-	remote.most_rows = sw_bound_most_rows(query);
-	if (remote.most_rows <= SW_FEW_ROWS)
-		remote.flags |= SW_QUERY_FEW_ROWS;
-	remote.sql = sw_deparse_cached(shipped);
-	if (signaller >= 0)
-		sw_merge_add_signal(&remote.sql, signaller);
-	remote.key_list = one_worker ? NULL : sw_key_list_find(shipped);
-	remote.param_count = list_length(remote.values);
-	remote.pruning = remote.fixed_shards ? NULL : sw_prune_for_plan(remote.pruning, &remote.values);
-	remote.values = plan_values(remote.values, survey.statement);
-
-	Plan *plan = (Plan *) make_scan(query, &remote, survey.statement);
+	Plan *plan = (Plan *) make_scan(sent, &remote, survey.statement);
 
 	note_exposure((CustomScan *) plan, query, &remote);
-	if (with_keys)
+	if (keys_ride)
 		note_keys((CustomScan *) plan, query);
+	if (sent != query)
+		survey.statement->resultRelations = list_make1_int(position_of_target(query));
 	survey.statement->planTree =
 		cursor_options & CURSOR_OPT_SCROLL ? materialize_finished_plan(plan) : plan;
 	return survey.statement;

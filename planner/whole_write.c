@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "deparse.h"
 #include "merge.h"
+#include "modify.h"
 #include "parameterize.h"
 #include "planner.h"
 #include "root.h"
@@ -43,10 +44,12 @@ omits_domain_column(Relation relation, List *values)
 	return false;
 }
 
+/* The command is the query's, or that of one of its actions, and so are the values. */
 static bool
-worker_can_store(Relation relation, const SwTable *table, CmdType command, List *values)
+worker_can_store(const Query *query, Relation relation, CmdType command, List *values)
 {
-	Bitmapset *assigned = sw_trigger_assigned_by(values);
+	const SwTable *table = sw_catalog_table(RelationGetRelid(relation));
+	Bitmapset *assigned = sw_trigger_assigned_by(query);
 
 	if (command == CMD_INSERT && (table->is_root || omits_domain_column(relation, values)))
 		return false;
@@ -57,18 +60,24 @@ worker_can_store(Relation relation, const SwTable *table, CmdType command, List 
 	return command == CMD_DELETE || sw_ship_worker_enforces_all(relation);
 }
 
-static bool
-worker_can_do(Relation relation, const SwTable *table, CmdType command, List *values)
+bool
+sw_whole_worker_can_store(const Query *query, Relation relation)
 {
-	return !sw_trigger_any_applies(relation, command, sw_trigger_assigned_by(values)) &&
-		   worker_can_store(relation, table, command, values);
+	return worker_can_store(query, relation, query->commandType, query->targetList);
+}
+
+static bool
+worker_can_do(const Query *query, Relation relation, CmdType command, List *values)
+{
+	return !sw_trigger_any_applies(relation, command, sw_trigger_assigned_by(query)) &&
+		   worker_can_store(query, relation, command, values);
 }
 
 bool
 sw_whole_keys_can_ride(const Query *query)
 {
 	Relation relation = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
-	Bitmapset *assigned = sw_trigger_assigned_by(query->targetList);
+	Bitmapset *assigned = sw_trigger_assigned_by(query);
 	bool can = sw_trigger_any_applies(relation, query->commandType, assigned) &&
 			   sw_trigger_all_ride(relation, query->commandType, assigned, true);
 
@@ -92,7 +101,7 @@ sw_whole_can_write_with_keys(const Query *query)
 		return false;
 
 	Relation relation = table_open(table->relid, NoLock);
-	bool can = worker_can_store(relation, table, query->commandType, query->targetList);
+	bool can = sw_whole_worker_can_store(query, relation);
 
 	table_close(relation, NoLock);
 	return can && sw_whole_keys_can_ride(query);
@@ -103,17 +112,17 @@ worker_can_write(const Query *query, const SwTable *table)
 {
 	Relation relation = table_open(table->relid, NoLock);
 	bool can = query->commandType == CMD_MERGE ||
-			   worker_can_do(relation, table, query->commandType, query->targetList);
+			   worker_can_do(query, relation, query->commandType, query->targetList);
 	ListCell *cell;
 
 	if (query->onConflict != NULL && query->onConflict->action == ONCONFLICT_UPDATE)
-		can = can && worker_can_do(relation, table, CMD_UPDATE, query->onConflict->onConflictSet);
+		can = can && worker_can_do(query, relation, CMD_UPDATE, query->onConflict->onConflictSet);
 	foreach(cell, query->mergeActionList)
 	{
 		const MergeAction *action = lfirst(cell);
 
 		can = can && (action->commandType == CMD_NOTHING ||
-					  worker_can_do(relation, table, action->commandType, action->targetList));
+					  worker_can_do(query, relation, action->commandType, action->targetList));
 	}
 	table_close(relation, NoLock);
 	return can;

@@ -33,7 +33,7 @@ static List *
 keys_of(const Query *query)
 {
 	Relation relation = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
-	Bitmapset *assigned = sw_trigger_assigned_by(query->targetList);
+	Bitmapset *assigned = sw_trigger_assigned_by(query);
 	List *keys = NIL;
 
 	for (int i = 0; i < relation->trigdesc->numtriggers; i++)

@@ -22,17 +22,21 @@ end_of(const Trigger *trigger)
 	return RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK ? SW_END_PARENT : SW_END_CHILD;
 }
 
+static Bitmapset *
+columns_read(const Trigger *trigger)
+{
+	const SwForeignKey *key = sw_foreign_key_of(trigger->tgconstraint);
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < key->count; i++)
+		columns = bms_add_member(columns, key->columns[end_of(trigger)][i]);
+	return columns;
+}
+
 static bool
 needs_rows(Relation relation, const Trigger *trigger, CmdType command, const Bitmapset *changed)
 {
-	const SwForeignKey *key = sw_foreign_key_of(trigger->tgconstraint);
-
-	for (int i = 0; command == CMD_UPDATE && i < key->count; i++)
-	{
-		if (bms_is_member(key->columns[end_of(trigger)][i], changed))
-			return true;
-	}
-	return command != CMD_UPDATE;
+	return command != CMD_UPDATE || bms_overlap(columns_read(trigger), changed);
 }
 
 static bool
@@ -83,8 +87,7 @@ next_event(void *rows, TupleTableSlot **old_row, TupleTableSlot **new_row)
 	return sw_events_next(rows, old_row, new_row);
 }
 
-/* Rows do not come in an order that a unique index has accepted, so a child could be passed on
- * twice. */
+/* Rows come in no order that a unique index has accepted, so a child could be passed on twice. */
 static bool
 needs_all_at_once(Relation relation, const Trigger *trigger, CmdType command, SwEventRows *rows)
 {
@@ -110,6 +113,7 @@ sw_foreign_key_init(void)
 										 .takes_turns = takes_turns,
 										 .needs_all_at_once = needs_all_at_once,
 										 .rides = rides,
+										 .columns_read = columns_read,
 										 .fire = fire};
 
 	sw_foreign_key_cache_init();

@@ -6,7 +6,6 @@
 #include "access/genam.h"
 #include "access/hash.h"
 #include "access/htup_details.h"
-#include "access/sysattr.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_amop.h"
@@ -20,6 +19,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "set_trigger.h"
 #include "unique.h"
 
 static Oid
@@ -116,8 +116,7 @@ sw_unique_columns(Oid index_id)
 	}
 	pull_varattnos((Node *) RelationGetIndexExpressions(index), 1, &read);
 	pull_varattnos((Node *) RelationGetIndexPredicate(index), 1, &read);
-	for (int bit = -1; (bit = bms_next_member(read, bit)) >= 0;)
-		columns = bms_add_member(columns, bit + FirstLowInvalidHeapAttributeNumber);
+	columns = bms_join(columns, sw_trigger_plain_columns(read));
 	index_close(index, NoLock);
 	return columns;
 }
