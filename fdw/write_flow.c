@@ -272,8 +272,8 @@ writes_table(const PlannedStmt *statement, Oid relid)
 	return false;
 }
 
-void
-sw_write_before_access(Oid relid, EState *estate)
+static void
+before_access(Oid relid, EState *estate, bool deletes)
 {
 	dlist_iter each;
 
@@ -291,8 +291,21 @@ sw_write_before_access(Oid relid, EState *estate)
 		}
 		else if (!sw_snapshot_covers_functions(write->node.ss.ps.state))
 			hide_own_rows(write);
-		write->function_writes += estate != NULL && writes_table(estate->es_plannedstmt, relid);
+		write->function_writes +=
+			deletes || (estate != NULL && writes_table(estate->es_plannedstmt, relid));
 	}
+}
+
+void
+sw_write_before_access(Oid relid, EState *estate)
+{
+	before_access(relid, estate, false);
+}
+
+void
+sw_write_before_cascade(Oid relid)
+{
+	before_access(relid, NULL, true);
 }
 
 /* Rows that were sent for a function are lost with its subtransaction, and must be sent again. */

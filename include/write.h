@@ -20,6 +20,9 @@ extern void sw_write_init(void);
  */
 extern void sw_write_before_access(Oid relid, EState *estate);
 
+/* The same for a deletion that is no statement here, because it rides with that of a parent. */
+extern void sw_write_before_cascade(Oid relid);
+
 /* Runs a scan with SW_QUERY_RETURNS_KEYS to its end, and queues the events of its rows. */
 extern void sw_write_follow_keys(ScanState *scan, ExecScanAccessMtd next);
 

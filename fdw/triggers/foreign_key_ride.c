@@ -42,9 +42,14 @@ keys_of(const Query *query)
 
 		if (!sw_trigger_applies(relation, &trigger, query->commandType, assigned))
 			continue;
-		keys =
-			lappend(keys, unconstify(SwKeyBeside *, sw_foreign_key_beside(trigger.tgconstraint)));
-		sw_write_before_access(trigger.tgconstrrelid, NULL);
+
+		const SwKeyBeside *beside = sw_foreign_key_beside(trigger.tgconstraint);
+
+		keys = lappend(keys, unconstify(SwKeyBeside *, beside));
+		if (query->commandType == CMD_DELETE && beside->key.on_delete == FKCONSTR_ACTION_CASCADE)
+			sw_write_before_cascade(trigger.tgconstrrelid);
+		else
+			sw_write_before_access(trigger.tgconstrrelid, NULL);
 	}
 	table_close(relation, NoLock);
 	return keys;

@@ -134,3 +134,40 @@ CALL place('both_kinds', 'shop');
 INSERT INTO both_kinds VALUES (1, 98, 99, NULL);
 INSERT INTO both_kinds VALUES (1, 98, NULL, 99);
 INSERT INTO both_kinds VALUES (1, 98, NULL, NULL);
+
+-- Writes of many rows that workers run whole, returning their keys.
+CREATE TABLE crate (gone int, note text, id int, shop int, colour text DEFAULT 'red',
+    twice int GENERATED ALWAYS AS (id * 2) STORED, PRIMARY KEY (shop, id));
+CREATE TABLE bottle (shop int, crate int,
+    FOREIGN KEY (shop, crate) REFERENCES crate ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE shade (name text PRIMARY KEY);
+ALTER TABLE crate DROP gone;
+CALL place('shade', 'reference');
+CALL place('crate', 'shop');
+CALL place('bottle', 'shop');
+INSERT INTO shade VALUES ('red'), ('blue');
+INSERT INTO crate (shop, id) SELECT shop, id FROM generate_series(1, 6) shop, generate_series(1, 4) id;
+INSERT INTO bottle SELECT shop, id FROM crate;
+UPDATE crate SET colour = 'none' WHERE id = 1;
+ALTER TABLE crate ADD FOREIGN KEY (colour) REFERENCES shade NOT VALID;
+UPDATE crate SET colour = replace(colour, 'red', 'blue');
+UPDATE crate SET colour = CASE WHEN (shop, id) = (5, 2) THEN 'green' ELSE colour END;
+CREATE VIEW high AS SELECT id AS number, shop AS old FROM crate WHERE id > 2;
+UPDATE high SET number = number + 10 WHERE old < 4;
+DELETE FROM high USING bottle b WHERE b.shop = old AND b.crate = number AND number IN (4, 13);
+CREATE TABLE orders (shop int);
+CALL place('orders', 'shop');
+CREATE RULE clear AS ON DELETE TO orders DO ALSO DELETE FROM crate WHERE shop = old.shop;
+INSERT INTO orders VALUES (2), (6);
+DELETE FROM orders;
+SELECT * FROM crate FULL JOIN bottle ON (crate.shop, id) = (bottle.shop, crate) ORDER BY 3, 2;
+
+-- A generated column counts as assigned, and a cascade that rides counts as the trigger's own write.
+CREATE FUNCTION show_new() RETURNS trigger LANGUAGE plpgsql AS
+    $$BEGIN RAISE NOTICE '%', NEW; RETURN NEW; END$$;
+CREATE TRIGGER show AFTER UPDATE OF twice ON crate FOR EACH ROW EXECUTE FUNCTION show_new();
+UPDATE crate SET twice = DEFAULT, note = 'seen' WHERE shop = 1 AND id = 2;
+CREATE FUNCTION drop_crate() RETURNS trigger LANGUAGE plpgsql AS
+    $$BEGIN DELETE FROM crate WHERE shop = OLD.shop AND id = OLD.crate; RETURN NEW; END$$;
+CREATE TRIGGER drop_crate BEFORE UPDATE ON bottle FOR EACH ROW EXECUTE FUNCTION drop_crate();
+UPDATE bottle SET crate = 1 WHERE shop = 1 AND crate = 2;
