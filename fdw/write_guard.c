@@ -64,8 +64,7 @@ add_guard(SwWrite *write, Trigger *trigger, CmdType command)
 	sw_write_before_access(trigger->tgconstrrelid, NULL);
 }
 
-/* Takes over the checks that are deferred, or those that are not. True if it could take them all.
- */
+/* Takes over the checks that are deferred, or those that are not. True if it takes them all. */
 static bool
 take_over(SwWrite *write, TriggerDesc *triggers, bool deferred)
 {

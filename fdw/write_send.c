@@ -223,8 +223,7 @@ send_changes(SwWrite *write, List *leaving, List *staying)
 	return moved;
 }
 
-/* In this order, a row never meets one that an earlier row of the batch has taken out of its way.
- */
+/* In this order, no row meets one that an earlier row of the batch has taken out of its way. */
 void
 sw_send_rows(SwWrite *write, List *rows)
 {

@@ -4,9 +4,10 @@
 #ifndef SW_CHANGES_H
 #define SW_CHANGES_H
 
-#include "nodes/nodes.h"
+#include "executor/tuptable.h"
 #include "nodes/pg_list.h"
 #include "storage/itemptr.h"
+#include "utils/relcache.h"
 
 /* Row versions stay readable until the transaction ends, so their places are all that is kept. */
 typedef struct SwChange
@@ -36,10 +37,8 @@ typedef struct SwChangeLog
 
 extern void sw_changes_init(void);
 
-/* A truncation has neither row. Returns true if this begins a log, which somebody must then take.
- */
-extern bool sw_changes_add(Oid relid, const ItemPointerData *old_row,
-						   const ItemPointerData *new_row);
+/* A truncation has neither row. True if this begins a log, which somebody must then take. */
+extern bool sw_changes_add(Oid relid, ItemPointerData old_row, ItemPointerData new_row);
 extern bool sw_changes_exist(Oid relid);
 
 /*
@@ -49,8 +48,7 @@ extern bool sw_changes_exist(Oid relid);
 extern SwChangeLog *sw_changes_peek_insertions(Oid relid, int64 rows);
 extern void sw_changes_empty(SwChangeLog *log);
 
-/* Hands over the log, or NULL, to the current memory context. Only the subtransaction that began it
- * may. */
+/* Moves the log, if any, to the current memory context. For the subtransaction that began it. */
 extern SwChangeLog *sw_changes_take(Oid relid);
 
 /* Gives each inserted row a change of its own. */
@@ -60,5 +58,9 @@ extern void sw_changes_expand(SwChangeLog *log);
 extern void sw_changes_condense(SwChangeLog *log);
 
 extern CmdType sw_changes_kind(const SwChange *change);
+
+/* Reads a row version, visible or not. NULL if the place is invalid. */
+extern TupleTableSlot *sw_changes_fetch(Relation relation, ItemPointerData place,
+										TupleTableSlot *slot);
 
 #endif

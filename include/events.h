@@ -49,13 +49,11 @@ extern void sw_events_add_merged_move(SwEvents *root, TupleTableSlot *old_row,
 									  TupleTableSlot *new_row);
 extern void sw_events_end(SwEvents *events);
 
-/* relay_install.c: both advance the command counter. Installing keeps the relays that are up to
- * date. */
+/* relay_install.c: both advance the command counter. Installing keeps relays that are current. */
 extern void sw_relay_install(Oid relid);
 extern void sw_relay_remove(Oid relid);
 
-/* Call before dropping a trigger: events that wait would be lost with it, or go to the wrong one.
- */
+/* Call before dropping a trigger: waiting events would be lost with it, or go to another. */
 extern void sw_relay_require_no_events(Oid relid);
 
 /* spool.c, for a set trigger. Rows come in their order, and last until the next call. */

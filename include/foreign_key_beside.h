@@ -9,12 +9,10 @@
 
 #include "foreign_key.h"
 
-/* A worker's settings hold a deleted parent's columns, by number, for the statements that follow.
- */
+/* A worker's settings hold a deleted parent's columns, by number, for the next statements. */
 #define SW_REMOVED_SETTING "shardwright_removed.c%d"
 
-/* Pieces of SQL, in which "x" is the row that is looked for. A condition is NULL if it cannot ship.
- */
+/* Pieces of SQL, in which "x" is the row looked for. A condition is NULL if it cannot ship. */
 typedef struct SwKeyBeside
 {
 	SwForeignKey key;

@@ -49,8 +49,7 @@ extern List *sw_modify_prepare(Query *query);
 /* After it. Converts the plans that write distributed tables, those of WITH queries too. */
 extern void sw_modify_finish(PlannedStmt *statement, List *prepared);
 
-/* The query's ON CONFLICT clause, if a worker can run it alone and it needs no parameter; else
- * NULL. */
+/* The query's ON CONFLICT clause, if a worker can run it alone and without parameters; or NULL. */
 extern const char *sw_modify_plain_conflict_sql(const Query *query, Relation relation);
 
 /* lock_source.c: call the first before sw_modify_finish, the second with a write's source. */

@@ -49,9 +49,37 @@ typedef struct SwPlaces
 	char **ctids;
 } SwPlaces;
 
+/* Up to this many rows are cheaper with a prepared command each, all in one flight. */
+#define SW_REPLICA_FEW_ROWS 16
+
+typedef struct SwApplier
+{
+	SwReplicaShape shape;
+	List *node_ids;
+	bool in_order;
+	bool may_chain;
+	TupleTableSlot *old_row;
+	TupleTableSlot *new_row;
+
+	MemoryContext memory; /* of the requests */
+	MemoryContext set_memory;
+	MemoryContext row_memory;
+	List *unconfirmed;
+} SwApplier;
+
 /* replica_apply.c */
 extern void sw_replica_apply(Relation relation, SwChangeLog *log);
 extern void sw_replica_load_early(SwChangeLog *log); /* see sw_changes_peek_insertions */
+
+/* replica_send.c. The first inserts a row, or changes one that has a key. */
+extern void sw_replica_send_row(SwApplier *applier, const SwChange *change);
+
+/* Takes one or more from the start of the updates or deletions, and returns how many. */
+extern int sw_replica_send_some(SwApplier *applier, const SwChange *changes, int64 count);
+extern void sw_replica_truncate(SwApplier *applier);
+
+/* Waits for the answers to all that has been sent, and checks their counts. */
+extern void sw_replica_confirm(SwApplier *applier);
 
 /* replica_shape.c: a row travels as one value of the replica's row type. */
 extern void sw_replica_describe(SwReplicaShape *shape, Relation relation);

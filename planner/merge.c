@@ -119,8 +119,7 @@ is_key(SwColumn column)
 	return table != NULL && table->key == column.attnum && column.range->tablesample == NULL;
 }
 
-/* Tries a test of ON as the one that finds target rows by their key, which is its given argument.
- */
+/* Tries a test of ON as the one that finds target rows by their key, on its given side. */
 static bool
 join_by(Query *merge, const OpExpr *test, int side, JoinExpr *tree, SwMergeJoin *join)
 {

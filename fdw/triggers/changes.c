@@ -3,11 +3,13 @@
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "changes.h"
 
@@ -138,47 +140,39 @@ extend_last_insertion(SwChangeLog *log, const ItemPointerData *row)
 }
 
 static void
-append_change(SwChangeLog *log, const ItemPointerData *old_row, const ItemPointerData *new_row)
+append_change(SwChangeLog *log, ItemPointerData old_row, ItemPointerData new_row)
 {
 	if (log->count == log->capacity)
 	{
 		log->changes = repalloc_huge(log->changes, 2 * log->capacity * sizeof(SwChange));
 		log->capacity *= 2;
 	}
-
-	SwChange *change = &log->changes[log->count++];
-
-	ItemPointerSetInvalid(&change->old_row);
-	ItemPointerSetInvalid(&change->new_row);
-	if (old_row != NULL)
-		change->old_row = *old_row;
-	if (new_row != NULL)
-		change->new_row = *new_row;
-	change->rows = 1;
+	log->changes[log->count++] = (SwChange){old_row, new_row, 1};
 }
 
 bool
-sw_changes_add(Oid relid, const ItemPointerData *old_row, const ItemPointerData *new_row)
+sw_changes_add(Oid relid, ItemPointerData old_row, ItemPointerData new_row)
 {
 	SwChangeLog *log = find_log(relid);
 	bool begins = log == NULL;
+	bool has_old = ItemPointerIsValid(&old_row);
 
 	if (begins)
 		log = begin_log(relid);
 
 	bool stands_alone = note_subtransaction(log) || log->count == 0;
 
-	if (old_row == NULL && new_row == NULL)
+	if (!has_old && !ItemPointerIsValid(&new_row))
 	{
 		/* Core does not truncate a table that has trigger events pending. */
 		if (!begins)
 			elog(ERROR, "table \"%s\" was truncated with changes pending", get_rel_name(relid));
 		log->truncated = true;
 	}
-	else if (old_row != NULL || stands_alone || !extend_last_insertion(log, new_row))
+	else if (has_old || stands_alone || !extend_last_insertion(log, &new_row))
 		append_change(log, old_row, new_row);
-	log->inserted_rows += old_row == NULL;
-	log->only_insertions &= old_row == NULL;
+	log->inserted_rows += !has_old;
+	log->only_insertions &= !has_old;
 	log->may_chain |= GetCurrentCommandId(false) != log->first_command;
 	return begins;
 }
@@ -221,6 +215,18 @@ sw_changes_take(Oid relid)
 	logs = list_delete_ptr(logs, log);
 	MemoryContextSetParent(log->memory, CurrentMemoryContext);
 	return log;
+}
+
+TupleTableSlot *
+sw_changes_fetch(Relation relation, ItemPointerData place, TupleTableSlot *slot)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!ItemPointerIsValid(&place))
+		return NULL;
+	if (!table_tuple_fetch_row_version(relation, &place, SnapshotAny, slot))
+		elog(ERROR, "could not fetch a changed row of table \"%s\"",
+			 RelationGetRelationName(relation));
+	return slot;
 }
 
 CmdType

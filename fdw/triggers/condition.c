@@ -1,5 +1,5 @@
 /*
- * WHEN conditions that call our functions, in a way that no user can imitate.
+ * Calls of our functions by internal triggers and their WHEN conditions, which no user can imitate.
  */
 #include "postgres.h"
 
@@ -39,10 +39,37 @@ sw_condition_make(const char *function, Oid relid, bool has_old, bool has_new, L
 								 TRUSTED_CALL);
 }
 
-bool
-sw_condition_is_trusted(FunctionCallInfo fcinfo)
+static void
+refuse_caller(void)
+{
+	ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+					errmsg("only an internal trigger can call this function")));
+}
+
+static ItemPointerData
+place_argument(FunctionCallInfo fcinfo, int position)
+{
+	ItemPointerData none;
+
+	ItemPointerSetInvalid(&none);
+	return PG_ARGISNULL(position) ? none : *(ItemPointer) PG_GETARG_POINTER(position);
+}
+
+SwConditionCall
+sw_condition_read_call(FunctionCallInfo fcinfo)
 {
 	const Node *call = fcinfo->flinfo->fn_expr;
 
-	return call != NULL && IsA(call, FuncExpr) && ((FuncExpr *) call)->funcformat == TRUSTED_CALL;
+	if (call == NULL || !IsA(call, FuncExpr) || ((FuncExpr *) call)->funcformat != TRUSTED_CALL)
+		refuse_caller();
+	return (SwConditionCall){PG_GETARG_OID(0), place_argument(fcinfo, 1),
+							 place_argument(fcinfo, 2)};
+}
+
+const TriggerData *
+sw_condition_read_event(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo) || !((TriggerData *) fcinfo->context)->tg_trigger->tgisinternal)
+		refuse_caller();
+	return (TriggerData *) fcinfo->context;
 }

@@ -14,8 +14,8 @@
 #include "commands/trigger.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
+#include "changes.h"
 #include "condition.h"
 #include "foreign_key.h"
 
@@ -69,28 +69,11 @@ sw_foreign_key_twin_init(void)
 	RegisterXactCallback(on_transaction_event, NULL);
 }
 
-static void
-refuse_caller(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-					errmsg("only the triggers of a foreign key can call this function")));
-}
-
 /* A twin's two ends are never the same table. */
 static SwKeyEnd
 end_of(const SwForeignKey *key, Oid relid)
 {
 	return key->relids[SW_END_CHILD] == relid ? SW_END_CHILD : SW_END_PARENT;
-}
-
-static TupleTableSlot *
-fetch(Relation relation, ItemPointer place, TupleTableSlot *slot)
-{
-	if (!ItemPointerIsValid(place))
-		return NULL;
-	if (!table_tuple_fetch_row_version(relation, place, SnapshotAny, slot))
-		elog(ERROR, "could not fetch a changed row of \"%s\"", RelationGetRelationName(relation));
-	return slot;
 }
 
 static Noting *
@@ -143,32 +126,19 @@ note(NotedRows *rows, const RowsId *id)
 	rows->places[rows->count++][1] = id->new_row;
 }
 
-static ItemPointerData
-place_or_none(const ItemPointerData *place)
-{
-	ItemPointerData none;
-
-	ItemPointerSetInvalid(&none);
-	return place != NULL ? *place : none;
-}
-
 Datum
 sw_foreign_key_note_row(PG_FUNCTION_ARGS)
 {
-	if (!sw_condition_is_trusted(fcinfo))
-		refuse_caller();
-
-	Relation relation = table_open(PG_GETARG_OID(0), NoLock);
-	RowsId id = {PG_GETARG_OID(3),
-				 place_or_none(PG_ARGISNULL(1) ? NULL : (ItemPointer) PG_GETARG_POINTER(1)),
-				 place_or_none(PG_ARGISNULL(2) ? NULL : (ItemPointer) PG_GETARG_POINTER(2))};
+	SwConditionCall call = sw_condition_read_call(fcinfo);
+	Relation relation = table_open(call.relid, NoLock);
+	RowsId id = {PG_GETARG_OID(3), call.old_row, call.new_row};
 
 	if (fcinfo->flinfo->fn_extra == NULL)
 		fcinfo->flinfo->fn_extra = begin_noting(fcinfo->flinfo, relation, &id);
 
 	Noting *noting = fcinfo->flinfo->fn_extra;
-	TupleTableSlot *old_row = fetch(relation, &id.old_row, noting->slots[0]);
-	TupleTableSlot *new_row = fetch(relation, &id.new_row, noting->slots[1]);
+	TupleTableSlot *old_row = sw_changes_fetch(relation, id.old_row, noting->slots[0]);
+	TupleTableSlot *new_row = sw_changes_fetch(relation, id.new_row, noting->slots[1]);
 	const SwForeignKey *key = sw_foreign_key_of(id.constraint_id);
 	bool matters =
 		sw_foreign_key_concerns(key, end_of(key, RelationGetRelid(relation)), old_row, new_row);
@@ -194,9 +164,18 @@ next_row(void *argument, TupleTableSlot **old_row, TupleTableSlot **new_row)
 
 	ItemPointer places = reader->rows->places[reader->position++];
 
-	*old_row = fetch(reader->relation, &places[0], reader->slots[0]);
-	*new_row = fetch(reader->relation, &places[1], reader->slots[1]);
+	*old_row = sw_changes_fetch(reader->relation, places[0], reader->slots[0]);
+	*new_row = sw_changes_fetch(reader->relation, places[1], reader->slots[1]);
 	return true;
+}
+
+static ItemPointerData
+place_or_none(const ItemPointerData *place)
+{
+	ItemPointerData none;
+
+	ItemPointerSetInvalid(&none);
+	return place != NULL ? *place : none;
 }
 
 static NotedRows *
@@ -219,11 +198,7 @@ rows_of(const TriggerData *event)
 Datum
 sw_foreign_key_fire_twin(PG_FUNCTION_ARGS)
 {
-	const TriggerData *event = (TriggerData *) fcinfo->context;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !event->tg_trigger->tgisinternal)
-		refuse_caller();
-
+	const TriggerData *event = sw_condition_read_event(fcinfo);
 	Relation relation = event->tg_relation;
 	NotedRows *rows = rows_of(event);
 	Reader reader = {

@@ -9,6 +9,7 @@
 #include "pgstat.h"
 #include "utils/rel.h"
 
+#include "condition.h"
 #include "spool.h"
 
 /* What a relay's function keeps between its calls. */
@@ -156,11 +157,8 @@ finish(SwEventRows *rows)
 Datum
 sw_relay_fire(PG_FUNCTION_ARGS)
 {
-	const TriggerData *event = (TriggerData *) fcinfo->context;
+	const TriggerData *event = sw_condition_read_event(fcinfo);
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !event->tg_trigger->tgisinternal)
-		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-						errmsg("only a distributed table's own triggers can call this function")));
 	if (fcinfo->flinfo->fn_extra == NULL)
 		fcinfo->flinfo->fn_extra = make_route(event, fcinfo->flinfo->fn_mcxt);
 

@@ -8,21 +8,17 @@
 
 #include "access/genam.h"
 #include "access/stratnum.h"
-#include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_namespace.h"
-#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
-#include "optimizer/optimizer.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "load_feed.h"
 #include "replica.h"
 #include "ship.h"
+#include "unique.h"
 
 /* A worker checks a type's OID in a row or an array only if it is a built-in one. */
 #define ANY_TYPE FirstNormalObjectId
@@ -35,24 +31,6 @@
 /* How the text of a row or an array quotes its parts. */
 static const SwCopyDialect literal_dialect = {
 	.csv = true, .delimiter = ',', .quote = '"', .escape = '\\', .null_marker = ""};
-
-static char *
-operator_sql(Oid operator_id)
-{
-	HeapTuple row = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator_id));
-
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for operator %u", operator_id);
-
-	Form_pg_operator form = (Form_pg_operator) GETSTRUCT(row);
-	char *schema = get_namespace_name(form->oprnamespace);
-	char *sql = pstrdup(NameStr(form->oprname));
-
-	if (form->oprnamespace != PG_CATALOG_NAMESPACE && strcmp(schema, "public") != 0)
-		sql = psprintf("OPERATOR(%s.%s)", quote_identifier(schema), sql);
-	ReleaseSysCache(row);
-	return sql;
-}
 
 /* NULL unless a plain comparison of the column can use this column of the index. */
 static SwSearchColumn *
@@ -75,7 +53,7 @@ search_column(const SwReplicaShape *shape, Relation index, int position)
 
 	SwSearchColumn *search = palloc(sizeof(SwSearchColumn));
 
-	*search = (SwSearchColumn){attnum, operator_sql(equals)};
+	*search = (SwSearchColumn){attnum, sw_key_remote_operator(equals)};
 	return search;
 }
 
@@ -113,20 +91,13 @@ static void
 note_conflict_columns(SwReplicaShape *shape, Relation index)
 {
 	TupleDesc columns = RelationGetDescr(shape->relation);
-	Bitmapset *used = NULL;
+	Bitmapset *used = sw_unique_columns(RelationGetRelid(index));
+	bool whole_row = bms_is_member(InvalidAttrNumber, used);
 
-	pull_varattnos((Node *) RelationGetIndexExpressions(index), 1, &used);
-	pull_varattnos((Node *) RelationGetIndexPredicate(index), 1, &used);
-
-	bool whole_row = bms_is_member(-FirstLowInvalidHeapAttributeNumber, used);
-
-	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
-		used = bms_add_member(used, index->rd_index->indkey.values[i] -
-										FirstLowInvalidHeapAttributeNumber);
 	for (int attnum = 1; attnum <= columns->natts; attnum++)
 	{
 		if (!TupleDescAttr(columns, attnum - 1)->attisdropped &&
-			(whole_row || bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used)))
+			(whole_row || bms_is_member(attnum, used)))
 			shape->conflict = bms_add_member(shape->conflict, attnum);
 	}
 }

@@ -82,8 +82,7 @@ image_of(const Writer *writer, const char *row)
 					columns_of(writer, row, textual));
 }
 
-/* Compares the search columns of "r" with those of the row. Ends with AND, unless there are none.
- */
+/* Compares the search columns of "r" with those of the row. Each test is followed by AND. */
 static char *
 search_condition(const Writer *writer, const char *row, const TupleTableSlot *values)
 {
@@ -175,8 +174,7 @@ sw_replica_write_sql(const SwReplicaShape *shape, int node_id, CmdType kind, SwR
 	return writer.sql.data;
 }
 
-/* One scan finds the candidates for all images. Of each image, only as many as wanted are locked.
- */
+/* One scan finds the candidates for all images. Of each image, only enough are locked. */
 char *
 sw_replica_locate_sql(const SwReplicaShape *shape, int node_id)
 {

@@ -10,18 +10,14 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
-#include "utils/fmgroids.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -31,6 +27,7 @@
 #include "condition.h"
 #include "replica.h"
 #include "replicate.h"
+#include "system_rows.h"
 
 /* A statement that inserts this many rows sends them without waiting for its end. */
 #define EARLY_ROWS 1000
@@ -40,23 +37,12 @@ PG_FUNCTION_INFO_V1(sw_replicate_fire);
 
 static ProcessUtility_hook_type next_process_utility = NULL;
 
-static void
-refuse_caller(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-					errmsg("only the triggers of a reference table can call this function")));
-}
-
 Datum
 sw_replicate_capture(PG_FUNCTION_ARGS)
 {
-	if (!sw_condition_is_trusted(fcinfo))
-		refuse_caller();
-
-	Oid relid = PG_GETARG_OID(0);
-	bool begins = sw_changes_add(relid, PG_ARGISNULL(1) ? NULL : (ItemPointer) PG_GETARG_POINTER(1),
-								 PG_ARGISNULL(2) ? NULL : (ItemPointer) PG_GETARG_POINTER(2));
-	SwChangeLog *bulk = sw_changes_peek_insertions(relid, EARLY_ROWS);
+	SwConditionCall call = sw_condition_read_call(fcinfo);
+	bool begins = sw_changes_add(call.relid, call.old_row, call.new_row);
+	SwChangeLog *bulk = sw_changes_peek_insertions(call.relid, EARLY_ROWS);
 
 	if (bulk != NULL)
 		sw_replica_load_early(bulk);
@@ -66,11 +52,7 @@ sw_replicate_capture(PG_FUNCTION_ARGS)
 Datum
 sw_replicate_fire(PG_FUNCTION_ARGS)
 {
-	const TriggerData *event = (TriggerData *) fcinfo->context;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !event->tg_trigger->tgisinternal)
-		refuse_caller();
-
+	const TriggerData *event = sw_condition_read_event(fcinfo);
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "shardwright replication",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
@@ -120,37 +102,27 @@ sw_replicate_install(Oid relid)
 	create_trigger(relid, TRIGGER_TYPE_TRUNCATE, false, false);
 }
 
+static Form_pg_trigger
+trigger_at(const ListCell *cell)
+{
+	return (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
+}
+
 /* Copies of rows of pg_trigger: either ours, or the table's other internal triggers. */
 static List *
 internal_triggers(Oid relid, bool ours)
 {
 	Oid function = trigger_function();
-	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *triggers = sw_system_triggers_of(relid);
 	List *found = NIL;
-	ScanKeyData key;
-	HeapTuple row;
+	ListCell *cell;
 
-	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-
-	SysScanDesc scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
-
-	while ((row = systable_getnext(scan)) != NULL)
+	foreach(cell, triggers)
 	{
-		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(row);
-
-		if (trigger->tgisinternal && (trigger->tgfoid == function) == ours)
-			found = lappend(found, heap_copytuple(row));
+		if (trigger_at(cell)->tgisinternal && (trigger_at(cell)->tgfoid == function) == ours)
+			found = lappend(found, lfirst(cell));
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	return found;
-}
-
-static Form_pg_trigger
-trigger_at(const ListCell *cell)
-{
-	return (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 }
 
 void
@@ -172,20 +144,15 @@ static void
 enable_again(Oid relid)
 {
 	List *triggers = internal_triggers(relid, true);
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
 	ListCell *cell;
 
 	foreach(cell, triggers)
 	{
-		HeapTuple row = lfirst(cell);
-
 		if (trigger_at(cell)->tgenabled == TRIGGER_FIRES_ALWAYS)
 			continue;
 		trigger_at(cell)->tgenabled = TRIGGER_FIRES_ALWAYS;
-		CatalogTupleUpdate(catalog, &row->t_self, row);
-		CacheInvalidateRelcacheByRelid(relid);
+		sw_system_store_trigger(lfirst(cell));
 	}
-	table_close(catalog, RowExclusiveLock);
 	CommandCounterIncrement();
 }
 
