@@ -109,7 +109,10 @@ record_name(const SwTableWatch *watch)
 		name.schema = table->remote.schema;
 	if (strcmp(name.schema, table->remote.schema) != 0 ||
 		strcmp(name.name, table->remote.name) != 0)
+	{
 		sw_store_rename_table(table, &name);
+		sw_import_make_way_for_rename(table->relid);
+	}
 }
 
 static void

@@ -228,15 +228,27 @@ give_own_name(Oid relid, Oid first)
 	sw_scripts_run(scripts);
 }
 
+static List *
+all_nodes(void)
+{
+	return sw_scripts_node_ids(sw_scripts_for(sw_catalog_nodes()));
+}
+
 void
 sw_import_make_way(Oid relid)
 {
 	List *members = sw_hierarchy_members(relid, NoLock);
-	List *node_ids = sw_scripts_node_ids(sw_scripts_for(sw_catalog_nodes()));
 	ListCell *cell;
 
 	foreach(cell, members)
-		free_own_name(lfirst_oid(cell), node_ids, lfirst_oid(cell));
+		free_own_name(lfirst_oid(cell), all_nodes(), lfirst_oid(cell));
+}
+
+void
+sw_import_make_way_for_rename(Oid relid)
+{
+	if (has_own_name(sw_catalog_table(relid)))
+		free_own_name(relid, all_nodes(), relid);
 }
 
 /* A table with a key has one name on all of its workers. One without arrives under its own. */

@@ -44,7 +44,10 @@ extern void sw_import_protect_fields(List *scripts, Oid type);
 /* Frees the names of a table and its partitions on workers where imported tables have them. */
 extern void sw_import_make_way(Oid relid);
 
-/* The same for one table whose shards are about to move to those workers. */
+/* The same for one table whose layout has just been given a new name. */
+extern void sw_import_make_way_for_rename(Oid relid);
+
+/* And for one whose shards are about to move to those workers. */
 extern void sw_import_make_way_on(Oid relid, const List *targets);
 
 #endif

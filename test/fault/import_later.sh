@@ -64,7 +64,7 @@ sql 'ALTER TABLE l.log ADD n serial; DROP SCHEMA l CASCADE'
 assert_sql '13|1' "$rows" worker1
 sql 'DROP TABLE a.t, a.own, bee.t, c.t, h.u; DROP SCHEMA a, b, bee, c, h CASCADE'
 
-echo 'An imported table makes way for one that arrives online, or takes its own name when it moves.'
+echo 'An imported table makes way for one that arrives online or is renamed, or takes its own name when it moves.'
 sql "CREATE SCHEMA m; CREATE SCHEMA far; CREATE SCHEMA farther; SET citus.shard_count = 1;
 	CREATE TABLE m.keyed AS SELECT 1 k; CREATE TABLE m.single AS SELECT 2 k; CREATE TABLE m.near AS SELECT 3 k;
 	CREATE TABLE m.hashed AS SELECT 4 k;
@@ -75,16 +75,17 @@ sql "CREATE SCHEMA m; CREATE SCHEMA far; CREATE SCHEMA farther; SET citus.shard_
 as_login worker2 'CREATE TABLE m.keyed AS SELECT 10 k; CREATE TABLE m.single AS SELECT 20 k; CREATE TABLE m.near AS SELECT 30 k;
 	CREATE TABLE m.hashed (k int) PARTITION BY HASH (k);
 	CREATE TABLE m.hashed_0 PARTITION OF m.hashed FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO m.hashed VALUES (40);
-	CREATE SCHEMA IF NOT EXISTS far; CREATE TABLE far.keyed AS SELECT 50 k'
+	CREATE SCHEMA IF NOT EXISTS far; CREATE TABLE far.keyed AS SELECT 50 k; CREATE TABLE m.later AS SELECT 60 k'
 sql 'IMPORT FOREIGN SCHEMA far FROM SERVER w2 INTO farther; IMPORT FOREIGN SCHEMA m FROM SERVER w2 INTO far'
 sql "$(move m.keyed 1 worker2)"
 sql "$(move m.single 1 worker2)"
 sql "$(move far.hashed 1 worker1)"
 sql "SELECT create_distributed_table_concurrently('m.near', 'k', shard_count => 2)"
-assert_sql '1|2|3|4|10|20|30|40|50' 'SELECT * FROM m.keyed a, m.single b, m.near c, m.hashed d,
-	far.keyed e, far.single f, far.near g, far.hashed h, farther.keyed i'
+sql 'ALTER TABLE m.keyed RENAME TO later'
+assert_sql '1|2|3|4|10|20|30|40|50|60' 'SELECT * FROM m.later a, m.single b, m.near c, m.hashed d,
+	far.keyed e, far.single f, far.near g, far.hashed h, farther.keyed i, far.later j'
 assert_tidy worker1 worker2
-sql 'DROP TABLE far.keyed, far.single, far.near, far.hashed, farther.keyed; DROP SCHEMA m, far, farther CASCADE'
+sql 'DROP TABLE far.keyed, far.single, far.near, far.hashed, far.later, farther.keyed; DROP SCHEMA m, far, farther CASCADE'
 
 echo 'A takeover finds types, labels, collations, functions and sequences as they are now.'
 sql <<'END'
