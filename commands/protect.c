@@ -60,6 +60,15 @@ sw_protect_check_plan(const PlannedStmt *plan)
 	}
 }
 
+static bool
+drops_tables_or_indexes(const Node *statement)
+{
+	const DropStmt *drop = (const DropStmt *) statement;
+
+	return IsA(statement, DropStmt) &&
+		   (drop->removeType == OBJECT_TABLE || drop->removeType == OBJECT_INDEX);
+}
+
 void
 sw_protect_check_utility(const Node *statement)
 {
@@ -72,7 +81,7 @@ sw_protect_check_utility(const Node *statement)
 		foreach(cell, ((const TruncateStmt *) statement)->relations)
 			check_name(lfirst(cell));
 	}
-	else if (IsA(statement, DropStmt) && ((const DropStmt *) statement)->removeType == OBJECT_TABLE)
+	else if (drops_tables_or_indexes(statement))
 	{
 		foreach(cell, ((const DropStmt *) statement)->objects)
 			check_name(makeRangeVarFromNameList(lfirst(cell)));

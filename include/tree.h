@@ -42,8 +42,7 @@ extern Oid sw_storage_access_method(Oid relid);	  /* InvalidOid for a root */
 extern List *sw_storage_options(Oid relid);		  /* DefElems, with those of its toast table */
 extern Datum sw_storage_toast_options(Oid relid); /* as pg_class has them */
 
-/* storage.c, for tree_files.c: a parent has no toast table, so it keeps that one's options itself.
- */
+/* storage.c, for tree_files.c: a parent has no toast table, so it keeps that one's options. */
 extern Oid sw_storage_kept_access_method(Oid relid);
 extern void sw_storage_keep_toast_options(Oid relid);
 extern void sw_storage_create_toast_table(Oid relid);
