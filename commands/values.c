@@ -144,7 +144,8 @@ overridden_definition(const SwTableWatch *watch, const char *name)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		if (command->subtype == AT_AddColumn &&
+		/* A second one has IF NOT EXISTS, and was skipped. */
+		if (command->subtype == AT_AddColumn && definition == NULL &&
 			strcmp(castNode(ColumnDef, command->def)->colname, name) == 0)
 			definition = (const ColumnDef *) command->def;
 		if (command->subtype == AT_ColumnDefault || command->subtype == AT_AddIdentity)

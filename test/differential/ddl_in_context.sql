@@ -90,3 +90,9 @@ ROLLBACK TO s;
 SELECT * FROM counted;
 DROP TABLE counted;
 COMMIT;
+
+-- Of two definitions of a new column, the first gives the rows their values.
+CREATE TABLE added_twice AS SELECT 1 AS k;
+SELECT create_distributed_table('added_twice', 'k', shard_count => 2); -- @dist
+ALTER TABLE added_twice ADD v int DEFAULT (random() * 0)::int + 7, ADD IF NOT EXISTS v int DEFAULT 8, ALTER v SET DEFAULT 9;
+TABLE added_twice;
