@@ -40,9 +40,9 @@ extern bool sw_bound_finds_one_row(const Query *query); /* or none, for certain 
 /* partition.c: if the entry is one of our foreign partitions, makes it a subquery on its parent. */
 extern void sw_partition_expand(Query *query, RangeTblEntry *range);
 
-/* sizes.c: makes the query's calls of pg_table_size() and its kin count shards. */
+/* sizes.c: makes a call of pg_table_size() or its kin count shards, and leaves others alone. */
 extern void sw_sizes_init(void);
-extern void sw_sizes_redirect(Query *query);
+extern void sw_sizes_redirect(FuncExpr *call);
 extern bool sw_sizes_is_measure(Oid function);
 
 /* The junk column that names the row that a mark locks. */

@@ -112,10 +112,12 @@ collapse(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 {
 	if (next_hook != NULL)
 		next_hook(root, relid, inhparent, rel);
-	if (sw_catalog_distributed_table(relid) == NULL)
-		return;
 
 	RangeTblEntry *range = planner_rt_fetch(rel->relid, root);
+
+	if (range->relkind == RELKIND_RELATION || sw_catalog_distributed_table(relid) == NULL)
+		return;
+
 	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	ListCell *cell;
 

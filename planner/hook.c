@@ -1,12 +1,13 @@
 /*
  * The planner hook: tries to ship a statement whole, and otherwise readies it for PostgreSQL's
- * planner. A statement on local tables costs a walk over its range tables, and one for sizes.c.
+ * planner. A statement on local tables costs one walk over its tree.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
 #include "catalog/heap.h"
 #include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
@@ -91,18 +92,14 @@ survey_table(Query *query, RangeTblEntry *range, bool is_target, Survey *survey)
 	}
 }
 
-static bool
-survey_query(Node *node, Survey *survey)
+static bool survey_node(Node *node, Survey *survey);
+
+static void
+survey_query(Query *query, Survey *survey)
 {
 	ListCell *cell;
 
-	if (node == NULL)
-		return false;
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, survey_query, survey);
-
-	Query *query = (Query *) node;
-
+	check_stack_depth();
 	survey->depth++;
 	survey->deepest = Max(survey->deepest, survey->depth);
 	sw_root_prepare(query);
@@ -113,16 +110,29 @@ survey_query(Node *node, Survey *survey)
 		if (range->rtekind == RTE_RELATION)
 			survey_table(query, range, foreach_current_index(cell) + 1 == query->resultRelation,
 						 survey);
-		if (range->rtekind == RTE_SUBQUERY && !query->hasSubLinks)
-			(void) survey_query((Node *) range->subquery, survey);
 	}
 	survey->top->hasRowSecurity |= query->hasRowSecurity;
-	if (query->hasSubLinks)
-		(void) query_tree_walker(query, survey_query, survey, QTW_IGNORE_JOINALIASES);
-	else
-		(void) survey_query((Node *) query->cteList, survey);
+	(void) query_tree_walker(query, survey_node, survey, QTW_IGNORE_JOINALIASES);
 	survey->depth--;
-	return false;
+}
+
+static bool
+survey_node(Node *node, Survey *survey)
+{
+	/* Most nodes are these leaves, and the walker would check the stack's depth for each. */
+	if (node != NULL && IsA(node, TargetEntry))
+		node = (Node *) ((TargetEntry *) node)->expr;
+	if (node == NULL || IsA(node, Var) || IsA(node, Const) || IsA(node, Param) ||
+		IsA(node, RangeTblRef))
+		return false;
+	if (IsA(node, Query))
+	{
+		survey_query((Query *) node, survey);
+		return false;
+	}
+	if (IsA(node, FuncExpr))
+		sw_sizes_redirect((FuncExpr *) node);
+	return expression_tree_walker(node, survey_node, survey);
 }
 
 static void
@@ -165,8 +175,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	Survey survey = {.top = query};
 
-	sw_sizes_redirect(query);
-	(void) survey_query((Node *) query, &survey);
+	survey_query(query, &survey);
 	if (!survey.distributed)
 		return plan(query, text, cursor_options, params);
 

@@ -11,7 +11,6 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
@@ -44,32 +43,18 @@ sw_sizes_is_measure(Oid function)
 	return false;
 }
 
-static bool
-redirect(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, redirect, NULL, 0);
-	if (IsA(node, FuncExpr) && sw_sizes_is_measure(((FuncExpr *) node)->funcid))
-	{
-		FuncExpr *call = (FuncExpr *) node;
-
-		call->args = lcons(makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
-									 ObjectIdGetDatum(call->funcid), false, true),
-						   call->args);
-		if (call->funcid != F_PG_RELATION_SIZE_REGCLASS_TEXT)
-			call->args = lappend(call->args, makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
-													   CStringGetTextDatum(""), false, false));
-		call->funcid = sw_catalog_own_function("size_with_shards");
-	}
-	return expression_tree_walker(node, redirect, NULL);
-}
-
 void
-sw_sizes_redirect(Query *query)
+sw_sizes_redirect(FuncExpr *call)
 {
-	(void) redirect((Node *) query, NULL);
+	if (!sw_sizes_is_measure(call->funcid))
+		return;
+	call->args = lcons(
+		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(call->funcid), false, true),
+		call->args);
+	if (call->funcid != F_PG_RELATION_SIZE_REGCLASS_TEXT)
+		call->args = lappend(call->args, makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
+												   CStringGetTextDatum(""), false, false));
+	call->funcid = sw_catalog_own_function("size_with_shards");
 }
 
 static bool
