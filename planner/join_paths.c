@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "executor/hashjoin.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -22,6 +24,9 @@
 
 /* An array holds a length with each element. */
 #define ELEMENT_OVERHEAD 4
+
+/* About what PostgreSQL charges a hash join for a narrow row that goes to a batch file. */
+#define ROW_SPILL_COST 0.015
 
 /* A column may be unique if the estimate of its distinct values is this share of the rows. */
 #define UNIQUE_SHARE 0.8
@@ -97,8 +102,23 @@ find_unique_key(PlannerInfo *root, List *keys, double rows)
 	return NULL;
 }
 
-/* The given columns of a relation as a feed for workers, or NULL if they cannot be or are too
- * large. */
+/*
+ * Each worker hashes the whole feed, which takes several times the room of its arrays. If that does
+ * not fit in memory, it writes out and reads back the fed rows twice, to find the distinct ones and
+ * to join them, and its own rows once.
+ */
+static Cost
+cost_of_feeding(double rows, int width, const SwFragment *partner)
+{
+	double row_size = HJTUPLE_OVERHEAD + MAXALIGN(SizeofMinimalTupleHeader) + MAXALIGN(width);
+	double copies = rows * list_length(partner->spread.table->node_ids);
+	double spilled =
+		rows * row_size > (double) get_hash_memory_limit() ? 2 * copies + partner->rows : 0;
+
+	return copies * SW_ROW_TRANSFER_COST / 2 + spilled * ROW_SPILL_COST;
+}
+
+/* The given columns of a relation as a feed, or NULL if they cannot be one or are too large. */
 static SwFragment *
 make_feed(const SwJoinCase *join, RelOptInfo *rel, List *columns, const SwFragment *partner)
 {
@@ -130,8 +150,7 @@ make_feed(const SwJoinCase *join, RelOptInfo *rel, List *columns, const SwFragme
 	feed->feed_key = find_unique_key(root, keys, source->rows);
 	feed->feeds = list_make1(feed);
 	feed->rows = source->rows;
-	feed->feed_cost = source->total_cost + source->rows * SW_ROW_TRANSFER_COST / 2 *
-											   list_length(partner->spread.table->node_ids);
+	feed->feed_cost = source->total_cost + cost_of_feeding(source->rows, target->width, partner);
 	return feed;
 }
 
@@ -212,8 +231,7 @@ is_repeatable(PlannerInfo *root, const RelOptInfo *rel)
 	return true;
 }
 
-/* A stand-in for one side of the join, with only the rows that match a key of the other; or NULL.
- */
+/* A stand-in for one side, with only the rows that match a key of the other; or NULL. */
 static RelOptInfo *
 thin_out(const SwJoinCase *join, SwFragment *fragment, RelOptInfo *source)
 {
@@ -246,8 +264,7 @@ thin_out(const SwJoinCase *join, SwFragment *fragment, RelOptInfo *source)
 	return thinned;
 }
 
-/* Inside a nested loop, the feed's scans of the outer tables would be taken for outer references.
- */
+/* In a nested loop, the feed's scans of the outer tables would be taken for outer references. */
 static void
 add_joins_to_thinned_inner(const SwJoinCase *join, RelOptInfo *thinned)
 {
