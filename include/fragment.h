@@ -105,8 +105,7 @@ extern List *sw_offer_selects(PlannerInfo *root, RelOptInfo *rel); /* copies, wi
 extern const SwSelect *sw_offer_select(const RelOptInfo *rel);
 extern void sw_offer_add_select(RelOptInfo *rel, SwSelect *select);
 
-/* Ways of making the query's whole FROM clause on the coordinator, with a fragment as inner side.
- */
+/* Ways of making the whole FROM clause on the coordinator, with a fragment as inner side. */
 extern void sw_offer_add_last_join(const SwJoinCase *join);
 extern List *sw_offer_last_joins(const RelOptInfo *rel);
 
@@ -144,8 +143,7 @@ extern void sw_aggregate_add_paths(PlannerInfo *root, SwSelect *select, RelOptIn
 extern void sw_aggregate_join_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 										List *having);
 
-/* shardwise.c: fences in the subqueries that each worker can run as written. May return a new
- * query. */
+/* shardwise.c: fences in the subqueries that workers can run as written. May return a copy. */
 extern Query *sw_shardwise_prepare(Query *query);
 
 /* How the rows of a subquery that has been fenced in are spread, as a relation at the index. */
@@ -179,7 +177,13 @@ extern Path *sw_select_path(RelOptInfo *rel, const SwSelect *select, PathTarget 
 /* What the path has workers do, if it does nothing else but project; otherwise NULL. */
 extern const SwFragment *sw_select_fragment_of(const Path *path);
 
-/* select_query.c: fills in what the query sends, and with which values. */
+/*
+ * select_query.c. If "distinct" is not NULL, feeds get DISTINCT ON their keys, and it receives the
+ * positions of those.
+ */
+extern Query *sw_select_make_query(PlannerInfo *root, const SwSelect *select, List **distinct);
+
+/* select_remote.c: fills in what the query sends, and with which values. */
 extern void sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote);
 
 #endif

@@ -2,8 +2,7 @@
  * Plans that batch correlated lookups.
  *
  * A remote scan below a subplan, or on the inner side of a nested loop, would send its query once
- * for each outer row. A Lookahead node reads those rows early, and has the scan ask for all at
- * once.
+ * for each outer row. A Lookahead node reads those rows early, and the scan asks for all at once.
  */
 #ifndef SW_LOOKAHEAD_PLAN_H
 #define SW_LOOKAHEAD_PLAN_H
@@ -11,10 +10,6 @@
 #include "nodes/parsenodes.h"
 
 #include "remote_query.h"
-
-/* Gives the remote query its lookup_sql, if it can have one. "query" is what its sql was made from.
- */
-extern void sw_lookup_query_add(Query *query, SwRemoteQuery *remote);
 
 /*
  * Puts Lookahead nodes in a finished plan. Each has its input as outer child and scan tuple, and

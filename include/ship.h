@@ -19,6 +19,14 @@ extern const char *sw_ship_index_refusal(Node *expression);
 /* The same for a check or a generated column. The answer for one never changes. */
 extern const char *sw_ship_stored_refusal(Node *expression);
 
+/* The same for a call with these arguments. "stored" tells whether a worker keeps the call. */
+extern const char *sw_ship_function_refusal(Oid function_id, List *args, bool stored);
+
+/* Does a worker print its values as the coordinator does, as text and as JSON? */
+extern bool sw_ship_type_prints_alike(Oid type);
+
+extern bool sw_ship_is_builtin_search_config(Node *node);
+
 /* A setting of pg_trgm's. Worker sessions must mirror it once "value" is set. */
 typedef struct SwThreshold
 {

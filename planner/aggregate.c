@@ -71,8 +71,7 @@ add_whole_path(SwGrouping *grouping, SwSelect *select)
 
 	foreach(cell, grouping->having)
 	{
-		/* Once its parameters are known, a worker may move part of HAVING in beside the policies.
-		 */
+		/* Knowing its parameters, a worker may move part of HAVING in beside the policies. */
 		const char *refusal = grouping->root->qual_security_level > 0
 								  ? "it is not leakproof"
 								  : sw_parameterize_refusal(lfirst(cell));

@@ -2,12 +2,10 @@
  * Puts Lookahead nodes in a finished plan.
  *
  * A node that runs a subplan for each row is split in two: below, the node as it was, returning the
- * columns in use; above, a Lookahead with the subplan and whatever must be evaluated after it. A
- * test before the subplan may be there to guard it, so the Lookahead makes that test as well.
+ * columns in use; above, a Lookahead with the subplan and whatever must be evaluated after it.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
@@ -19,230 +17,8 @@
 
 #include "catalog.h"
 #include "lookahead_plan.h"
+#include "lookup_search.h"
 #include "planner.h"
-
-typedef struct Lookups
-{
-	PlannedStmt *statement;
-	bool is_volatile; /* some function in the statement is */
-	List *guards;	  /* what holds for the rows that reach the expression being searched */
-	List *args;		  /* for custom_exprs */
-	List *targets;	  /* for custom_private */
-} Lookups;
-
-/* The addresses of a plan's children. Parallel workers run no remote scans. */
-static List *
-children_of(Plan *plan)
-{
-	List *children = NIL;
-	List *listed = NIL;
-	ListCell *cell;
-
-	if (IsA(plan, Gather) || IsA(plan, GatherMerge))
-		return NIL;
-	if (plan->lefttree != NULL)
-		children = lappend(children, &plan->lefttree);
-	if (plan->righttree != NULL)
-		children = lappend(children, &plan->righttree);
-	if (IsA(plan, SubqueryScan))
-		children = lappend(children, &((SubqueryScan *) plan)->subplan);
-	else if (IsA(plan, Append))
-		listed = ((Append *) plan)->appendplans;
-	else if (IsA(plan, MergeAppend))
-		listed = ((MergeAppend *) plan)->mergeplans;
-	else if (IsA(plan, CustomScan))
-		listed = ((CustomScan *) plan)->custom_plans;
-	foreach(cell, listed)
-		children = lappend(children, &lfirst(cell));
-	return children;
-}
-
-/* The slots of the scans whose values follow from the given parameters and those set further out.
- */
-static List *
-claim_scans(PlannedStmt *statement, Plan *plan, const Bitmapset *given, const Bitmapset *outer)
-{
-	List *children = children_of(plan);
-	List *slots = NIL;
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, children)
-		slots = list_concat(slots, claim_scans(statement, *(Plan **) lfirst(cell), given, outer));
-	if (!sw_remote_query_is_plan(plan))
-		return slots;
-
-	SwRemoteQuery query;
-	Bitmapset *read = NULL;
-
-	sw_remote_query_read((CustomScan *) plan, &query);
-	(void) sw_remote_query_find_params((Node *) query.values, &read);
-	if (query.lookup_sql.pieces == NIL || query.lookup_slot >= 0 || !bms_overlap(read, given) ||
-		!bms_is_subset(read, bms_union(given, outer)))
-		return slots;
-	sw_remote_query_set_lookup_slot((CustomScan *) plan, list_length(statement->paramExecTypes));
-	statement->paramExecTypes = lappend_oid(statement->paramExecTypes, InvalidOid);
-	return lappend_int(slots, list_length(statement->paramExecTypes) - 1);
-}
-
-static void
-add_lookup(Lookups *lookups, Plan *plan, List *param_ids, List *args)
-{
-	Bitmapset *given = NULL;
-	ListCell *cell;
-
-	foreach(cell, param_ids)
-		given = bms_add_member(given, lfirst_int(cell));
-
-	List *slots = claim_scans(lookups->statement, plan, given, plan->extParam);
-
-	if (slots == NIL)
-		return;
-	lookups->args = lappend(lookups->args,
-							lcons(make_ands_explicit(list_copy(lookups->guards)), list_copy(args)));
-	lookups->targets = lappend(lookups->targets, list_make2(param_ids, slots));
-}
-
-static bool
-is_plain_argument(Node *node)
-{
-	return IsA(node, Var) || IsA(node, Aggref) || IsA(node, Param) || IsA(node, Const);
-}
-
-/* Two copies of a hashed subplan would share one plan, and only one would see its values change. */
-static bool
-has_unrepeatable_subplan(Node *node, Lookups *lookups)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, SubPlan) && (lookups->is_volatile || ((SubPlan *) node)->useHashTable))
-		return true;
-	return expression_tree_walker(node, has_unrepeatable_subplan, lookups);
-}
-
-/* Returns false if the test cannot be made a second time. */
-static bool
-add_guard(Lookups *lookups, Expr *test, BoolTestType outcome)
-{
-	BooleanTest *guard = makeNode(BooleanTest);
-
-	*guard = (BooleanTest){guard->xpr, test, outcome, -1};
-	lookups->guards = lappend(lookups->guards, guard);
-	return !contain_volatile_functions((Node *) test) &&
-		   !has_unrepeatable_subplan((Node *) test, lookups);
-}
-
-static bool find_lookups(Node *node, Lookups *lookups);
-
-static Expr *
-make_null_test(Expr *value)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = value;
-	test->nulltesttype = IS_NULL;
-	return (Expr *) test;
-}
-
-/* In AND, OR and COALESCE, an argument is reached if those before it left the result open. */
-static void
-find_in_chain(Node *chain, List *args, Lookups *lookups)
-{
-	ListCell *cell;
-
-	foreach(cell, args)
-	{
-		Expr *arg = lfirst(cell);
-
-		(void) find_lookups((Node *) arg, lookups);
-		if (IsA(chain, CoalesceExpr)
-				? !add_guard(lookups, make_null_test(arg), IS_TRUE)
-				: !add_guard(lookups, arg, is_orclause(chain) ? IS_NOT_TRUE : IS_NOT_FALSE))
-			return;
-	}
-}
-
-/* A branch's test, in a form that stands alone even if it compares with the value after CASE. */
-static Expr *
-test_of_branch(const CaseExpr *choice, const CaseWhen *branch)
-{
-	if (choice->arg == NULL)
-		return branch->expr;
-
-	CaseExpr *test = makeNode(CaseExpr);
-	CaseWhen *match = makeNode(CaseWhen);
-
-	match->expr = branch->expr;
-	match->result = (Expr *) makeBoolConst(true, false);
-	test->casetype = BOOLOID;
-	test->arg = choice->arg;
-	test->args = list_make1(match);
-	test->defresult = (Expr *) makeBoolConst(false, false);
-	return (Expr *) test;
-}
-
-static void
-find_in_case(const CaseExpr *choice, Lookups *lookups)
-{
-	ListCell *cell;
-
-	(void) find_lookups((Node *) choice->arg, lookups);
-	foreach(cell, choice->args)
-	{
-		const CaseWhen *branch = lfirst(cell);
-		Expr *test = test_of_branch(choice, branch);
-
-		(void) find_lookups((Node *) branch->expr, lookups);
-		if (!add_guard(lookups, test, IS_TRUE))
-			return;
-		(void) find_lookups((Node *) branch->result, lookups);
-		lookups->guards = list_delete_last(lookups->guards);
-		(void) add_guard(lookups, test, IS_NOT_TRUE);
-	}
-	(void) find_lookups((Node *) choice->defresult, lookups);
-}
-
-/* Returns false unless the node is one that may skip some of its arguments. */
-static bool
-find_under_guards(Node *node, Lookups *lookups)
-{
-	int outer_guards = list_length(lookups->guards);
-
-	if (IsA(node, CaseExpr))
-		find_in_case((CaseExpr *) node, lookups);
-	else if (IsA(node, CoalesceExpr))
-		find_in_chain(node, ((CoalesceExpr *) node)->args, lookups);
-	else if (is_andclause(node) || is_orclause(node))
-		find_in_chain(node, ((BoolExpr *) node)->args, lookups);
-	else
-		return false;
-	lookups->guards = list_truncate(lookups->guards, outer_guards);
-	return true;
-}
-
-static bool
-find_lookups(Node *node, Lookups *lookups)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (node == NULL || IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, RowCompareExpr) ||
-		find_under_guards(node, lookups))
-		return false;
-	if (!IsA(node, SubPlan))
-		return expression_tree_walker(node, find_lookups, lookups);
-
-	SubPlan *subplan = (SubPlan *) node;
-
-	foreach(cell, subplan->args)
-	{
-		if (!is_plain_argument(lfirst(cell)))
-			return false;
-	}
-	add_lookup(lookups, list_nth(lookups->statement->subplans, subplan->plan_id - 1),
-			   subplan->parParam, subplan->args);
-	return false;
-}
 
 /* Has the node below return each column or aggregate, and reads it from the scan tuple instead. */
 static Node *
@@ -266,7 +42,7 @@ read_from_below(Node *node, List **returned)
 }
 
 static CustomScan *
-make_lookahead(Plan *below, const Lookups *lookups)
+make_lookahead(Plan *below, const SwLookupSearch *lookups)
 {
 	CustomScan *above = makeNode(CustomScan);
 	ListCell *cell;
@@ -293,7 +69,7 @@ make_lookahead(Plan *below, const Lookups *lookups)
 
 /* Moves the target list and the given conditions to a Lookahead above the node. */
 static Plan *
-split(Plan *plan, List *conditions, Lookups *lookups)
+split(Plan *plan, List *conditions, SwLookupSearch *lookups)
 {
 	List *returned = NIL;
 	List *targetlist = (List *) read_from_below((Node *) plan->targetlist, &returned);
@@ -311,13 +87,13 @@ split(Plan *plan, List *conditions, Lookups *lookups)
 
 /* Conditions before the first are the node's own business. Returns the topmost node. */
 static Plan *
-split_at_lookups(const Lookups *none, Plan *plan, int first)
+split_at_lookups(const SwLookupSearch *none, Plan *plan, int first)
 {
-	Lookups lookups = *none;
+	SwLookupSearch lookups = *none;
 
 	for (int i = first; i < list_length(plan->qual); i++)
 	{
-		(void) find_lookups(list_nth(plan->qual, i), &lookups);
+		(void) sw_lookup_search_expression(list_nth(plan->qual, i), &lookups);
 		if (lookups.targets == NIL)
 			continue;
 
@@ -326,12 +102,12 @@ split_at_lookups(const Lookups *none, Plan *plan, int first)
 		plan->qual = list_truncate(list_copy(plan->qual), i);
 		return split_at_lookups(none, split(plan, later, &lookups), 1);
 	}
-	(void) find_lookups((Node *) plan->targetlist, &lookups);
+	(void) sw_lookup_search_expression((Node *) plan->targetlist, &lookups);
 	return lookups.targets != NIL ? split(plan, NIL, &lookups) : plan;
 }
 
 static void
-put_above_outer_child(Plan *parent, const Lookups *lookups)
+put_above_outer_child(Plan *parent, const SwLookupSearch *lookups)
 {
 	CustomScan *above = make_lookahead(outerPlan(parent), lookups);
 	ListCell *cell;
@@ -349,7 +125,7 @@ put_above_outer_child(Plan *parent, const Lookups *lookups)
 static void
 look_ahead_of_loop(PlannedStmt *statement, NestLoop *loop)
 {
-	Lookups lookups = {statement};
+	SwLookupSearch lookups = {statement};
 	List *param_ids = NIL;
 	List *args = NIL;
 	ListCell *cell;
@@ -362,7 +138,7 @@ look_ahead_of_loop(PlannedStmt *statement, NestLoop *loop)
 		param_ids = lappend_int(param_ids, lfirst_node(NestLoopParam, cell)->paramno);
 		args = lappend(args, column);
 	}
-	add_lookup(&lookups, innerPlan(loop), param_ids, args);
+	sw_lookup_search_plan(&lookups, innerPlan(loop), param_ids, args);
 	if (lookups.targets != NIL)
 		put_above_outer_child(&loop->join.plan, &lookups);
 }
@@ -401,8 +177,9 @@ look_ahead_of_locks(PlannedStmt *statement)
 		return;
 
 	TargetEntry *id = sw_collapse_row_id(outerPlan(locking)->targetlist, locked);
-	Lookups lookups = {.args = list_make1(lcons(makeVarFromTargetEntry(INDEX_VAR, id), bounds)),
-					   .targets = list_make1(makeInteger((int) locked->rti))};
+	SwLookupSearch lookups = {.args =
+								  list_make1(lcons(makeVarFromTargetEntry(INDEX_VAR, id), bounds)),
+							  .targets = list_make1(makeInteger((int) locked->rti))};
 
 	put_above_outer_child(&locking->plan, &lookups);
 }
@@ -445,10 +222,10 @@ can_split(Plan *plan)
 
 /* A merge join marks and restores positions in its inner side, which a Lookahead cannot. */
 static void
-visit(const Lookups *none, Plan **place, bool marked)
+visit(const SwLookupSearch *none, Plan **place, bool marked)
 {
 	Plan *plan = *place;
-	List *children = children_of(plan);
+	List *children = sw_lookup_search_children(plan);
 	ListCell *cell;
 
 	check_stack_depth();
@@ -465,7 +242,7 @@ visit(const Lookups *none, Plan **place, bool marked)
 void
 sw_lookahead_plan_add(PlannedStmt *statement, bool is_volatile)
 {
-	Lookups none = {statement, is_volatile};
+	SwLookupSearch none = {statement, is_volatile};
 	ListCell *cell;
 
 	if (statement->paramExecTypes == NIL)
@@ -484,7 +261,7 @@ sw_lookahead_plan_add(PlannedStmt *statement, bool is_volatile)
 static bool
 has_current_row(Plan *plan)
 {
-	List *children = children_of(plan);
+	List *children = sw_lookup_search_children(plan);
 	ListCell *cell;
 
 	check_stack_depth();

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "deparse.h"
-#include "lookahead_plan.h"
+#include "lookup_query.h"
 #include "ship.h"
 
 #define VALUES_INDEX 1

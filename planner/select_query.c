@@ -6,13 +6,10 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
@@ -23,10 +20,6 @@
 #include "correlated.h"
 #include "deparse.h"
 #include "fragment.h"
-#include "key_list.h"
-#include "lookahead_plan.h"
-#include "parameterize.h"
-#include "prune.h"
 
 typedef struct FedColumn
 {
@@ -40,12 +33,11 @@ typedef struct Level
 	Query *query;
 	int *indexes;	   /* by the planner's range table index: the index here, or 0 */
 	List *feeds;	   /* of the whole SELECT */
-	List **distinct;   /* if not NULL, feeds get DISTINCT ON their keys, and this their positions */
+	List **distinct;   /* as given to sw_select_make_query */
 	List *fed_columns; /* FedColumns */
 	const struct Level *outer;
 } Level;
 
-static Query *make_query(PlannerInfo *root, const SwSelect *select, List **distinct);
 static Node *add_from_item(Level *level, const SwFragment *fragment, List **where);
 
 static Level
@@ -145,7 +137,7 @@ add_subquery(Level *level, const SwFragment *fragment)
 	Query *subquery;
 
 	if (fragment->subquery != NULL)
-		subquery = make_query(fragment->subroot, fragment->subquery, NULL);
+		subquery = sw_select_make_query(fragment->subroot, fragment->subquery, NULL);
 	else
 	{
 		subquery = copyObject(planner_rt_fetch(rel->relid, level->root)->subquery);
@@ -347,51 +339,8 @@ add_orderings(Level *level, List *orderings)
 	return clauses;
 }
 
-/* The user's table, unless an outer join has left the row out. */
-static Expr *
-make_tableoid(const Query *query, const Var *var)
-{
-	NullTest *present = makeNode(NullTest);
-	CaseWhen *branch = makeNode(CaseWhen);
-	CaseExpr *choice = makeNode(CaseExpr);
-
-	present->arg = (Expr *) var;
-	present->nulltesttype = IS_NOT_NULL;
-	branch->expr = (Expr *) present;
-	branch->result = (Expr *) makeConst(
-		OIDOID, -1, InvalidOid, sizeof(Oid),
-		ObjectIdGetDatum(rt_fetch(var->varno, query->rtable)->relid), false, true);
-	choice->casetype = OIDOID;
-	choice->args = list_make1(branch);
-	choice->defresult = (Expr *) makeNullConst(OIDOID, -1, InvalidOid);
-	return (Expr *) choice;
-}
-
-/* Whole rows and system columns cannot be computed with on a worker, but they can be fetched. */
-static Expr *
-make_special_column(const Query *query, Var *var)
-{
-	if (var->varattno == TableOidAttributeNumber)
-		return make_tableoid(query, var);
-	if (var->varattno != InvalidAttrNumber)
-		return (Expr *) var;
-
-	/* Standing alone, it would print with a cast to a type of the coordinator's. */
-	CoalesceExpr *row = makeNode(CoalesceExpr);
-
-	row->coalescetype = var->vartype;
-	row->args = list_make1(var);
-	return (Expr *) row;
-}
-
-static bool
-is_special_column(Node *output)
-{
-	return IsA(output, Var) && ((Var *) output)->varattno <= 0;
-}
-
-static Query *
-make_query(PlannerInfo *root, const SwSelect *select, List **distinct)
+Query *
+sw_select_make_query(PlannerInfo *root, const SwSelect *select, List **distinct)
 {
 	Level level = make_level(root, select->from->feeds, distinct, NULL);
 	Query *query = level.query;
@@ -407,82 +356,4 @@ make_query(PlannerInfo *root, const SwSelect *select, List **distinct)
 	query->limitCount = select->limit;
 	query->limitOption = select->with_ties ? LIMIT_OPTION_WITH_TIES : LIMIT_OPTION_COUNT;
 	return query;
-}
-
-static bool
-has_sample(Query *query)
-{
-	List *tables = sw_deparse_tables(query);
-	ListCell *cell;
-
-	foreach(cell, tables)
-	{
-		if (lfirst_node(RangeTblEntry, cell)->tablesample != NULL)
-			return true;
-	}
-	return false;
-}
-
-static Query *
-make_shipped_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote,
-				   List **distinct)
-{
-	Query *query = make_query(root, select, distinct);
-	List *outputs = NIL;
-	const char *refusal;
-	ListCell *cell;
-
-	for (int i = 0; i < list_length(select->outputs); i++)
-	{
-		TargetEntry *entry = list_nth(query->targetList, i);
-
-		outputs = lappend(outputs, entry->expr);
-		if (is_special_column((Node *) entry->expr))
-			entry->expr = NULL;
-	}
-	query = (Query *) sw_parameterize((Node *) query, &remote->values, &refusal);
-	if (refusal != NULL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot send this query to the workers: %s", refusal)));
-	foreach(cell, outputs)
-	{
-		TargetEntry *entry = list_nth(query->targetList, foreach_current_index(cell));
-
-		if (entry->expr == NULL)
-			entry->expr = make_special_column(query, lfirst(cell));
-		if (remote->command == CMD_SELECT)
-			entry->expr = sw_deparse_output(entry->expr);
-	}
-	if (remote->flags & SW_QUERY_SIGNALS)
-		sw_deparse_add_signal(query);
-	return query;
-}
-
-void
-sw_select_build_query(PlannerInfo *root, const SwSelect *select, SwRemoteQuery *remote)
-{
-	Query *query = make_shipped_query(root, select, remote, NULL);
-	ListCell *cell;
-
-	if (select->from->feeds != NIL)
-	{
-		SwRemoteQuery again = {.command = remote->command, .flags = remote->flags};
-
-		remote->distinct_sql =
-			sw_deparse_cached(make_shipped_query(root, select, &again, &remote->distinct_columns));
-	}
-	if (has_sample(query))
-		remote->flags |= SW_QUERY_SAMPLES;
-	remote->sql = sw_deparse_cached(query);
-	remote->key_list = sw_key_list_find(query);
-	remote->param_count = list_length(remote->values);
-	remote->pruning = sw_prune_for_plan(select->from->spread.pruning, &remote->values);
-
-	/* Those from a subquery that is sent as written have yet to be simplified. */
-	foreach(cell, remote->values)
-	{
-		if (!IsA(lfirst(cell), Param))
-			lfirst(cell) = eval_const_expressions(root, lfirst(cell));
-	}
-	sw_lookup_query_add(query, remote);
 }

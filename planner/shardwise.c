@@ -1,11 +1,9 @@
 /*
- * Finds queries that each worker can run as written, its results being the query's for its own
- * keys.
+ * Finds queries that each worker can run as written, to give the results for its own keys.
  *
  * Fragments cover joins and grouping. This covers what the planner would keep on the coordinator:
  * windows, DISTINCT ON, set operations and correlated subqueries. Such a query is fenced in with
- * OFFSET 0, so that the planner leaves it in one piece, and is then offered as a relation of its
- * own.
+ * OFFSET 0, so that the planner leaves it in one piece, and is then offered as one relation.
  */
 #include "postgres.h"
 
@@ -34,8 +32,7 @@ typedef struct Shardwise
 
 static bool analyze(Query *query, Shardwise *result);
 
-/* Finds references to outside the query, row locks, and picks that replicas could each make
- * differently. */
+/* Finds outer references, row locks, and picks that replicas could each make differently. */
 static bool
 is_not_self_contained(Node *node, int *depth)
 {
@@ -85,8 +82,7 @@ solid_ranges(Node *node)
 	return indexes;
 }
 
-/* Is the query shardwise by this column of its own? "inside" holds the tables that the column
- * vouches for. */
+/* Is the query shardwise by this column of its own, which vouches for the tables in "inside"? */
 static bool
 follows_column(Query *query, SwColumn column, List *inside, Shardwise *result)
 {

@@ -1,24 +1,18 @@
 /*
  * Decides what may run on a worker.
  *
- * Only the kinds of node listed here ship. A function must be on the workers, open to everyone, and
- * immutable or vetted: a vetted one reads nothing but the settings that worker sessions mirror.
+ * Only the kinds of node listed here ship. ship_function.c judges their functions.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "catalog.h"
 #include "compat.h"
@@ -27,144 +21,6 @@
 
 bool (*sw_ship_replica_is_stale)(Oid relid) = NULL;
 
-static const char *const vetted_names[] = {"array_to_json",
-										   "array_to_string",
-										   "anytextcat",
-										   "concat",
-										   "concat_ws",
-										   "date",
-										   "date_add",
-										   "date_part",
-										   "date_subtract",
-										   "date_trunc",
-										   "extract",
-										   "format",
-										   "json_agg",
-										   "json_build_array",
-										   "json_build_object",
-										   "json_object_agg",
-										   "jsonb_agg",
-										   "jsonb_build_array",
-										   "jsonb_build_object",
-										   "jsonb_object_agg",
-										   "make_timestamptz",
-										   "overlaps",
-										   "textanycat",
-										   "time",
-										   "timestamp",
-										   "timestamptz",
-										   "timestamptz_mi_interval",
-										   "timestamptz_pl_interval",
-										   "to_char",
-										   "to_date",
-										   "to_json",
-										   "to_jsonb",
-										   "to_number",
-										   "to_timestamp"};
-
-/* Comparisons between two kinds of time, such as date_lt_timestamptz. */
-static bool
-compares_times(Form_pg_proc function)
-{
-	if (function->pronargs != 2 || function->prorettype != BOOLOID)
-		return false;
-	for (int i = 0; i < 2; i++)
-	{
-		Oid type = function->proargtypes.values[i];
-
-		if (type != DATEOID && type != TIMESTAMPOID && type != TIMESTAMPTZOID)
-			return false;
-	}
-	return true;
-}
-
-/* A type of the user's may have a cast to json, or an output function, that workers lack. */
-static bool
-prints_alike(Oid type)
-{
-	return type < FirstGenbkiObjectId && type != RECORDOID && type != RECORDARRAYOID &&
-		   type != ACLITEMOID && type != ACLITEMARRAYOID && !sw_ship_type_names_objects(type);
-}
-
-static bool
-is_vetted(Form_pg_proc function, List *args)
-{
-	ListCell *cell;
-
-	if (function->provolatile != PROVOLATILE_STABLE)
-		return false;
-	if (function->oid >= FirstGenbkiObjectId)
-		return sw_ship_vet_trigram_function(function->oid, NameStr(function->proname));
-	foreach(cell, args)
-	{
-		Node *arg = lfirst(cell);
-
-		if (!prints_alike(
-				exprType(IsA(arg, TargetEntry) ? (Node *) ((TargetEntry *) arg)->expr : arg)))
-			return false;
-	}
-	for (size_t i = 0; i < lengthof(vetted_names); i++)
-	{
-		if (strcmp(NameStr(function->proname), vetted_names[i]) == 0)
-			return true;
-	}
-	return compares_times(function);
-}
-
-/* A built-in text search configuration prints as a name that every worker knows. */
-static bool
-is_builtin_search_config(Node *node)
-{
-	return IsA(node, Const) && ((Const *) node)->consttype == REGCONFIGOID &&
-		   DatumGetObjectId(((Const *) node)->constvalue) < FirstNormalObjectId;
-}
-
-/* An OID of the coordinator's means something else to a worker. */
-static bool
-takes_object(Form_pg_proc function, List *args)
-{
-	for (int i = 0; i < function->pronargs; i++)
-	{
-		Oid type = function->proargtypes.values[i];
-
-		if ((type == REGCONFIGOID || type == REGDICTIONARYOID || type == REGCLASSOID) &&
-			(i >= list_length(args) || !is_builtin_search_config(list_nth(args, i))))
-			return true;
-	}
-	return function->oid == F_SATISFIES_HASH_PARTITION;
-}
-
-static const char *
-function_refusal(Oid function_id, List *args, bool stored)
-{
-	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function_id));
-
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for function %u", function_id);
-
-	Form_pg_proc function = (Form_pg_proc) GETSTRUCT(row);
-	const char *problem = NULL;
-
-	if (!sw_catalog_on_workers(ProcedureRelationId, function_id))
-		problem = "is not on the workers";
-	else if (function->provolatile != PROVOLATILE_IMMUTABLE &&
-			 (stored || !is_vetted(function, args)))
-		problem = "is not immutable";
-	else if (takes_object(function, args))
-		problem = "refers to an object of the coordinator";
-	else if (!stored && !heap_attisnull(row, Anum_pg_proc_proacl, NULL))
-		problem = "has privileges of its own";
-	else if (!stored && function->pronamespace != PG_CATALOG_NAMESPACE && list_length(args) == 1 &&
-			 sw_ship_is_type_name(NameStr(function->proname)))
-		problem = "has the name of a type";
-
-	const char *refusal =
-		problem ? psprintf("function %s %s", NameStr(function->proname), problem) : NULL;
-
-	ReleaseSysCache(row);
-	return refusal;
-}
-
 static const char *
 operator_refusal(Oid operator_id, List *args, bool stored)
 {
@@ -172,7 +28,7 @@ operator_refusal(Oid operator_id, List *args, bool stored)
 		return NULL;
 	if (!sw_catalog_on_workers(OperatorRelationId, operator_id))
 		return psprintf("operator %s is not on the workers", get_opname(operator_id));
-	return function_refusal(get_opcode(operator_id), args, stored);
+	return sw_ship_function_refusal(get_opcode(operator_id), args, stored);
 }
 
 static const char *
@@ -196,7 +52,7 @@ constant_refusal(Const *constant)
 {
 	Oid type = constant->consttype;
 
-	if (constant->constisnull || is_builtin_search_config((Node *) constant))
+	if (constant->constisnull || sw_ship_is_builtin_search_config((Node *) constant))
 		return type_refusal(type);
 	if (type == MONEYOID || type == MONEYARRAYOID || type == RECORDOID || type == RECORDARRAYOID ||
 		sw_ship_type_names_objects(type))
@@ -232,12 +88,12 @@ text_cast_refusal(CoerceViaIO *cast, bool stored)
 	Oid input;
 	Oid io_param;
 
-	if (!prints_alike(source) && !type_is_enum(source))
+	if (!sw_ship_type_prints_alike(source) && !type_is_enum(source))
 		return psprintf("it prints a value of type %s", format_type_be(source));
 	if (type_is_enum(cast->resulttype))
 		return NULL;
 	getTypeInputInfo(cast->resulttype, &input, &io_param);
-	return function_refusal(input, NIL, stored);
+	return sw_ship_function_refusal(input, NIL, stored);
 }
 
 static const char *
@@ -353,12 +209,14 @@ expression_refusal(Node *node, bool stored)
 			if (((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CALL &&
 				sw_catalog_is_vouched(((FuncExpr *) node)->funcid))
 				return "it uses a cast that is not on the workers";
-			return function_refusal(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args, stored);
+			return sw_ship_function_refusal(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
+											stored);
 		case T_Aggref:
-			return function_refusal(((Aggref *) node)->aggfnoid, ((Aggref *) node)->args, stored);
+			return sw_ship_function_refusal(((Aggref *) node)->aggfnoid, ((Aggref *) node)->args,
+											stored);
 		case T_WindowFunc:
-			return function_refusal(((WindowFunc *) node)->winfnoid, ((WindowFunc *) node)->args,
-									stored);
+			return sw_ship_function_refusal(((WindowFunc *) node)->winfnoid,
+											((WindowFunc *) node)->args, stored);
 		case T_OpExpr:
 		case T_DistinctExpr:
 		case T_NullIfExpr:

@@ -75,8 +75,7 @@ any_part(Oid type_id, TypeTest test)
 static bool
 lacks_binary_form(Form_pg_type type)
 {
-	/* The first three cannot receive the empty value that they send, and xml rewrites its prolog.
-	 */
+	/* The first three cannot receive the empty value that they send; xml rewrites its prolog. */
 	if (type->oid == INT2VECTOROID || type->oid == OIDVECTOROID || type->oid == TSQUERYOID ||
 		type->oid == XMLOID)
 		return true;

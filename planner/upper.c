@@ -112,8 +112,7 @@ make_final_path(PlannerInfo *root, SwSelect *select, RelOptInfo *output)
 	return sw_select_path(output, select, target, root->sort_pathkeys);
 }
 
-/* Gives the select the query's own outputs, if workers can compute them all, with nothing left to
- * do. */
+/* Gives the select the query's own outputs. False unless that leaves nothing to do here. */
 bool
 sw_upper_complete(PlannerInfo *root, SwSelect *select, List *outputs)
 {
