@@ -27,3 +27,12 @@ DELETE FROM item WHERE k = 1;
 INSERT INTO item SELECT length(pad), v FROM item JOIN many() ON n = v;
 COMMIT;
 SELECT count(*), sum(k), sum(v) FROM item;
+
+-- A side that would overflow the workers' hash tables is not sent for a small saving.
+CREATE TABLE wanted AS SELECT generate_series(1, 6000) AS n;
+CREATE TABLE stock AS SELECT generate_series(1, 12000) AS k;
+SELECT create_distributed_table('stock', 'k', shard_count => 4); -- @dist
+ANALYZE wanted, stock;
+CALL sends('SELECT k FROM stock JOIN wanted ON n = k', '{2}', '{4}', '^(?!.*unnest)'); -- @dist
+SET work_mem = 1024;
+CALL sends('SELECT k FROM stock JOIN wanted ON n = k', '{2}', '{4}', 'unnest'); -- @dist
