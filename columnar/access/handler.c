@@ -7,7 +7,7 @@
 #include "fmgr.h"
 
 #include "access/slot.h"
-#include "storage/tree.h"
+#include "storage/directory.h"
 
 /* With fewer pages than this, a table's density says little about how it will grow. */
 #define MIN_MEASURED_PAGES 10
@@ -41,13 +41,14 @@ static void
 estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *rows, double *all_visible)
 {
 	bool is_measured = rel->rd_rel->reltuples >= 0 && rel->rd_rel->relpages > 0;
+	bool was_small = rel->rd_rel->relpages < MIN_MEASURED_PAGES;
 	double numbered = swc_directory_meta(rel).next_row;
 
 	table_block_relation_estimate_size(rel, widths, pages, rows, all_visible, sizeof(SwcEntry),
 									   BLCKSZ - SizeOfPageHeaderData);
 	if (!is_measured)
 		*rows = *pages <= MIN_MEASURED_PAGES ? Max(*rows, numbered) : numbered;
-	else if (rel->rd_rel->relpages<MIN_MEASURED_PAGES && * pages> 2 * MIN_MEASURED_PAGES)
+	else if (was_small && *pages > 2 * MIN_MEASURED_PAGES)
 		*rows = numbered;
 	else
 		*rows = Min(*rows, numbered);

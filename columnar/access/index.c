@@ -185,8 +185,7 @@ build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool 
 			if (!reader->batch.visible[i])
 				continue;
 			rows += is_alive;
-			/* The new index's columns may differ along a chain, so this transaction must shun it.
-			 */
+			/* The new index's columns may differ along a chain, so we must not use it yet. */
 			if (reader->batch.loose != NIL && swc_chain_continues(list_nth(reader->batch.loose, i)))
 				info->ii_BrokenHotChain = true;
 			if (make_key(&maker, reader, i))

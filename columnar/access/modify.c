@@ -96,7 +96,7 @@ insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int option
 static void
 complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
 {
-	swc_writer_end_speculation(rel, swc_row_from_tid(&slot->tts_tid), succeeded);
+	swc_loose_end_speculation(rel, swc_row_from_tid(&slot->tts_tid), succeeded);
 	if (!succeeded)
 		pgstat_count_heap_delete(rel);
 }

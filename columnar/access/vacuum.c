@@ -13,6 +13,7 @@
 
 #include "storage/compact.h"
 #include "storage/entry.h"
+#include "storage/sweep.h"
 
 /* Row numbers are listed this many at a time, and then the memory is checked. */
 #define LISTING_STEP ((SwcRow) 16 * SWC_SEGMENT_ROWS)

@@ -27,8 +27,7 @@ typedef struct AggregateNode
 	SwcOffer offer;
 	List *keys;
 	List *aggregates;
-	List *
-		sources; /* for each output column, its index among the keys or, from -1 down, aggregates */
+	List *sources; /* for each output, its index among the keys or, from -1 down, the aggregates */
 
 	ExprContext *memory; /* of the groups and their states */
 	SwcGroups groups;

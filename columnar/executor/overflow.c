@@ -17,8 +17,7 @@ typedef struct BlockHeader
 	int64 rows;
 } BlockHeader;
 
-/* Followed by the values, by any null flags, and by what is passed by reference. All are aligned.
- */
+/* Followed by the values, any null flags, and what is passed by reference. All are aligned. */
 typedef struct ColumnHeader
 {
 	int32 scale;

@@ -15,8 +15,7 @@ extern void swc_overflow_free(SwcOverflow *overflow);
 extern void swc_overflow_add(SwcOverflow *overflow, const SwcOffer *batch, const int *rows,
 							 const uint32 *hashes, int count);
 
-/* Turns to the next part, which has all the remaining rows of its groups. False if there is none.
- */
+/* Turns to the next part, which has all the remaining rows of its groups. False at the end. */
 extern bool swc_overflow_next_part(SwcOverflow *overflow);
 
 /* The part's rows, in the order in which they came. A batch lasts until the next call. */

@@ -1,31 +1,17 @@
 /*
- * Skips segments by their chunk headers, filters batches, and decodes a column only when a row
- * that needs it has passed.
- *
- * A scan that returns rows may be stopped early, so it must not raise an error for a row ahead.
- * It runs only kernels on the batch, which neither fail nor leak, and checks the other conditions
- * row by row in their order.
+ * Returns the rows that pass the filter, one at a time or as whole batches. A column is decoded
+ * only when something reads it.
  */
 #include "executor/scan_node.h"
 
 #include "access/sysattr.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "storage/predicate.h"
-#include "utils/ruleutils.h"
 
 #include "access/slot.h"
-#include "executor/kernels.h"
-#include "executor/top.h"
-
-typedef struct Condition
-{
-	SwcExpr *expr;
-	ExprState *state;
-	bool is_deferred; /* in this batch */
-} Condition;
+#include "executor/filter.h"
 
 typedef struct ScanNode
 {
@@ -34,9 +20,7 @@ typedef struct ScanNode
 	bool is_exhausted;
 	pg_atomic_uint64 *shared_position;
 	SwcEvaluator evaluator;
-	int condition_count;
-	Condition *conditions;
-	SwcTop *top; /* NULL unless only the first rows in some order are wanted */
+	SwcFilter filter;
 	int read_count;
 	int *read_columns; /* the indexes of those that any expression reads, ascending */
 
@@ -44,16 +28,11 @@ typedef struct ScanNode
 	int *rows;
 	int selected;
 	int next;
-	bool has_deferred;
 
 	/* When it is offered whole. */
 	SwcOffer *offer;
 	List *targets;
 	SwcVector **target_vectors;
-
-	int64 segments_read;
-	int64 segments_skipped;
-	int64 rows_removed;
 } ScanNode;
 
 static SwcVector *
@@ -105,19 +84,12 @@ begin_scan(CustomScanState *state, EState *estate, int flags)
 	ScanNode *node = (ScanNode *) state;
 	CustomScan *plan = (CustomScan *) state->ss.ps.plan;
 	TupleDesc desc = RelationGetDescr(state->ss.ss_currentRelation);
-	ListCell *cell;
 
 	use_table_slot(&state->ss);
 	swc_evaluator_init(&node->evaluator, &state->ss.ps, desc);
 	node->evaluator.column = table_column;
 	node->evaluator.source = node;
-	node->conditions = palloc(sizeof(Condition) * list_length(plan->custom_exprs));
-	foreach(cell, plan->custom_exprs)
-		node->conditions[node->condition_count++] =
-			(Condition){.expr = swc_expr_compile(lfirst(cell)),
-						.state = ExecInitQual(list_make1(lfirst(cell)), &state->ss.ps)};
-	if (plan->custom_private != NIL)
-		node->top = swc_top_create(plan->custom_private);
+	swc_filter_init(&node->filter, &node->evaluator);
 	list_read_columns(node, plan, desc->natts);
 	ExecClearTuple(ExecStoreAllNullTuple(state->ss.ss_ScanTupleSlot));
 }
@@ -136,75 +108,13 @@ open_reader(ScanNode *node)
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-can_skip(ScanNode *node, const SwcSegment *segment)
-{
-	SwcChunkHeaders chunks = {segment->chunks, segment->header->columns};
-	SwcExpr *top = node->top != NULL ? swc_top_condition(node->top) : NULL;
-	bool skips = top != NULL && swc_condition_excludes(&node->evaluator, top, chunks);
-
-	for (int i = 0; !skips && i < node->condition_count; i++)
-		skips = swc_condition_excludes(&node->evaluator, node->conditions[i].expr, chunks);
-	node->segments_skipped += skips;
-	node->segments_read += !skips;
-	return skips;
-}
-
-static int
-keep_top_rows(ScanNode *node, int selected)
-{
-	SwcBatch *batch = &node->reader->batch;
-	SwcExpr *top = node->top != NULL ? swc_top_condition(node->top) : NULL;
-	SwcVector *truth =
-		top != NULL ? swc_expr_evaluate(&node->evaluator, top, batch->visible) : NULL;
-
-	return truth != NULL ? swc_mask_where(batch->visible, truth, batch->count, batch->visible)
-						 : selected;
-}
-
-/* Narrows the batch's visible rows to those that pass, and returns their number. */
-static int
-filter_batch(ScanNode *node)
-{
-	Relation rel = node->reader->rel;
-	SwcBatch *batch = &node->reader->batch;
-	int visible = swc_mask_count(batch->visible, batch->count);
-	int selected = visible;
-
-	if (visible == 0 || (batch->segment != NULL && can_skip(node, batch->segment)))
-		return 0;
-	if (pgstat_should_count_relation(rel))
-		TuplesReturned(rel->pgstat_info) += visible;
-	node->evaluator.count = batch->count;
-	node->evaluator.may_raise = node->offer != NULL;
-	node->has_deferred = false;
-	selected = keep_top_rows(node, selected);
-	for (int i = 0; i < node->condition_count && selected > 0; i++)
-	{
-		Condition *condition = &node->conditions[i];
-		SwcVector *truth = swc_expr_evaluate(&node->evaluator, condition->expr, batch->visible);
-
-		condition->is_deferred = truth == NULL;
-		node->has_deferred |= condition->is_deferred;
-		if (truth != NULL)
-			selected = swc_mask_where(batch->visible, truth, batch->count, batch->visible);
-	}
-	if (node->top != NULL && selected > 0 && !node->has_deferred)
-	{
-		swc_top_add(node->top, &node->evaluator, batch->visible);
-		selected = keep_top_rows(node, selected);
-	}
-	node->rows_removed += visible - selected;
-	return selected;
-}
-
 static void
 select_rows(ScanNode *node)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->reader->context);
 	const SwcBatch *batch = &node->reader->batch;
 
-	node->selected = filter_batch(node);
+	node->selected = swc_filter_batch(&node->filter, node->reader);
 	if (node->selected > 0 && node->offer == NULL)
 	{
 		node->rows = palloc(sizeof(int) * batch->count);
@@ -274,28 +184,13 @@ step(ScanNode *node)
 	return (node->next < node->selected || next_batch(node)) && ++node->next;
 }
 
-static bool
-passes(ScanNode *node, TupleTableSlot *slot, bool only_deferred)
-{
-	ExprContext *context = node->base.ss.ps.ps_ExprContext;
-
-	context->ecxt_scantuple = slot;
-	for (int i = 0; i < node->condition_count; i++)
-	{
-		if ((node->conditions[i].is_deferred || !only_deferred) &&
-			!ExecQualAndReset(node->conditions[i].state, context))
-			return false;
-	}
-	return true;
-}
-
 static TupleTableSlot *
 next_row(ScanState *state)
 {
 	ScanNode *node = (ScanNode *) state;
 	TupleTableSlot *slot = state->ss_ScanTupleSlot;
 
-	for (;; node->rows_removed++)
+	for (;; node->filter.rows_removed++)
 	{
 		int row;
 
@@ -304,7 +199,7 @@ next_row(ScanState *state)
 			return slot;
 		row = node->rows[node->next - 1];
 		swc_slot_store_lazily(slot, fill_slot, node);
-		if (!node->has_deferred || passes(node, slot, true))
+		if (!node->filter.has_deferred || swc_filter_row(&node->filter, slot, true))
 		{
 			swc_slot_identify(slot, state->ss_currentRelation,
 							  swc_batch_row(&node->reader->batch, row));
@@ -317,7 +212,7 @@ next_row(ScanState *state)
 static bool
 recheck_row(ScanState *state, TupleTableSlot *slot)
 {
-	return passes((ScanNode *) state, slot, false);
+	return swc_filter_row(&((ScanNode *) state)->filter, slot, false);
 }
 
 static SwcVector *
@@ -375,8 +270,8 @@ restart_scan(CustomScanState *state)
 	node->is_exhausted = false;
 	node->next = node->selected = 0;
 	node->evaluator.generation++;
-	if (node->top != NULL)
-		swc_top_reset(node->top);
+	if (node->filter.top != NULL)
+		swc_top_reset(node->filter.top);
 	ExecScanReScan(&state->ss);
 }
 
@@ -402,28 +297,7 @@ initialize_shared(CustomScanState *state, ParallelContext *context, void *shared
 static void
 explain_scan(CustomScanState *state, List *ancestors, ExplainState *explain)
 {
-	ScanNode *node = (ScanNode *) state;
-	List *conditions = ((CustomScan *) state->ss.ps.plan)->custom_exprs;
-
-	if (conditions == NIL && node->top == NULL)
-		return;
-	if (node->top != NULL)
-		ExplainPropertyInteger("Rows Wanted", NULL, swc_top_count(node->top), explain);
-	if (conditions != NIL)
-		ExplainPropertyText(
-			"Batch Filter",
-			deparse_expression(
-				(Node *) make_ands_explicit(conditions),
-				set_deparse_context_plan(explain->deparse_cxt, state->ss.ps.plan, ancestors),
-				explain->verbose, false),
-			explain);
-	/* These count this process's share alone. */
-	if (explain->analyze && !state->ss.ps.plan->parallel_aware)
-	{
-		ExplainPropertyInteger("Rows Removed by Batch Filter", NULL, node->rows_removed, explain);
-		ExplainPropertyInteger("Segments Read", NULL, node->segments_read, explain);
-		ExplainPropertyInteger("Segments Skipped", NULL, node->segments_skipped, explain);
-	}
+	swc_filter_explain(&((ScanNode *) state)->filter, ancestors, explain);
 }
 
 static const CustomExecMethods exec_methods = {.CustomName = "Columnar Scan",
@@ -466,6 +340,7 @@ swc_scan_request_batches(PlanState *state, SwcOffer *offer)
 		!swc_expr_is_batchable((Node *) state->plan->targetlist))
 		return;
 	node->offer = offer;
+	node->evaluator.may_raise = true;
 	foreach(cell, state->plan->targetlist)
 		node->targets =
 			lappend(node->targets, swc_expr_compile(lfirst_node(TargetEntry, cell)->expr));

@@ -176,8 +176,7 @@ can_skip_by(PlannerInfo *root, Expr *clause)
 		   fabs(correlation_of(root, linitial(arguments))) >= SORTED_CORRELATION;
 }
 
-/* The part of the table that is left when segments are skipped by the columns that it is sorted on.
- */
+/* The part of the table that is left after skipping by the columns that it is sorted on. */
 static double
 part_read(PlannerInfo *root, RelOptInfo *rel)
 {

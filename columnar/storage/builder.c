@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "codec/chunk.h"
+#include "storage/entry.h"
 #include "storage/order.h"
 #include "storage/page.h"
 #include "storage/vector.h"
@@ -256,14 +257,6 @@ encode_stream(const SwcBuilder *builder, SwcSegmentHeader *segment)
 	for (int i = 0; i < builder->column_count; i++)
 		memcpy(stream + headers[i].offset, chunks[i], headers[i].size);
 	return stream;
-}
-
-void
-swc_entry_seal(SwcEntry *entry, SwcEntryKind kind, size_t size)
-{
-	entry->kind = kind;
-	entry->size = size;
-	entry->crc = swc_checksum(swc_entry_payload(entry), size);
 }
 
 void

@@ -40,7 +40,4 @@ extern void swc_builder_add(SwcBuilder *builder, uint32 distance, const Datum *v
  */
 extern void swc_builder_write(const SwcBuilder *builder, Relation rel, SwcEntryBuffer *buffer);
 
-/* Sets the kind, the size and the checksum, once the payload is in place. */
-extern void swc_entry_seal(SwcEntry *entry, SwcEntryKind kind, size_t size);
-
 #endif

@@ -1,5 +1,5 @@
 /*
- * VACUUM's work on segments and pages. The caller's lock keeps out any other VACUUM.
+ * VACUUM's work on segments. The caller's lock keeps out any other VACUUM.
  */
 #ifndef SWC_COMPACT_H
 #define SWC_COMPACT_H
@@ -18,9 +18,5 @@ extern void swc_compact_resume(Relation rel);
 
 /* Counts the rows and, if asked, merges frozen entries and leaves their dead rows out. */
 extern SwcCensus swc_compact(Relation rel, bool merge);
-
-/* Frees the pages that no segment refers to. No transaction before oldest_xmin is running. */
-extern void swc_sweep(Relation rel, TransactionId oldest_xmin, bool may_lock,
-					  BufferAccessStrategy strategy);
 
 #endif

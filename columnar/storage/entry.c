@@ -27,6 +27,14 @@ swc_xid_state(TransactionId xid)
 	return TransactionIdDidCommit(xid) ? SWC_COMMITTED : SWC_ABORTED;
 }
 
+void
+swc_entry_seal(SwcEntry *entry, SwcEntryKind kind, size_t size)
+{
+	entry->kind = kind;
+	entry->size = size;
+	entry->crc = swc_checksum(swc_entry_payload(entry), size);
+}
+
 static bool
 is_valid_segment(const SwcEntry *entry)
 {

@@ -16,6 +16,9 @@ typedef enum SwcXidState
 
 extern SwcXidState swc_xid_state(TransactionId xid);
 
+/* Sets the kind, the size and the checksum, once the payload is in place. */
+extern void swc_entry_seal(SwcEntry *entry, SwcEntryKind kind, size_t size);
+
 /* Reports damage, or returns a copy. */
 extern SwcEntry *swc_entry_copy(Relation rel, const SwcEntry *entry);
 extern void swc_entry_check(Relation rel, const SwcEntry *entry);

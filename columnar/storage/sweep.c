@@ -3,7 +3,7 @@
  * that a crash or an error left behind. A scan that began earlier may still read them, so they
  * are retired first, and freed by a VACUUM that finds every such scan has ended.
  */
-#include "storage/compact.h"
+#include "storage/sweep.h"
 
 #include "access/generic_xlog.h"
 #include "catalog/storage.h"

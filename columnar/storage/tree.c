@@ -1,14 +1,10 @@
 /*
- * Every change is one WAL record that leaves both trees whole. Each record names the metapage
- * first, so that replay on a standby takes the directory's lock as a writer does here.
+ * Every change is one WAL record that leaves both trees whole.
  *
  * Pages have no links to their siblings: the next leaf is found from the root. Nobody remembers
  * a page without the lock, so an emptied one is free at once.
  */
 #include "storage/tree.h"
-
-#include "access/generic_xlog.h"
-#include "access/xlog.h"
 
 #include "storage/page.h"
 
@@ -23,112 +19,6 @@ typedef struct Descent
 	uint64 low;	 /* the leaf's lowest possible key */
 	uint64 high; /* the next leaf's, or 0 */
 } Descent;
-
-static const SwcMeta empty_meta = {.magic = SWC_MAGIC,
-								   .version = SWC_FORMAT_VERSION,
-								   .roots = {InvalidBlockNumber, InvalidBlockNumber}};
-
-static SwcMeta *
-page_meta(Page page)
-{
-	return (SwcMeta *) PageGetContents(page);
-}
-
-/* The target block, which is reset by truncation, remembers that the file is not empty. */
-static bool
-has_metapage(Relation rel)
-{
-	if (RelationGetTargetBlock(rel) == InvalidBlockNumber && RelationGetNumberOfBlocks(rel) > 0)
-		RelationSetTargetBlock(rel, SWC_META_BLOCK);
-	return RelationGetTargetBlock(rel) != InvalidBlockNumber;
-}
-
-static void
-initialize_metapage(SwcDirectory *directory)
-{
-	GenericXLogState *record = GenericXLogStart(directory->rel);
-	Page page = GenericXLogRegisterBuffer(record, directory->buffer, GENERIC_XLOG_FULL_IMAGE);
-
-	swc_page_init(page, SWC_PAGE_META);
-	*page_meta(page) = empty_meta;
-	((PageHeader) page)->pd_lower = (char *) (page_meta(page) + 1) - page;
-	/* Then no crash leaves other pages behind a blank metapage, which can count as damage. */
-	XLogFlush(GenericXLogFinish(record));
-}
-
-static void
-check_meta(Relation rel, const SwcMeta *meta)
-{
-	if (meta->magic != SWC_MAGIC)
-		swc_damaged(rel, "The metapage is not one of shardwright_columnar.");
-	if (meta->version != SWC_FORMAT_VERSION)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("columnar table \"%s\" has format version %u, but this library reads %d",
-					   RelationGetRelationName(rel), meta->version, SWC_FORMAT_VERSION),
-				errhint("Install the version of shardwright_columnar that wrote the table."));
-}
-
-void
-swc_directory_lock(SwcDirectory *directory, Relation rel, int mode)
-{
-	Page page;
-
-	*directory = (SwcDirectory){.rel = rel, .buffer = InvalidBuffer, .meta = empty_meta};
-	if (!has_metapage(rel))
-	{
-		if (mode == BUFFER_LOCK_SHARE)
-			return;
-		LockRelationForExtension(rel, ExclusiveLock);
-		if (!has_metapage(rel))
-			UnlockReleaseBuffer(swc_page_extend(rel));
-		UnlockRelationForExtension(rel, ExclusiveLock);
-	}
-	directory->buffer = ReadBuffer(rel, SWC_META_BLOCK);
-	LockBuffer(directory->buffer, mode);
-	page = BufferGetPage(directory->buffer);
-	if (!PageIsNew(page) || RelationGetNumberOfBlocks(rel) > 1)
-		directory->meta = *page_meta(page);
-	else if (mode == BUFFER_LOCK_EXCLUSIVE)
-		initialize_metapage(directory);
-	check_meta(rel, &directory->meta);
-}
-
-void
-swc_directory_unlock(SwcDirectory *directory)
-{
-	if (BufferIsValid(directory->buffer))
-		UnlockReleaseBuffer(directory->buffer);
-	directory->buffer = InvalidBuffer;
-}
-
-SwcMeta
-swc_directory_meta(Relation rel)
-{
-	SwcDirectory directory;
-
-	swc_directory_lock(&directory, rel, BUFFER_LOCK_SHARE);
-	swc_directory_unlock(&directory);
-	return directory.meta;
-}
-
-static GenericXLogState *
-start_record(SwcDirectory *directory, SwcMeta **meta)
-{
-	GenericXLogState *record = GenericXLogStart(directory->rel);
-
-	*meta = page_meta(GenericXLogRegisterBuffer(record, directory->buffer, 0));
-	return record;
-}
-
-void
-swc_directory_save(SwcDirectory *directory)
-{
-	SwcMeta *meta;
-	GenericXLogState *record = start_record(directory, &meta);
-
-	*meta = directory->meta;
-	GenericXLogFinish(record);
-}
 
 static Buffer
 lock_page(SwcDirectory *directory, BlockNumber block, int mode)
@@ -314,7 +204,7 @@ grow(SwcDirectory *directory, SwcTreeId tree, uint32 height)
 	SwcDownlink downlink = {.child = directory->meta.roots[tree]};
 	Buffer buffer = swc_page_allocate(directory->rel);
 	SwcMeta *meta;
-	GenericXLogState *record = start_record(directory, &meta);
+	GenericXLogState *record = swc_directory_start_record(directory, &meta);
 	Page page = register_new_page(record, buffer, height);
 
 	if (height > 0)
@@ -369,7 +259,7 @@ split(SwcDirectory *directory, SwcTreeId tree, const Descent *descent, int step,
 	}
 	left = lock_page(directory, descent->blocks[step], BUFFER_LOCK_EXCLUSIVE);
 	right = swc_page_allocate(directory->rel);
-	record = start_record(directory, &meta);
+	record = swc_directory_start_record(directory, &meta);
 	downlink.child = BufferGetBlockNumber(right);
 	downlink.key = divide(directory, GenericXLogRegisterBuffer(record, left, 0),
 						  register_new_page(record, right, descent->leaf - step), key,
@@ -398,7 +288,7 @@ put_in_leaf(SwcDirectory *directory, Buffer buffer, const void *item, size_t siz
 
 	if (room < MAXALIGN(size))
 		return false;
-	record = start_record(directory, &meta);
+	record = swc_directory_start_record(directory, &meta);
 	*meta = directory->meta;
 	page = GenericXLogRegisterBuffer(record, buffer, 0);
 	if (!replaces)
@@ -448,7 +338,7 @@ prune(SwcDirectory *directory, SwcTreeId tree, const Descent *descent)
 	{
 		Buffer buffer = lock_page(directory, descent->blocks[step], BUFFER_LOCK_EXCLUSIVE);
 		SwcMeta *meta;
-		GenericXLogState *record = start_record(directory, &meta);
+		GenericXLogState *record = swc_directory_start_record(directory, &meta);
 
 		if (step == 0)
 			meta->roots[tree] = directory->meta.roots[tree] = InvalidBlockNumber;
@@ -472,7 +362,7 @@ revise_leaf(SwcDirectory *directory, SwcTreeId tree, uint64 first, uint64 end, S
 	Descent descent;
 	Buffer buffer = descend(directory, tree, first, BUFFER_LOCK_EXCLUSIVE, &descent);
 	SwcMeta *meta;
-	GenericXLogState *record = start_record(directory, &meta);
+	GenericXLogState *record = swc_directory_start_record(directory, &meta);
 	Page page = GenericXLogRegisterBuffer(record, buffer, 0);
 	OffsetNumber stop = search_page(directory, page, FirstOffsetNumber, end);
 	OffsetNumber removed[MaxOffsetNumber];
@@ -507,7 +397,7 @@ void
 swc_tree_revise(Relation rel, SwcTreeId tree, uint64 first, uint64 end, SwcReviser revise,
 				void *argument)
 {
-	if (!has_metapage(rel))
+	if (!swc_directory_exists(rel))
 		return;
 	do
 	{

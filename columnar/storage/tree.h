@@ -1,19 +1,10 @@
 /*
- * A table's directory: the metapage and two B-trees, whose items start with a 64-bit key.
- * The metapage's lock guards all of it, so whoever holds that sees one state of both trees.
+ * The directory's two B-trees, whose items start with a 64-bit key.
  */
 #ifndef SWC_TREE_H
 #define SWC_TREE_H
 
-#include "storage/format.h"
-
-typedef struct SwcDirectory
-{
-	Relation rel;
-	Buffer buffer;			/* invalid if the table has no pages */
-	SwcMeta meta;			/* a copy; swc_tree_put() and swc_directory_save() store it */
-	TransactionId conflict; /* the newest XID that the revision in progress has removed */
-} SwcDirectory;
+#include "storage/directory.h"
 
 /* Reads items in key order. The directory stays locked while it is open. */
 typedef struct SwcCursor
@@ -34,11 +25,6 @@ typedef enum SwcVerdict
 
 /* May change an item, but not its key or its size. */
 typedef SwcVerdict (*SwcReviser)(SwcDirectory *directory, void *item, void *argument);
-
-extern void swc_directory_lock(SwcDirectory *directory, Relation rel, int mode);
-extern void swc_directory_unlock(SwcDirectory *directory);
-extern void swc_directory_save(SwcDirectory *directory);
-extern SwcMeta swc_directory_meta(Relation rel);
 
 extern void swc_cursor_open(SwcCursor *cursor, SwcDirectory *directory, SwcTreeId tree, uint64 key);
 

@@ -103,8 +103,7 @@ swc_vector_is_all_null(const SwcVector *vector, int count)
 	return vector->nulls != NULL && memchr(vector->nulls, 0, count) == NULL;
 }
 
-/* A scaled numeric is built in the buffer. A null is 0, without a branch that is hard to predict.
- */
+/* A scaled numeric is built in the buffer. A null is 0, without an unpredictable branch. */
 static inline Datum
 swc_vector_get(const SwcVector *vector, int row, bool *isnull, SwcDecimalBuffer *buffer)
 {

@@ -5,18 +5,9 @@
 #ifndef SWC_WRITER_H
 #define SWC_WRITER_H
 
-#include "storage/format.h"
+#include "storage/loose.h"
 
 extern int swc_write_buffer_kb;
-
-typedef struct SwcInsertion
-{
-	TransactionId xmin;
-	CommandId cmin;
-	uint32 token; /* not 0 for a speculative insertion */
-	int64 coming; /* how many more rows the caller knows of */
-	bool continues_chain;
-} SwcInsertion;
 
 /* As "coming", makes even the first row wait in memory. */
 #define SWC_MANY_ROWS SWC_SEGMENT_ROWS
@@ -25,7 +16,6 @@ extern void swc_writer_install_hooks(void);
 
 extern SwcRow swc_writer_insert(Relation rel, const SwcInsertion *insertion, Datum *values,
 								bool *nulls);
-extern void swc_writer_end_speculation(Relation rel, SwcRow row, bool succeeded);
 
 /* The caller does not hold the directory's lock. */
 extern void swc_writer_flush(Relation rel);
