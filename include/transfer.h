@@ -24,6 +24,13 @@
 /* The node of a tap on a table of the coordinator's. */
 #define SW_TAP_HERE 0
 
+/* Does each worker hold a parent, and under it each shard in a schema of its own? */
+static inline bool
+sw_has_shard_schemas(const SwTable *table)
+{
+	return table->key != InvalidAttrNumber && !table->is_root;
+}
+
 /* job.c: a background worker that acts for the caller, and can commit as it goes. */
 
 /* Starts it at the exported function "entry", and waits. Its messages become the caller's. */

@@ -21,12 +21,6 @@
 #include "system_rows.h"
 #include "transfer.h"
 
-static bool
-has_parent(const SwTable *table)
-{
-	return table->key != InvalidAttrNumber && !table->is_root;
-}
-
 /* An imported table has had another name, which its new worker may have given to something else. */
 static SwRemoteName
 name_on_target(const SwTable *table)
@@ -80,7 +74,7 @@ frame_on(Oid relid, int node_id)
 	SwShape *shape = sw_shape_of(relid);
 	SwTable *table = table_on(shape->table, node_id);
 
-	if (has_parent(table))
+	if (sw_has_shard_schemas(table))
 	{
 		shape->partition_key =
 			psprintf("HASH (%s)", ((SwPart *) sw_shape_find(shape->columns, table->key))->name);
@@ -172,7 +166,7 @@ sw_graft_attach(const SwTransfer *transfer, const List *pieces)
 		const SwTable *table = sw_catalog_table(piece->relid);
 		int target = piece->move->target_node;
 
-		if (has_parent(table))
+		if (sw_has_shard_schemas(table))
 			appendStringInfo(
 				&sw_transfer_script(scripts, target)->sql,
 				"ALTER TABLE %s ATTACH PARTITION %s FOR VALUES WITH (MODULUS %d, REMAINDER %d);\n",
@@ -187,7 +181,7 @@ static void
 retire_source(SwTransfer *transfer, const SwPiece *piece, SwScript *script)
 {
 	const SwTable *table = sw_catalog_table(piece->relid);
-	const SwTable *above = has_parent(table) ? table : NULL;
+	const SwTable *above = sw_has_shard_schemas(table) ? table : NULL;
 
 	if (above == NULL && get_rel_relispartition(piece->relid))
 		above = sw_catalog_table(get_partition_parent(piece->relid, false));
@@ -203,7 +197,7 @@ name_target(const SwPiece *piece, SwScript *script)
 	const SwTable *table = sw_catalog_table(piece->relid);
 	const SwRemoteName *staged = &staged_table(piece)->remote;
 
-	if (has_parent(table))
+	if (sw_has_shard_schemas(table))
 		appendStringInfo(&script->sql, "ALTER SCHEMA %s RENAME TO %s;\n", staged->schema,
 						 quote_identifier(table->shards[piece->move->shard_index].remote.schema));
 	else

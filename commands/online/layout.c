@@ -58,12 +58,6 @@ copy_layout(const SwTable *table)
 	return copy;
 }
 
-static bool
-has_shard_schemas(const SwTable *table)
-{
-	return table->key != InvalidAttrNumber && !table->is_root;
-}
-
 static const SwTable *
 staged_layout(const List *members, Oid relid)
 {
@@ -90,7 +84,7 @@ sw_relayout_describe(SwTransfer *transfer, const List *members)
 		sw_eligible_check_parts(staged);
 		staged->remote.schema = sw_transfer_add_schema(transfer, NULL);
 		for (int i = 0; i < staged->shard_count; i++)
-			staged->shards[i].remote.schema = has_shard_schemas(staged)
+			staged->shards[i].remote.schema = sw_has_shard_schemas(staged)
 												  ? sw_transfer_add_schema(transfer, NULL)
 												  : staged->remote.schema;
 		member->shape = sw_shape_of(staged->relid);
