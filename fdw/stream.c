@@ -57,14 +57,19 @@ read_task(SwStream *stream, int task, TupleTableSlot *slot)
 	{
 		uint64 count = sw_dispatch_finish(dispatch, task);
 
-		if (sw_dispatch_fetch_more(dispatch, count))
+		/* The count is lost if a savepoint was rolled back just after the part's last row. */
+		if (sw_dispatch_fetch_more(dispatch, stream->part_rows))
+		{
+			stream->part_rows = 0;
 			return read_task(stream, task, slot);
+		}
 		stream->tag_count += count;
 		stream->open_tasks--;
 		return false;
 	}
 	if (unlikely(dispatch->tasks[task].traffic != NULL))
 		sw_traffic_count(dispatch->tasks[task].traffic, row);
+	stream->part_rows++;
 	sw_decoder_store(&stream->decoder, row, slot);
 	return true;
 }
@@ -171,6 +176,7 @@ sw_stream_start(SwStream *stream)
 {
 	sw_dispatch_start(stream->dispatch);
 	stream->open_tasks = stream->dispatch->task_count;
+	stream->part_rows = 0;
 	stream->heap = NULL;
 }
 

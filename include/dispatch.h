@@ -69,7 +69,7 @@ extern bool sw_dispatch_can_start_early(const SwDispatch *dispatch);
 /* For a task whose rows have all been read. Returns the count in its command tag. */
 extern uint64 sw_dispatch_finish(SwDispatch *dispatch, int task);
 
-/* After that, with the count. True if the task has a new request, for the next part of its rows. */
+/* After that, with the number of rows read. True if the task has a new request, for more rows. */
 extern bool sw_dispatch_fetch_more(SwDispatch *dispatch, uint64 count);
 
 /* Ends the run, read or not. Another may follow. */

@@ -24,6 +24,7 @@ typedef struct SwStream
 	bool in_turn; /* one task's rows after another's */
 	int open_tasks;
 	uint64 tag_count; /* the sum of the finished tasks' counts */
+	uint64 part_rows; /* read since the last request was sent, if there is one task */
 
 	SortSupport keys;
 	SwHead *heads;	  /* one a node, made for the first merge */

@@ -212,6 +212,16 @@ SELECT id, spoil(id) FROM (SELECT id FROM job WHERE k = 2 AND id < 8 ORDER BY id
 SELECT id, spoil(id) FROM (SELECT locked_ids() id) s;
 ALTER TABLE job ADD extra int;
 ROLLBACK;
+
+-- It goes on after a fetch that is rolled back.
+BEGIN;
+DECLARE parts CURSOR FOR SELECT locked_ids();
+FETCH 2 FROM parts;
+SAVEPOINT undone;
+FETCH 2 FROM parts;
+ROLLBACK TO undone;
+FETCH ALL FROM parts;
+ROLLBACK;
 DO $$
 DECLARE
     r record;
