@@ -63,6 +63,7 @@ read_nodes(void)
 		node->dbname = server_option(server, "dbname", get_database_name(MyDatabaseId));
 		node->public_schema = sw_catalog_scan_name(&scan, "public_schema");
 		node->draining = DatumGetChar(sw_catalog_scan_value(&scan, "state")) == 'd';
+		node->claim = DatumGetInt64(sw_catalog_scan_value(&scan, "claim"));
 		node->inherited =
 			DatumGetObjectId(sw_catalog_scan_value(&scan, "database_id")) != MyDatabaseId;
 		found = lappend(found, node);

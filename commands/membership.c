@@ -15,6 +15,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
+#include "claim.h"
 #include "commands.h"
 #include "import.h"
 #include "move.h"
@@ -119,6 +120,7 @@ sw_membership_join(const ForeignServer *server)
 	int node_id = sw_store_add_node(server->servername, public_schema);
 	List *scripts = sw_scripts_for(list_make1(unconstify(SwNode *, sw_catalog_node(node_id))));
 	StringInfo sql = &((SwScript *) linitial(scripts))->sql;
+	const char *claim = sw_claim_stake(sw_catalog_node(node_id));
 	ListCell *cell;
 
 	sw_remote_mark_transit(node_id);
@@ -126,7 +128,7 @@ sw_membership_join(const ForeignServer *server)
 		sw_import_take_over(node_id);
 	appendStringInfo(sql, "%sINSERT INTO shardwright.membership VALUES (%s, %d);\n", worker_setup,
 					 quote_literal_cstr(sw_catalog_cluster_id()), node_id);
-	appendStringInfo(sql, "%s;\n", sw_remote_worker_sql());
+	appendStringInfo(sql, "%s%s;\n", claim, sw_remote_worker_sql());
 	if (strcmp(public_schema, "public") != 0)
 		appendStringInfo(sql, "CREATE SCHEMA IF NOT EXISTS %s;\n", quote_identifier(public_schema));
 	sw_objects_provide_all(scripts, find_present_objects(node_id));
@@ -169,13 +171,21 @@ sw_membership_leave(const SwNode *node)
 		ereport(NOTICE,
 				(errmsg("worker %s:%d goes on serving the database that this one was copied from",
 						node->host, node->port)));
-	else if (sw_fitness_is_reachable(node))
+	else if (!sw_fitness_is_reachable(node))
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_CONNECTION_FAILURE),
+			 errmsg("worker %s:%d is unreachable, so it keeps its replicas", node->host,
+					node->port),
+			 errhint(
+				 "Drop its database when it is back, unless another coordinator has taken it over.")));
+	else if (sw_claim_holds(node))
 		clear_worker(node, references);
 	else
-		ereport(WARNING, (errcode(ERRCODE_CONNECTION_FAILURE),
-						  errmsg("worker %s:%d is unreachable, so it keeps its replicas",
-								 node->host, node->port),
-						  errhint("Drop its database when it is back.")));
+		ereport(
+			NOTICE,
+			(errmsg("worker %s:%d no longer belongs to this coordinator, so it is left as it is",
+					node->host, node->port)));
 	sw_store_remove_node(node->id);
 	sw_membership_require_open_node();
 }

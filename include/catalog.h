@@ -35,6 +35,7 @@ typedef struct SwNode
 	char *dbname;
 	char *public_schema;
 	bool draining;	/* it gets no new shards */
+	int64 claim;	/* see claim.h */
 	bool inherited; /* this database is a copy of the one that the worker serves */
 } SwNode;
 

@@ -28,7 +28,17 @@ typedef struct SwAddress
 	const char **values;
 	char *label; /* host:port */
 	int timeout_ms;
+	int64 claim; /* of a node */
 } SwAddress;
+
+struct SwProbe
+{
+	SwAddress *address;
+	PGconn *pg; /* NULL once closed */
+	PGresult *result;
+	int timeout_ms; /* for each query, or 0 */
+	MemoryContextCallback on_reset;
+};
 
 typedef struct SwPool
 {
@@ -48,6 +58,7 @@ typedef enum SwStepKind
 {
 	SW_STEP_CONTROL,	/* BEGIN, SAVEPOINT and the like */
 	SW_STEP_DEALLOCATE, /* control whose failure leaks a statement */
+	SW_STEP_CLAIM,		/* the check that the worker is ours */
 	SW_STEP_PARSE,
 	SW_STEP_COMMAND, /* the one whose rows are the request's */
 	SW_STEP_SYNC
@@ -95,7 +106,8 @@ typedef struct SwConnection
 	PGconn *pg; /* NULL once lost */
 	WaitEventSet *waits;
 	int pid;
-	bool stale; /* to be closed when it is next free */
+	bool stale;	  /* to be closed when it is next free */
+	bool claimed; /* the check of the claim has been sent, and has not failed */
 	bool pinned;
 	TimestampTz used_at;
 
@@ -127,7 +139,7 @@ typedef struct SwConnection
 
 	uint64 settings_version;
 	bool plans_together; /* as last set on the worker */
-	bool warm;
+	int wide_scans;		 /* sent so far, up to the one that warms the worker */
 	bool settings_uncommitted;
 
 	HTAB *statements;
@@ -189,6 +201,15 @@ extern bool sw_deadline_passed(TimestampTz deadline);
 extern long sw_deadline_slice(TimestampTz deadline);
 extern void sw_check_client(void);
 
+/* claim.c: the statement that a new connection must run first, or NULL for a node being added. */
+extern char *sw_claim_check(int node_id, const SwAddress *address);
+
+/* Replaces that statement's error if it means that the worker is not ours, and says whether. */
+extern bool sw_claim_explain(ErrorData **error, const SwAddress *address);
+
+/* SQL that does not wait, and is true if the worker is ours or an open transaction decides that. */
+extern char *sw_claim_condition(const SwAddress *address);
+
 /* connect_all.c */
 extern PGconn **sw_connect_all(const List *pools);
 
@@ -235,7 +256,10 @@ extern void sw_pipeline_detach(SwConnection *connection, const SwRequest *reques
 extern void sw_pipeline_fail(SwConnection *connection, const ErrorData *error);
 extern void sw_pipeline_on_notice(void *connection, const PGresult *notice);
 
-/* probe.c: a List of rows, each an array of strings. */
+/* probe.c */
+extern SwProbe *sw_probe_open_at(SwAddress *address, int timeout_ms);
+
+/* A List of rows, each an array of strings. */
 extern List *sw_probe_rows(const PGresult *result);
 
 /* cancel.c */

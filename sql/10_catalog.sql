@@ -24,6 +24,8 @@ CREATE TABLE shardwright.node (
     public_schema name NOT NULL DEFAULT 'public',
     -- Of the coordinator: a copy of the database has another, and must keep off this worker.
     database_id oid NOT NULL,
+    -- The worker has it too, until another coordinator takes it over.
+    claim bigint NOT NULL DEFAULT ('x' || right(gen_random_uuid()::text, 12))::bit(48)::bigint,
     state "char" NOT NULL DEFAULT 'a' CHECK (state IN ('a', 'd')) -- active, draining
 );
 

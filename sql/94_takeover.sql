@@ -44,17 +44,34 @@ CREATE FUNCTION shardwright_import.set_aside_script() RETURNS text
         DROP SCHEMA shardwright CASCADE;
         SELECT string_agg(DISTINCT quote_ident(definition ->> 'schema'), ', ') FROM shardwright_lost.manifest$script$;
 
-CREATE FUNCTION shardwright.take_over(node int) RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+-- Each connection of the old coordinator shares its claim's lock. New ones wait for our outcome.
+CREATE FUNCTION shardwright_import.evict_script() RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN $script$
+        DO $do$
+        DECLARE
+            claim bigint := (SELECT substr(relname, 7) FROM pg_class
+                             WHERE relnamespace = 'shardwright'::regnamespace AND relname ~ '^claim_[0-9]+$');
+            deadline timestamptz := clock_timestamp() + interval '10 s';
+        BEGIN
+            WHILE NOT pg_try_advisory_xact_lock(claim) LOOP
+                IF clock_timestamp() > deadline THEN
+                    RAISE object_in_use USING MESSAGE = 'could not end the old coordinator''s connections',
+                        HINT = 'Stop the old coordinator, and try again.';
+                END IF;
+                PERFORM pg_terminate_backend(pid) FROM pg_locks JOIN pg_database d ON d.oid = database
+                WHERE (locktype, mode, datname) = ('advisory', 'ShareLock', current_database())
+                AND (classid::bigint << 32 | objid::bigint, objsubid) = (claim, 1);
+                PERFORM pg_sleep(0.005);
+            END LOOP;
+        END $do$ $script$;
+
+CREATE FUNCTION shardwright_import.refuse_in_doubt(node int) RETURNS void
+    LANGUAGE plpgsql AS $$
 DECLARE
-    in_doubt text;
-    schemas text;
-BEGIN
-    IF NOT EXISTS (SELECT FROM shardwright_import.tell_worker(node, 'SELECT 1 FROM pg_namespace WHERE nspname = ''shardwright''')) THEN
-        RETURN;
-    END IF;
-    in_doubt := (SELECT string_agg(gid, ', ') FROM shardwright_import.tell_worker(node,
+    in_doubt text := (SELECT string_agg(gid, ', ') FROM shardwright_import.tell_worker(node,
         'SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, ''shardwright_'')') gid);
+BEGIN
     IF in_doubt IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has prepared transactions whose outcome only the lost coordinator knew', shardwright_import.place_name(node)),
@@ -62,11 +79,26 @@ BEGIN
             HINT = 'End each alike on all workers, where its names differ only in the last number. '
                    'Use COMMIT PREPARED if its changes show on any worker, and else ROLLBACK PREPARED.';
     END IF;
+END $$;
+
+CREATE FUNCTION shardwright.take_over(node int) RETURNS void
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    schemas text;
+BEGIN
+    IF NOT EXISTS (SELECT FROM shardwright_import.tell_worker(node, 'SELECT 1 FROM pg_namespace WHERE nspname = ''shardwright''')) THEN
+        RETURN;
+    END IF;
+
+    -- The first look spares the connections of a takeover that would fail. Only the second is final.
+    PERFORM shardwright_import.refuse_in_doubt(node);
+    PERFORM shardwright_import.tell_worker(node, shardwright_import.evict_script());
+    PERFORM shardwright_import.refuse_in_doubt(node);
     schemas := shardwright_import.tell_worker(node, shardwright_import.set_aside_script());
     RAISE WARNING '% is taken over, but not all can be recovered from workers', shardwright_import.place_name(node) USING
         DETAIL = 'Lost are local tables, views, functions, triggers, policies, owners, privileges, comments, the defaults of '
                  'domains and their checks that only the coordinator ran, and sequence values beyond the stored ones.',
-        HINT = concat('Never start the old coordinator again.',
+        HINT = concat('The old coordinator can no longer use it.',
                       ' Once all of its workers are added, run IMPORT FOREIGN SCHEMA for each of: ' || schemas || '.');
 END $$;
 

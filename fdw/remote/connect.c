@@ -97,7 +97,7 @@ sw_address_make(const List *options)
 		AllocSetContextCreate(CurrentMemoryContext, "shardwright address", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	List *all = complete_options(options);
-	SwAddress *address = palloc(sizeof(SwAddress));
+	SwAddress *address = palloc0(sizeof(SwAddress));
 	long seconds = strtol(find_option(all, "connect_timeout", "0"), NULL, 10);
 	ListCell *cell;
 
@@ -161,7 +161,11 @@ sw_address_of_node(int node_id)
 	options =
 		add_option(options, "options",
 				   with_search_path(find_option(options, "options", ""), node->public_schema));
-	return sw_address_make(options);
+
+	SwAddress *address = sw_address_make(options);
+
+	address->claim = node->claim;
+	return address;
 }
 
 bool
@@ -175,7 +179,7 @@ sw_address_equal(const SwAddress *left, const SwAddress *right)
 			strcmp(left->values[i], right->values[i]) != 0)
 			return false;
 	}
-	return left->keywords[i] == right->keywords[i];
+	return left->keywords[i] == right->keywords[i] && left->claim == right->claim;
 }
 
 TimestampTz

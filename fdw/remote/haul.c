@@ -22,8 +22,7 @@
 typedef struct End
 {
 	int node_id;
-	SwAddress *address;
-	PGconn *pg;
+	SwProbe *probe; /* NULL while it has no connection */
 	bool busy;
 	bool copying;
 	bool binary; /* the data then ends in a trailer, which is no row */
@@ -48,32 +47,28 @@ static void
 require(const End *end, bool holds)
 {
 	if (!holds)
-		sw_error_raise_and_free(sw_error_of_loss(end->address->label, PQerrorMessage(end->pg)));
+		sw_error_raise_and_free(
+			sw_error_of_loss(end->probe->address->label, PQerrorMessage(end->probe->pg)));
 }
 
 static void
 close_end(End *end)
 {
-	if (end->pg != NULL)
-		sw_disconnect(end->pg);
-	end->pg = NULL;
+	if (end->probe != NULL)
+		sw_probe_close(end->probe);
+	end->probe = NULL;
 }
 
 static void
 start_script(End *end, int node_id, const char *sql)
 {
-	ErrorData *error;
-
-	if (end->pg == NULL || end->node_id != node_id)
+	if (end->probe == NULL || end->node_id != node_id)
 	{
 		close_end(end);
 		end->node_id = node_id;
-		end->address = sw_address_of_node(node_id);
-		end->pg = sw_connect(end->address, SW_NO_DEADLINE, &error);
-		if (end->pg == NULL)
-			sw_error_raise_and_free(error);
+		end->probe = sw_probe_open_node(node_id, 0);
 	}
-	require(end, PQsendQuery(end->pg, sql));
+	require(end, PQsendQuery(end->probe->pg, sql));
 	end->busy = true;
 }
 
@@ -103,12 +98,12 @@ start_next(Hauler *hauler, Lane *lane)
 static void
 take_results(End *end)
 {
-	while (end->busy && !end->copying && !PQisBusy(end->pg))
+	while (end->busy && !end->copying && !PQisBusy(end->probe->pg))
 	{
-		PGresult *result = PQgetResult(end->pg);
+		PGresult *result = PQgetResult(end->probe->pg);
 		ExecStatusType status = PQresultStatus(result);
 		ErrorData *error = result != NULL && status == PGRES_FATAL_ERROR
-							   ? sw_error_of_result(result, end->address->label)
+							   ? sw_error_of_result(result, end->probe->address->label)
 							   : NULL;
 
 		end->busy = result != NULL;
@@ -130,7 +125,8 @@ relay_chunk(Hauler *hauler, Lane *lane)
 	char *row;
 
 	resetStringInfo(chunk);
-	while (chunk->len < CHUNK_BYTES && (length = PQgetCopyData(lane->source.pg, &row, true)) > 0)
+	while (chunk->len < CHUNK_BYTES &&
+		   (length = PQgetCopyData(lane->source.probe->pg, &row, true)) > 0)
 	{
 		appendBinaryStringInfoNT(chunk, row, length);
 		PQfreemem(row);
@@ -138,7 +134,7 @@ relay_chunk(Hauler *hauler, Lane *lane)
 	}
 	require(&lane->source, length >= -1);
 	if (chunk->len > 0)
-		require(&lane->target, PQputCopyData(lane->target.pg, chunk->data, chunk->len) == 1);
+		require(&lane->target, PQputCopyData(lane->target.probe->pg, chunk->data, chunk->len) == 1);
 	lane->source.copying = length != -1;
 	hauler->count(rows - (length == -1 && lane->source.binary), chunk->len);
 	return length > 0;
@@ -147,7 +143,7 @@ relay_chunk(Hauler *hauler, Lane *lane)
 static bool
 flush(const End *end)
 {
-	int unsent = PQflush(end->pg);
+	int unsent = PQflush(end->probe->pg);
 
 	require(end, unsent >= 0);
 	return unsent > 0;
@@ -167,7 +163,7 @@ advance(Hauler *hauler, Lane *lane)
 	take_results(&lane->source);
 	if (!lane->source.busy && lane->target.copying)
 	{
-		require(&lane->target, PQputCopyEnd(lane->target.pg, NULL) == 1);
+		require(&lane->target, PQputCopyEnd(lane->target.probe->pg, NULL) == 1);
 		lane->target.copying = false;
 		lane->unsent = flush(&lane->target);
 		take_results(&lane->target);
@@ -185,7 +181,7 @@ watch(const End *end, bool reads)
 {
 	if (!end->busy || !reads)
 		return (struct pollfd){.fd = -1};
-	return (struct pollfd){.fd = PQsocket(end->pg),
+	return (struct pollfd){.fd = PQsocket(end->probe->pg),
 						   .events = flush(end) ? POLLOUT | POLLIN : POLLIN};
 }
 
@@ -218,7 +214,7 @@ await_lanes(Hauler *hauler)
 		for (size_t e = 0; e < lengthof(ends); e++)
 		{
 			if (sockets[e * LANES + i].revents & ~POLLOUT)
-				require(ends[e], PQconsumeInput(ends[e]->pg));
+				require(ends[e], PQconsumeInput(ends[e]->probe->pg));
 		}
 	}
 }

@@ -187,6 +187,8 @@ undo_step(SwConnection *connection, const SwStep *step)
 		sw_statement_forget(connection, step->statement);
 	else if (step->kind == SW_STEP_DEALLOCATE)
 		connection->stale = true;
+	else if (step->kind == SW_STEP_CLAIM)
+		connection->claimed = false;
 }
 
 static void
@@ -194,7 +196,8 @@ take_error(SwConnection *connection, const SwStep *step, const PGresult *result)
 {
 	ErrorData *error = sw_error_of_result(result, connection->pool->address->label);
 
-	if (error->sqlerrcode == ERRCODE_CONNECTION_FAILURE)
+	if (error->sqlerrcode == ERRCODE_CONNECTION_FAILURE ||
+		(step->kind == SW_STEP_CLAIM && sw_claim_explain(&error, connection->pool->address)))
 	{
 		sw_connection_lose(connection, error);
 		return;

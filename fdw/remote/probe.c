@@ -8,15 +8,6 @@
 
 #include "connection.h"
 
-struct SwProbe
-{
-	SwAddress *address;
-	PGconn *pg; /* NULL once closed */
-	PGresult *result;
-	int timeout_ms; /* for each query, or 0 */
-	MemoryContextCallback on_reset;
-};
-
 void
 sw_probe_close(SwProbe *probe)
 {
@@ -38,8 +29,8 @@ ignore_notice(void *arg, const PGresult *notice)
 {
 }
 
-static SwProbe *
-open_at(SwAddress *address, int timeout_ms)
+SwProbe *
+sw_probe_open_at(SwAddress *address, int timeout_ms)
 {
 	SwProbe *probe = palloc0(sizeof(SwProbe));
 	ErrorData *error;
@@ -59,13 +50,7 @@ open_at(SwAddress *address, int timeout_ms)
 SwProbe *
 sw_probe_open(const List *options, int timeout_ms)
 {
-	return open_at(sw_address_make(options), timeout_ms);
-}
-
-SwProbe *
-sw_probe_open_node(int node_id, int timeout_ms)
-{
-	return open_at(sw_address_of_node(node_id), timeout_ms);
+	return sw_probe_open_at(sw_address_make(options), timeout_ms);
 }
 
 static void
@@ -116,8 +101,9 @@ sw_probe_rows(const PGresult *result)
 	return rows;
 }
 
-List *
-sw_probe_query(SwProbe *probe, const char *sql)
+/* Returns the error, or NULL. */
+static ErrorData *
+run(SwProbe *probe, const char *sql)
 {
 	TimestampTz deadline =
 		probe->timeout_ms > 0 ? sw_deadline_in(probe->timeout_ms) : SW_NO_DEADLINE;
@@ -134,9 +120,35 @@ sw_probe_query(SwProbe *probe, const char *sql)
 		if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT)
 			give_up(probe, "COPY cannot be used here.");
 	}
-	if (PQresultStatus(probe->result) == PGRES_FATAL_ERROR)
-		sw_error_raise_and_free(sw_error_of_result(probe->result, probe->address->label));
+	if (PQresultStatus(probe->result) != PGRES_FATAL_ERROR)
+		return NULL;
+	return sw_error_of_result(probe->result, probe->address->label);
+}
+
+List *
+sw_probe_query(SwProbe *probe, const char *sql)
+{
+	ErrorData *error = run(probe, sql);
+
+	if (error != NULL)
+		sw_error_raise_and_free(error);
 	return sw_probe_rows(probe->result);
+}
+
+SwProbe *
+sw_probe_open_node(int node_id, int timeout_ms)
+{
+	SwProbe *probe = sw_probe_open_at(sw_address_of_node(node_id), timeout_ms);
+	const char *check = sw_claim_check(node_id, probe->address);
+	ErrorData *error = check != NULL ? run(probe, check) : NULL;
+
+	if (error != NULL)
+	{
+		(void) sw_claim_explain(&error, probe->address);
+		sw_probe_close(probe);
+		sw_error_raise_and_free(error);
+	}
+	return probe;
 }
 
 char *

@@ -22,6 +22,11 @@
 #define NODE_TIMEOUT_MS 2000
 #define BUSY_PAUSE_MICROSECONDS 5000
 
+/* A physical copy of this coordinator that has taken the worker over uses the same names. */
+#define LIST_PREPARED                                                                              \
+	"SELECT gid FROM pg_catalog.pg_prepared_xacts "                                                \
+	"WHERE database = pg_catalog.current_database() AND %s"
+
 /* Returns the error, or NULL and the first column. */
 static ErrorData *
 ask(SwConnection *connection, const char *sql, TimestampTz deadline, List **values)
@@ -77,9 +82,7 @@ resolve(SwPool *pool, TimestampTz deadline, List **pending)
 	SwConnection *connection = sw_pool_try_take(pool, NULL, deadline, &error);
 
 	if (connection != NULL)
-		error = ask(connection,
-					"SELECT gid FROM pg_catalog.pg_prepared_xacts "
-					"WHERE database = pg_catalog.current_database()",
+		error = ask(connection, psprintf(LIST_PREPARED, sw_claim_condition(pool->address)),
 					deadline, &gids);
 	if (error != NULL)
 		return error;

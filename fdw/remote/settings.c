@@ -26,7 +26,9 @@ static const char *const mirrored[] = {
 /*
  * A scan of many shards allocates enough that glibc hands the memory back to the kernel after each
  * statement, and faults it in again for the next. It stops once it has seen a large block freed.
+ * That takes a millisecond, so a connection that makes only one such scan is spared it.
  */
+#define WARMING_SCAN 2
 #define FREE_A_LARGE_BLOCK                                                                         \
 	"SELECT pg_catalog.octet_length(pg_catalog.repeat(pg_catalog.repeat(' ', 1024), 1024))"
 
@@ -35,15 +37,15 @@ static const char *const mirrored[] = {
 	"pg_catalog.set_config('enable_partitionwise_aggregate', '" value "', false)"
 
 static uint64 version = 1;
-static char *statement = NULL; /* sets this version's values; NULL until it is needed */
+static char *assignments = NULL; /* set this version's values; NULL until they are needed */
 
 static void
 changed(void)
 {
 	version++;
-	if (statement != NULL)
-		pfree(statement);
-	statement = NULL;
+	if (assignments != NULL)
+		pfree(assignments);
+	assignments = NULL;
 }
 
 static void
@@ -107,9 +109,9 @@ is_planned_otherwise(const SwConnection *connection, int command_flags)
 }
 
 static bool
-needs_warming(const SwConnection *connection, int command_flags)
+counts_for_warming(const SwConnection *connection, int command_flags)
 {
-	return !connection->warm &&
+	return connection->wide_scans < WARMING_SCAN &&
 		   (command_flags & (SW_COMMAND_SHARDS_APART | SW_COMMAND_SHARDS_TOGETHER));
 }
 
@@ -119,18 +121,17 @@ sw_settings_differ(const SwConnection *connection, int command_flags)
 	check_all();
 	return connection->settings_version != version ||
 		   is_planned_otherwise(connection, command_flags) ||
-		   needs_warming(connection, command_flags);
+		   counts_for_warming(connection, command_flags);
 }
 
 static char *
-build_statement(void)
+build_assignments(void)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
 	for (size_t i = 0; i < lengthof(mirrored); i++)
-		appendStringInfo(&sql, "%s pg_catalog.set_config('%s', %s, false)", i == 0 ? "SELECT" : ",",
-						 mirrored[i],
+		appendStringInfo(&sql, ", pg_catalog.set_config('%s', %s, false)", mirrored[i],
 						 quote_literal_cstr(GetConfigOption(mirrored[i], false, false)));
 	for (int i = 0; i < SW_THRESHOLD_COUNT; i++)
 	{
@@ -148,19 +149,16 @@ sw_settings_send(SwConnection *connection, int command_flags)
 	bool outdated = connection->settings_version != version;
 	bool switches = is_planned_otherwise(connection, command_flags);
 
-	if (statement == NULL)
-		statement = build_statement();
-	if (needs_warming(connection, command_flags))
-	{
+	if (assignments == NULL)
+		assignments = build_assignments();
+	if (counts_for_warming(connection, command_flags) && ++connection->wide_scans == WARMING_SCAN)
 		sw_pipeline_control(connection, FREE_A_LARGE_BLOCK);
-		connection->warm = true;
-	}
 	connection->plans_together ^= switches;
-	if (outdated)
-		sw_pipeline_control(connection, statement);
 	if (outdated || switches)
-		sw_pipeline_control(connection,
-							connection->plans_together ? PLAN_APART("off") : PLAN_APART("on"));
+		sw_pipeline_control(
+			connection,
+			psprintf("%s%s", connection->plans_together ? PLAN_APART("off") : PLAN_APART("on"),
+					 outdated ? assignments : ""));
 	connection->settings_version = version;
 	connection->settings_uncommitted = true;
 }

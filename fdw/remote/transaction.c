@@ -116,6 +116,19 @@ send_begin(SwConnection *connection)
 		connection->pool->main = connection;
 }
 
+/* It must follow BEGIN: its failure then also stops the commands that are queued behind this one.
+ */
+static void
+send_claim(SwConnection *connection)
+{
+	const char *check = sw_claim_check(connection->pool->node_id, connection->pool->address);
+
+	if (check == NULL)
+		return;
+	sw_pipeline_control(connection, check)->kind = SW_STEP_CLAIM;
+	connection->claimed = true;
+}
+
 static SwSavepoint *
 innermost_savepoint(const SwConnection *connection)
 {
@@ -186,6 +199,8 @@ sw_transaction_send_prelude(const SwRoute *route, int command_flags)
 		send_begin(connection);
 	if (needs_savepoint)
 		send_savepoint(connection, level);
+	if (unlikely(!connection->claimed))
+		send_claim(connection);
 	if (needs_settings)
 		sw_settings_send(connection, command_flags);
 	if (route->guarded && connection->guard == SW_GUARD_NONE)

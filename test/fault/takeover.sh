@@ -53,9 +53,40 @@ as_login worker1 "BEGIN; PREPARE TRANSACTION 'shardwright_other_1'"
 assert_contains 'They are shardwright_other_1' "$(on_heir add_server 1 "takeover 'true'" 2>&1 || true)"
 as_login worker1 "ROLLBACK PREPARED 'shardwright_other_1'"
 assert_sql 50 'SELECT count(*) FROM person'
+
+echo 'The old coordinator waits for the outcome of a takeover.'
+key=$(sql_on worker1 "SELECT min(id) FROM $(parent_on worker1 person)")
+open_session heir -d heir
+open_session old
+send heir "BEGIN; $(server_sql 1 "takeover 'true'")"
+assert_contains 'is taken over' "$(answer heir)"
+send old "SELECT id FROM person WHERE id = $key"
+wait_for_waiters 1 worker1
+run heir ROLLBACK
+assert_equal "$key" "$(answer old)"
+
+echo 'Its open transaction is ended, and it is turned away from then on.'
+run old "BEGIN; DELETE FROM visit WHERE person = $key"
 said=$(on_heir add_server 1 "takeover 'true'" 2>&1)
 assert_contains 'Lost are local tables' "$said"
 assert_contains 'for each of: public, rest' "$said"
+send old COMMIT
+assert_contains ERROR "$(answer old)"
+gone="08004: worker $SW_WORKER_HOST:$SW_WORKER1_PORT no longer belongs to this coordinator"
+send old "DELETE FROM visit WHERE person = $key"
+assert_contains "$gone" "$(answer old)"
+for statement in 'SELECT count(*) FROM person' 'ALTER TABLE lone ADD late int' 'UPDATE land SET share = 0' \
+	'BEGIN ISOLATION LEVEL REPEATABLE READ; SAVEPOINT s; SELECT count(*) FROM person'; do
+	assert_error "$gone" "$statement"
+done
+assert_contains 'no longer belongs' "$(sql "SELECT result FROM run_command_on_workers('SELECT 1')")"
+
+echo 'Its recovery leaves alone even a name like its own.'
+gid=$(sql "SELECT format('shardwright_%s_%s_1_1_1', cluster_id, oid) FROM shardwright.cluster, pg_database WHERE datname = 'sw'")
+as_login worker1 "BEGIN; PREPARE TRANSACTION '$gid'"
+cluster restart coordinator
+assert_error "$gone" 'SELECT count(*) FROM person'
+as_login worker1 "COMMIT PREPARED '$gid'"
 
 echo 'A table needs all of its workers, and replicas that agree.'
 import='IMPORT FOREIGN SCHEMA public FROM SERVER w1 INTO public'
@@ -84,3 +115,10 @@ assert_contains 'bill_here_fkey of table rest.bill is not recovered' "$said"
 for worker in worker1 worker2; do
 	assert_sql 0 "SELECT count(*) FROM pg_namespace WHERE nspname ~ '^shardwright_lost_'" $worker
 done
+
+echo 'Removing a worker that has been taken over leaves it to its new coordinator.'
+cluster createdb spare
+sql 'CREATE DATABASE other'
+PGDATABASE=other sql "CREATE EXTENSION shardwright; $(server_sql 1 "takeover 'true'" | sed "s/dbname 'sw'/dbname 'spare'/")"
+assert_contains 'left as it is' "$(PGDATABASE=spare sql "SELECT citus_remove_node('$SW_WORKER_HOST', $SW_WORKER1_PORT)" 2>&1)"
+PGDATABASE=other assert_sql 1 "SELECT result FROM run_command_on_workers('SELECT count(*) FROM shardwright.membership')"

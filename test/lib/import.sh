@@ -9,13 +9,17 @@ as_login() {
 	PGOPTIONS='-c role=sw_user' sql_on "$@"
 }
 
-# add_server NUMBER [OPTIONS]: makes that worker's database "sw" the server w<NUMBER>.
-add_server() {
+# server_sql NUMBER [OPTIONS]: what makes that worker's database "sw" the server w<NUMBER>.
+server_sql() {
 	local port=SW_WORKER$1_PORT
-	sql "CREATE SERVER w$1 FOREIGN DATA WRAPPER shardwright
+	echo "CREATE SERVER w$1 FOREIGN DATA WRAPPER shardwright
 			OPTIONS (host '$SW_WORKER_HOST', port '${!port}', dbname 'sw'${2:+, $2});
 		CREATE USER MAPPING FOR PUBLIC SERVER w$1
 			OPTIONS (user '$SW_WORKER_USER', password '$SW_WORKER_PASSWORD')"
+}
+
+add_server() {
+	sql "$(server_sql "$@")"
 }
 
 # dump_of NODE [OPTION]...: the lines of a dump, sorted, less those that tell the node.
