@@ -15,8 +15,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "gate.h"
 #include "progress.h"
+#include "shared.h"
 
 #define PART_NAME "shardwright progress"
 #define REPORT_COLUMNS 7

@@ -11,8 +11,8 @@
 #include "lock.h"
 #include "lookup.h"
 #include "plan_node.h"
+#include "remote.h"
 #include "scan.h"
-#include "snapshot.h"
 
 #define FIRST_BATCH_ROWS 16
 #define MAX_BATCH_ROWS 1024

@@ -130,7 +130,11 @@ typedef struct SwConnection
 
 	ErrorData *error; /* the first that was not contained, until it is rolled back */
 
+	bool lingers; /* it owes only the answer to a COMMIT, which the kernel may still hold back */
+	TimestampTz unread_view_ended;
+
 	bool in_transaction;
+	bool unread_view; /* the transaction has only taken its snapshot */
 	SwIntent intent;
 	SwGuard guard;
 	List *savepoints; /* of SwSavepoint, outermost first */
@@ -256,6 +260,10 @@ extern void sw_pipeline_detach(SwConnection *connection, const SwRequest *reques
 extern void sw_pipeline_fail(SwConnection *connection, const ErrorData *error);
 extern void sw_pipeline_on_notice(void *connection, const PGresult *notice);
 
+/* linger.c: before the COMMIT of an unread view; once more has been sent, or before any wait. */
+extern void sw_linger_consider(SwConnection *connection);
+extern void sw_linger_end(SwConnection *connection);
+
 /* probe.c */
 extern SwProbe *sw_probe_open_at(SwAddress *address, int timeout_ms);
 
@@ -299,6 +307,9 @@ extern void sw_transaction_check(SwConnection *connection);
 extern void sw_transaction_make_way(const SwRoute *route);
 extern void sw_transaction_send_prelude(const SwRoute *route, int command_flags);
 extern void sw_transaction_send_end(SwConnection *connection, const char *sql);
+extern void sw_transaction_begin_flight(SwConnection *connection, int level);
+extern void sw_transaction_end_reading(SwConnection *connection);
+extern bool sw_transaction_has_written(const SwPool *pool);
 
 /* commit.c */
 extern void sw_commit_alone(SwRequest *request, const SwRoute *route, const SwCommand *command);

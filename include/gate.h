@@ -1,13 +1,10 @@
 /*
- * The gate that orders commits and snapshots across nodes, and the other state that backends share.
- * Private to fdw/remote/.
+ * The gate that orders commits and snapshots across nodes. Private to fdw/remote/.
  */
 #ifndef SW_GATE_H
 #define SW_GATE_H
 
 #include "access/transam.h"
-#include "nodes/pg_list.h"
-#include "port/atomics.h"
 
 /* A bit for each node. Workers may share one, which only ever causes needless waiting. */
 typedef uint64 SwNodeSet;
@@ -20,20 +17,6 @@ sw_node_bit(int node_id)
 	return (SwNodeSet) 2 << (node_id % 63);
 }
 
-/* shared.c: a module's part of shared memory. It starts as zeros, and "create" then runs once. */
-typedef struct SwSharedPart
-{
-	const char *name;
-	size_t fixed_size;
-	size_t size_per_backend;
-	void **address;
-	void (*create)(void);
-} SwSharedPart;
-
-extern void sw_shared_add(const SwSharedPart *part);
-extern int sw_shared_backend_index(void);
-
-/* gate.c */
 extern void sw_gate_init(void);
 
 /* A commit on several nodes: enter, decide before any effect can be seen, narrow, leave. */

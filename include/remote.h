@@ -126,6 +126,9 @@ extern bool sw_snapshot_is_shared(Snapshot snapshot);
 /* For the top node of the running query: how many more rows this fetch takes, or PG_UINT64_MAX. */
 extern uint64 sw_snapshot_rows_wanted(const EState *estate);
 
+/* Is this the executor that is running, and has it been asked for all of its rows? */
+extern bool sw_snapshot_runs_to_end(const EState *estate);
+
 /* Will the statement's stable functions read under views that were taken before it wrote? */
 extern bool sw_snapshot_covers_functions(const EState *estate);
 

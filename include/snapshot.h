@@ -4,6 +4,8 @@
 #ifndef SW_SNAPSHOT_H
 #define SW_SNAPSHOT_H
 
+#include "executor/execdesc.h"
+
 #include "connection.h"
 #include "function.h"
 
@@ -27,26 +29,32 @@ struct SwSnapshot
 	List *nodes_read; /* ids of those expected with SW_INTENT_READ */
 	bool later;		  /* its commands cannot all be sent at once */
 	bool cursor;
-	bool
-		started_early; /* it is a cursor whose commands were sent as it opened, in place of views */
+	bool started_early; /* a cursor that sent its commands as it opened, in place of views */
 	void (*start)(void *arg);
 	void *start_arg;
 	bool covers_functions; /* it has had views of all nodes from its start */
 	bool has_late_views;   /* it got them only when a function needed them */
-	bool read_otherwise; /* it, or a stable function of its, reads under an earlier view than those
-						  */
-	bool outdated;		 /* something was committed between the two */
-	bool reads_to_end;	 /* no read will be abandoned unless the statement fails */
-	List *volley;		 /* the commands held back until sw_snapshot_sent */
-	uint32 volley_hash;	 /* of a read that was sent as a volley, or 0 */
+	bool read_otherwise;   /* it, or a function of its, reads under an earlier view */
+	bool outdated;		   /* something was committed between the two */
+	bool reads_to_end;	   /* no read will be abandoned unless the statement fails */
+	List *volley;		   /* the commands held back until sw_snapshot_sent */
+	uint32 volley_hash;	   /* of a read that was sent as a volley, or 0 */
 	TimestampTz volley_sent;
 	List *stable_calls; /* users' functions that may run queries under its snapshot */
 };
 
 /* snapshot.c */
+extern SwSnapshot *sw_snapshot_find(const EState *estate);
+extern bool sw_snapshot_token_is_live(SwToken token);
+extern void sw_snapshot_retire_level(int level, bool committed);
+
+/* snapshot_plan.c */
+extern bool sw_plan_is_one_node(const QueryDesc *query);
+extern bool sw_plan_uses_local_table(const QueryDesc *query);
+
+/* snapshot_hooks.c */
 extern void sw_snapshot_init(void);
 extern void sw_snapshot_before_write(int node_id);
-extern bool sw_snapshot_token_is_live(SwToken token);
 extern void sw_snapshot_end_level(int level, bool committed);
 extern void sw_snapshot_before_call(SwReach reach);
 
@@ -67,7 +75,7 @@ extern bool sw_stable_names_workers(const List *relids);
 extern void sw_stable_reset(void);
 extern void sw_stable_learn(const List *functions);
 
-/* view.c */
+/* view_take.c */
 typedef struct SwViewRequest
 {
 	SwToken token; /* 0 for the view of a REPEATABLE READ transaction */
@@ -80,6 +88,22 @@ typedef struct SwViewRequest
 
 extern void sw_view_overwrite_local(Snapshot snapshot, Snapshot later);
 extern void sw_view_take(const SwViewRequest *request);
+
+/* view.c */
+typedef struct SwView
+{
+	SwToken token; /* 0 once it is not wanted */
+	SwPool *pool;
+	SwConnection *pin;
+	uint64 anchor; /* 0 if there is none */
+	int anchor_level;
+	bool missed;
+} SwView;
+
+extern SwView *sw_view_find(SwToken token, const SwPool *pool);
+extern SwView *sw_view_add(SwToken token, SwPool *pool);
+extern void sw_view_declare_anchor(SwView *view, SwConnection *connection);
+extern bool sw_view_can_pin(SwPool *pool);
 extern bool sw_view_can_be_command(const List *node_ids);
 extern void sw_view_defer(SwToken token, const List *node_ids);
 extern void sw_view_defer_all(SwToken token);
@@ -123,8 +147,5 @@ extern SwRoute sw_route_choose(SwPool *pool, const SwSnapshot *snapshot, SwInten
 							   int flags);
 extern void sw_route_send(SwRequest *request, const SwSnapshot *snapshot, SwIntent intent,
 						  const SwCommand *command);
-
-/* Is this the executor that is running, and has it been asked for all of its rows? */
-extern bool sw_snapshot_runs_to_end(const EState *estate);
 
 #endif

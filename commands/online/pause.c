@@ -20,8 +20,8 @@
 
 #include "compat.h"
 #include "convert.h"
-#include "gate.h"
 #include "remote.h"
+#include "shared.h"
 #include "transfer.h"
 
 #define WINDOW_MS 400	  /* to get all locks */

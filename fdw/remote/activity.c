@@ -149,8 +149,7 @@ sync_follows(void)
 bool
 sw_activity_statement_is_transaction(void)
 {
-	/* Only the client can make the unnamed portal. Any statement inside its own adds to the count.
-	 */
+	/* Only the client can make the unnamed portal. A nested statement adds to the count. */
 	if (statements_started != 1 || notified || IsTransactionBlock() || ActivePortal == NULL ||
 		ActivePortal->name[0] != '\0' || ActivePortal->status != PORTAL_ACTIVE ||
 		list_length(ActivePortal->stmts) != 1 || whereToSendOutput != DestRemote ||

@@ -45,8 +45,7 @@ send_cancel(SwConnection *target, TimestampTz deadline)
 		target->stale = was_stale;
 }
 
-/* Waits for every answer, cancelling what takes long. Returns false if the deadline passed first.
- */
+/* Waits for every answer, cancelling what takes long. False if the deadline passed first. */
 bool
 sw_cancel_and_drain(SwConnection *connection, TimestampTz deadline)
 {

@@ -58,8 +58,7 @@ sw_claim_condition(const SwAddress *address)
 					address->claim, address->claim);
 }
 
-/* The schema is missing if the other coordinator has let it go, and closed if it has another login.
- */
+/* The other coordinator may have dropped the schema since, or own it under another login. */
 bool
 sw_claim_explain(ErrorData **error, const SwAddress *address)
 {

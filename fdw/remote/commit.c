@@ -219,9 +219,11 @@ end_readers(void)
 		{
 			sw_transaction_check(connection);
 			holders = lappend(holders, connection);
+			continue;
 		}
-		else
-			sw_transaction_send_end(connection, "COMMIT");
+		if (connection->unread_view)
+			sw_linger_consider(connection);
+		sw_transaction_send_end(connection, "COMMIT");
 	}
 	return holders;
 }
@@ -278,8 +280,7 @@ before_local_commit(void)
 		commit_first_phase(holders, local);
 }
 
-/* PostgreSQL stops the statement's timer before it commits, but a hung worker would never end that.
- */
+/* PostgreSQL stops the statement's timer before it commits, but a worker may hang in between. */
 void
 sw_commit_before_local(void)
 {

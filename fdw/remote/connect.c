@@ -39,8 +39,7 @@
 	"-c transform_null_equals=off -c client_min_messages=error "                                   \
 	"-c cursor_tuple_fraction=1 -c client_connection_check_interval=500"
 
-/* Each parallel process must first open all of the worker's shards. A server's options can undo it.
- */
+/* Each parallel process must first open all of the worker's shards. A server can override it. */
 #define DEFAULT_OPTIONS "-c parallel_setup_cost=10000"
 
 /* Users create objects in "public", here and on workers. Only a node's address adds that. */

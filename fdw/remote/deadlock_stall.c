@@ -18,13 +18,12 @@
 
 #include "background.h"
 #include "deadlock.h"
-#include "gate.h"
+#include "shared.h"
 
 #define STALLS_NAME "shardwright stalls"
 #define DETAIL_SIZE 512
 
-/* How long a detector has to start, and how often a stalled backend makes sure that there is one.
- */
+/* How long a detector has to start, and how often a stalled backend looks for one. */
 #define SUMMONS_MS 200
 
 typedef struct Slot
@@ -114,8 +113,7 @@ detector_lasts_until(TimestampTz moment)
 	return false;
 }
 
-/* Unless another process has taken it on to at least the first moment, takes it on to the second.
- */
+/* Takes it on to the second moment, unless another process has to at least the first. */
 static bool
 take_on_detection(TimestampTz from, TimestampTz until)
 {

@@ -16,6 +16,7 @@
 
 #include "catalog.h"
 #include "decision.h"
+#include "shared.h"
 
 enum
 {

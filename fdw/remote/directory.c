@@ -8,8 +8,8 @@
 #include "storage/lwlock.h"
 
 #include "background.h"
-#include "gate.h"
 #include "remote.h"
+#include "shared.h"
 
 #define DIRECTORY_NAME "shardwright directory"
 

@@ -19,6 +19,7 @@
 #include "utils/wait_event.h"
 
 #include "gate.h"
+#include "shared.h"
 
 #define GATE_NAME "shardwright gate"
 #define FIRST_PATIENCE_MS 100

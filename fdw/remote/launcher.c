@@ -20,7 +20,7 @@
 
 #include "background.h"
 #include "catalog.h"
-#include "gate.h"
+#include "shared.h"
 
 #define LAUNCHER_NAME "shardwright launcher"
 #define MOST_RUNNING 3

@@ -19,9 +19,9 @@
 #include "utils/memutils.h"
 
 #include "catalog.h"
-#include "gate.h"
 #include "moves.h"
 #include "planner.h"
+#include "shared.h"
 
 /* Tables may share one, which only ever causes a needless error. */
 #define COUNTER_COUNT 1024

@@ -17,8 +17,7 @@
 #include "connection.h"
 #include "deadlock.h"
 
-/* How late a stall is noticed, or a signal that just misses poll(), which cannot watch the latch.
- */
+/* How late a stall is noticed, or a signal that just misses poll(). */
 #define POLL_SLICE_MS 50
 
 static int64 round_trips = 0;
@@ -92,10 +91,19 @@ sw_pipeline_control(SwConnection *connection, const char *sql)
 							PQsendQueryParams(connection->pg, sql, 0, NULL, NULL, NULL, NULL, 0));
 }
 
+static SwStep *
+send_sync(SwConnection *connection)
+{
+	return sw_pipeline_push(connection, SW_STEP_SYNC, PQpipelineSync(connection->pg));
+}
+
 SwStep *
 sw_pipeline_sync(SwConnection *connection)
 {
-	return sw_pipeline_push(connection, SW_STEP_SYNC, PQpipelineSync(connection->pg));
+	SwStep *step = send_sync(connection);
+
+	sw_linger_end(connection);
+	return step;
 }
 
 /* The connection must owe no answers. */
@@ -107,18 +115,19 @@ sw_pipeline_simple(SwConnection *connection, const char *sql)
 							PQexitPipelineMode(connection->pg) && PQsendQuery(connection->pg, sql));
 }
 
-/* Sends one statement, as one message unless it must queue behind others. */
+/* Sends one statement, as one message unless it queues behind others or others will behind it. */
 void
 sw_pipeline_send_now(SwConnection *connection, const char *sql)
 {
 	connection->last_cancellable = false;
 	connection->last_abandoned = false;
-	if (connection->step_count == 0)
+	if (connection->step_count == 0 && !connection->lingers)
 		sw_pipeline_simple(connection, sql);
 	else
 	{
+		sw_pipeline_enter(connection);
 		sw_pipeline_control(connection, sql);
-		sw_pipeline_sync(connection);
+		send_sync(connection);
 	}
 }
 
@@ -136,6 +145,7 @@ pop_step(SwConnection *connection)
 	connection->step_begun = false;
 	if (--connection->step_count > 0)
 		return;
+	sw_linger_end(connection);
 	connection->last_runs_alone = false;
 	connection->last_for_cursor = false;
 	connection->ending = false;
@@ -350,6 +360,7 @@ sw_pipeline_await(SwConnection *connection, TimestampTz deadline)
 	CHECK_FOR_INTERRUPTS();
 	if (connection->pg == NULL)
 		return true;
+	sw_linger_end(connection);
 
 	int unsent = PQflush(connection->pg);
 
@@ -379,8 +390,7 @@ sw_pipeline_await(SwConnection *connection, TimestampTz deadline)
 	return !sw_deadline_passed(deadline);
 }
 
-/* Each connection must have been advanced as far as it goes. Costs one call, unlike an event set.
- */
+/* Each connection must have been advanced as far as it goes. poll() needs no set to be built. */
 void
 sw_pipeline_await_any(SwConnection **connections, int count, TimestampTz deadline)
 {
@@ -398,6 +408,7 @@ sw_pipeline_await_any(SwConnection **connections, int count, TimestampTz deadlin
 	{
 		PGconn *pg = connections[i]->pg;
 
+		sw_linger_end(connections[i]);
 		sockets[i] = (struct pollfd){.fd = PQsocket(pg), .events = POLLIN};
 		if (pg != NULL && PQflush(pg) != 0)
 			sockets[i].events |= POLLOUT;

@@ -10,8 +10,8 @@
 #include "utils/builtins.h"
 #include "utils/wait_event.h"
 
-#include "gate.h"
 #include "point.h"
+#include "shared.h"
 
 typedef enum Action
 {

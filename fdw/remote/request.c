@@ -157,13 +157,14 @@ sw_request_send(SwRequest *request, const SwRoute *route, const SwCommand *comma
 		sw_pipeline_flush(connection, SW_NO_DEADLINE);
 }
 
-/* Runs a script on a free connection, outside the transaction. The request has its answer or error.
- */
+/* Runs a script on a free connection, outside the transaction. Its error is not raised. */
 SwRequest *
 sw_request_ask(SwConnection *connection, const char *sql, TimestampTz deadline)
 {
 	SwRequest *request = sw_request_create(connection->pool, SW_COMMAND_SCRIPT);
 
+	if (!sw_pipeline_drain(connection, deadline))
+		sw_connection_give_up(connection);
 	sw_pipeline_simple(connection, sql)->kind = SW_STEP_COMMAND;
 	claim_steps(request, &(SwRoute){.connection = connection}, 1, 1);
 	if (!sw_pipeline_drain(connection, deadline))

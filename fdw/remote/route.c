@@ -210,9 +210,7 @@ sw_remote_has_open_writes(void)
 
 	foreach(cell, sw_transaction_pools())
 	{
-		const SwPool *pool = lfirst(cell);
-
-		if (pool->main != NULL && pool->main->intent == SW_INTENT_WRITE)
+		if (sw_transaction_has_written(lfirst(cell)))
 			return true;
 	}
 	return false;

@@ -4,13 +4,14 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/pg_list.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 
-#include "gate.h"
+#include "shared.h"
 
 static shmem_request_hook_type next_request;
 static shmem_startup_hook_type next_startup;
@@ -60,7 +61,6 @@ attach_memory(void)
 	LWLockRelease(AddinShmemInitLock);
 }
 
-/* The part also gets a lock: GetNamedLWLockTranche() finds it by the part's name. */
 void
 sw_shared_add(const SwSharedPart *part)
 {

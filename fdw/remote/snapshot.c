@@ -1,56 +1,21 @@
 /*
- * Follows statements through the executor, and decides which need lasting views of the workers.
+ * What each statement has said that it will send to workers.
  *
- * Most do not. A single command has its worker's own snapshot, and commands that are sent to
- * several workers at once take theirs inside the gate (volley.c). Views (view.c) serve the rest:
- * plans that ask a worker twice or read local tables too, the queries of stable functions, and
- * cursors that cannot send their commands as they open.
+ * A SwSnapshot is live until its executor state is freed or its nesting level aborts, whichever
+ * comes first: a failed statement's memory can stay until the client ends the transaction.
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
 #include "access/xact.h"
-#include "catalog/catalog.h"
-#include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/planner.h"
 #include "tcop/pquery.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "snapshot.h"
 
-/* An executor that is running, and so may be calling functions. */
-typedef struct Frame
-{
-	const struct Frame *outer;
-	QueryDesc *query;
-	int level;
-	uint64 count; /* of the rows that it has been asked for; 0 for all */
-} Frame;
-
-static planner_hook_type next_planner;
-static ExecutorStart_hook_type next_start;
-static ExecutorRun_hook_type next_run;
-static ExecutorFinish_hook_type next_finish;
-static ExecutorEnd_hook_type next_end;
-
 static dlist_head live = DLIST_STATIC_INIT(live);
-static const Frame *running = NULL;
 
-/* The executor that is starting, which may call functions to choose its shards. */
-typedef struct Starting
-{
-	const QueryDesc *query;
-	bool unused; /* nothing has been read under its snapshot */
-} Starting;
-
-static Starting starting;
-
-static SwSnapshot *
-find(const EState *estate)
+SwSnapshot *
+sw_snapshot_find(const EState *estate)
 {
 	dlist_iter iter;
 
@@ -78,7 +43,7 @@ retire(void *arg)
 SwSnapshot *
 sw_snapshot_of(EState *estate)
 {
-	SwSnapshot *snapshot = find(estate);
+	SwSnapshot *snapshot = sw_snapshot_find(estate);
 
 	if (snapshot != NULL)
 		return snapshot;
@@ -148,15 +113,10 @@ sw_snapshot_token_is_live(SwToken token)
 }
 
 void
-sw_snapshot_end_level(int level, bool committed)
+sw_snapshot_retire_level(int level, bool committed)
 {
 	dlist_mutable_iter iter;
 
-	if (!committed || level == 1)
-	{
-		sw_hold_end_level(level);
-		starting.query = NULL;
-	}
 	dlist_foreach_modify(iter, &live)
 	{
 		SwSnapshot *snapshot = dlist_container(SwSnapshot, in_live, iter.cur);
@@ -168,63 +128,12 @@ sw_snapshot_end_level(int level, bool committed)
 	}
 }
 
-static Relation
-relation_of(PlanState *state)
+bool
+sw_snapshot_covers_functions(const EState *estate)
 {
-	switch (nodeTag(state))
-	{
-		case T_SeqScanState:
-		case T_SampleScanState:
-		case T_IndexScanState:
-		case T_IndexOnlyScanState:
-		case T_BitmapHeapScanState:
-		case T_TidScanState:
-		case T_TidRangeScanState:
-		case T_CustomScanState:
-			return ((ScanState *) state)->ss_currentRelation;
-		case T_ModifyTableState:
-			return ((ModifyTableState *) state)->resultRelInfo->ri_RelationDesc;
-		default:
-			return NULL;
-	}
-}
+	const SwSnapshot *snapshot = sw_snapshot_find(estate);
 
-/* Of those that other sessions can write together with distributed ones. */
-static bool
-uses_local_table(PlanState *state, void *context)
-{
-	Relation relation = relation_of(state);
-
-	/* An INSERT has only the root of a partitioned table in its plan. */
-	if (relation != NULL &&
-		(RELKIND_HAS_STORAGE(relation->rd_rel->relkind) || IsA(state, ModifyTableState)) &&
-		!IsCatalogRelation(relation) && !RelationUsesLocalBuffers(relation))
-		return true;
-	return planstate_tree_walker(state, uses_local_table, context);
-}
-
-static bool
-is_one_node(const QueryDesc *query)
-{
-	const PlanState *top = query->planstate;
-
-	return IsA(top, CustomScanState) && top->lefttree == NULL &&
-		   ((const CustomScanState *) top)->custom_ps == NIL &&
-		   query->estate->es_subplanstates == NIL;
-}
-
-static bool
-query_uses_local_table(const QueryDesc *query)
-{
-	ListCell *cell;
-
-	/* A data-modifying CTE that nothing refers to hangs from no plan node. */
-	foreach(cell, query->estate->es_auxmodifytables)
-	{
-		if (uses_local_table(lfirst(cell), NULL))
-			return true;
-	}
-	return uses_local_table(query->planstate, NULL);
+	return snapshot != NULL && snapshot->covers_functions;
 }
 
 /* Other statements can run between a cursor's start and its first row. */
@@ -233,353 +142,4 @@ sw_snapshot_is_cursor(void)
 {
 	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
 		   ActivePortal->name[0] != '\0';
-}
-
-/* The outermost running statement whose snapshot this is. */
-static const Frame *
-find_sharer(Snapshot snapshot)
-{
-	const Frame *found = NULL;
-
-	for (const Frame *frame = running; frame != NULL; frame = frame->outer)
-	{
-		Snapshot other = frame->query->snapshot;
-
-		if (other != NULL && SW_TOKEN_OF(other) == SW_TOKEN_OF(snapshot) &&
-			other->curcid == snapshot->curcid)
-			found = frame;
-	}
-	return found;
-}
-
-bool
-sw_snapshot_is_shared(Snapshot snapshot)
-{
-	return SW_TOKEN_OF(snapshot) != 0 &&
-		   (find_sharer(snapshot) != NULL || sw_hold_covers(snapshot));
-}
-
-static void
-renew_token(Snapshot snapshot)
-{
-	static SwToken last_token = 0;
-
-	SW_TOKEN_OF(snapshot) = ++last_token != 0 ? last_token : ++last_token;
-}
-
-/* A stable function is about to read tables. Its expression as a whole has this reach. */
-void
-sw_snapshot_before_call(SwReach reach)
-{
-	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
-
-	if (snapshot == NULL || snapshot->snapshot_type != SNAPSHOT_MVCC || IsParallelWorker() ||
-		sw_snapshot_is_shared(snapshot))
-		return;
-
-	bool starts = starting.query != NULL && starting.query->snapshot == snapshot;
-	bool unused = starts ? starting.unused : SW_TOKEN_OF(snapshot) == 0;
-
-	if (reach != SW_REACH_WORKERS &&
-		!(starts && sw_stable_names_workers(starting.query->plannedstmt->relationOids)))
-		return;
-	renew_token(snapshot);
-	sw_hold_take(snapshot, unused);
-}
-
-/* Nobody knows where a function's next query will go, so this takes a view of every node. */
-static SwToken
-share_views(const Frame *sharer, const List *needed)
-{
-	SwSnapshot *outer = sw_snapshot_of(sharer->query->estate);
-
-	outer->level = Min(outer->level, sharer->level);
-	outer->token = SW_TOKEN_OF(sharer->query->snapshot);
-	if (IsolationUsesXactSnapshot())
-		sw_view_defer(outer->token, needed);
-	else
-		sw_view_take(&(SwViewRequest){.token = outer->token,
-									  .level = GetCurrentTransactionNestLevel(),
-									  .needed = needed,
-									  .others_too = true,
-									  .at_once = true});
-	return outer->token;
-}
-
-/* What a volatile function writes must be hidden from the stable ones that its caller runs next. */
-void
-sw_snapshot_before_write(int node_id)
-{
-	sw_hold_sweep();
-	for (const Frame *frame = running; frame != NULL; frame = frame->outer)
-	{
-		const SwSnapshot *snapshot = find(frame->query->estate);
-
-		if (snapshot != NULL && snapshot->stable_calls != NIL &&
-			(frame->query->operation == CMD_SELECT ||
-			 frame->query->snapshot->curcid < GetCurrentCommandId(false)))
-			share_views(frame, list_make1_int(node_id));
-	}
-}
-
-static bool
-can_start_early(const SwSnapshot *snapshot)
-{
-	return snapshot->start != NULL && snapshot->stable_calls == NIL &&
-		   !IsolationUsesXactSnapshot() && sw_view_can_be_command(snapshot->nodes_read);
-}
-
-static void
-take_views(SwSnapshot *snapshot, const QueryDesc *query, bool unused)
-{
-	SwReach reach = sw_stable_reach(snapshot->stable_calls);
-	bool for_functions = reach == SW_REACH_WORKERS;
-
-	snapshot->covers_functions = for_functions;
-	if (snapshot->nodes_read == NIL && !for_functions)
-		return;
-
-	bool local =
-		reach != SW_REACH_NOTHING || (!is_one_node(query) && query_uses_local_table(query));
-
-	if (!snapshot->later && !local && !snapshot->cursor)
-		return;
-	if (!snapshot->later && !local && can_start_early(snapshot))
-	{
-		snapshot->started_early = true;
-		snapshot->start(snapshot->start_arg);
-		return;
-	}
-	snapshot->token = SW_TOKEN_OF(query->snapshot);
-	if (IsolationUsesXactSnapshot() && for_functions)
-		sw_view_defer_all(snapshot->token);
-	else if (IsolationUsesXactSnapshot())
-		sw_view_defer(snapshot->token, snapshot->nodes_read);
-	else
-		sw_view_take(&(SwViewRequest){
-			.token = snapshot->token,
-			.level = snapshot->level,
-			.needed = snapshot->nodes_read,
-			.others_too = for_functions,
-			.at_once = snapshot->cursor || for_functions,
-			.local = local && unused && !IsInParallelMode() ? query->snapshot : NULL});
-}
-
-/*
- * A stable function that nobody expected to reach workers gets its views of them late. That is as
- * good as on time unless something has been committed meanwhile, and the statement also reads other
- * data.
- */
-static void
-check_late_views(const Frame *sharer, const QueryDesc *query, bool reads_workers)
-{
-	SwSnapshot *outer = find(sharer->query->estate);
-
-	if (outer == NULL || outer->covers_functions || outer->stable_calls == NIL ||
-		IsolationUsesXactSnapshot() || IsInParallelMode())
-		return;
-	outer->read_otherwise = outer->read_otherwise || outer->nodes != NIL ||
-							query_uses_local_table(query) || query_uses_local_table(sharer->query);
-	if (reads_workers && !outer->has_late_views)
-	{
-		Snapshot now = GetLatestSnapshot();
-
-		outer->has_late_views = true;
-		outer->outdated = now->xmax != query->snapshot->xmax || now->xcnt != query->snapshot->xcnt;
-	}
-	if (outer->read_otherwise && outer->outdated)
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("could not give a stable function its caller's view of the workers"),
-						errdetail("The function was not known to read a distributed table."),
-						errhint("It is known now. Run the statement again.")));
-}
-
-static void
-note_stable_calls(EState *estate, uint64 calls_before)
-{
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-
-	sw_snapshot_of(estate)->stable_calls = sw_stable_calls_since(calls_before);
-	MemoryContextSwitchTo(caller);
-}
-
-/* What the planner reads only serves its estimates, so the snapshot still counts as unused. */
-static PlannedStmt *
-on_planner(Query *query, const char *text, int options, ParamListInfo params)
-{
-	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
-	bool unused = snapshot != NULL && SW_TOKEN_OF(snapshot) == 0;
-	PlannedStmt *plan =
-		(next_planner != NULL ? next_planner : standard_planner)(query, text, options, params);
-
-	if (unused && unlikely(SW_TOKEN_OF(snapshot) != 0))
-	{
-		sw_hold_end(SW_TOKEN_OF(snapshot));
-		SW_TOKEN_OF(snapshot) = 0;
-		sw_view_release_unused();
-	}
-	return plan;
-}
-
-/* A hold that was taken while the statement started passes to it. */
-static void
-use_held_views(const QueryDesc *query, bool held_before)
-{
-	SwSnapshot *snapshot = sw_snapshot_of(query->estate);
-
-	snapshot->token = SW_TOKEN_OF(query->snapshot);
-	snapshot->covers_functions = true;
-	if (!held_before)
-		sw_hold_end(snapshot->token);
-}
-
-static void
-on_executor_start(QueryDesc *query, int flags)
-{
-	ExecutorStart_hook_type start = next_start != NULL ? next_start : standard_ExecutorStart;
-
-	if (query->snapshot == NULL || query->snapshot->snapshot_type != SNAPSHOT_MVCC ||
-		IsParallelWorker())
-	{
-		start(query, flags);
-		return;
-	}
-	if (IsolationUsesXactSnapshot())
-		sw_isolation_begin_statement(query->snapshot);
-
-	uint64 stable_calls_before = sw_stable_call_count();
-	bool unused = SW_TOKEN_OF(query->snapshot) == 0;
-	const Frame *sharer = unused ? NULL : find_sharer(query->snapshot);
-	bool held_before = sw_hold_covers(query->snapshot);
-	Starting outer = starting;
-
-	if (sharer == NULL && !held_before)
-		renew_token(query->snapshot);
-	starting = (Starting){query, unused};
-	start(query, flags);
-	starting = outer;
-
-	bool held = sw_hold_covers(query->snapshot);
-
-	if (held)
-		use_held_views(query, held_before);
-	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
-		return;
-	if (IsolationIsSerializable() && query_uses_local_table(query))
-		sw_isolation_use_coordinator();
-	if (sw_stable_call_count() != stable_calls_before)
-		note_stable_calls(query->estate, stable_calls_before);
-
-	SwSnapshot *snapshot = find(query->estate);
-	bool reads_workers = snapshot != NULL && snapshot->nodes_read != NIL;
-
-	if (snapshot != NULL)
-		snapshot->cursor = sw_snapshot_is_cursor();
-	if (held)
-		return;
-	if (sharer == NULL)
-	{
-		if (snapshot != NULL)
-			take_views(snapshot, query, unused);
-		return;
-	}
-	if (reads_workers)
-	{
-		snapshot->token = share_views(sharer, snapshot->nodes_read);
-		sw_stable_learn(sw_snapshot_of(sharer->query->estate)->stable_calls);
-	}
-	check_late_views(sharer, query, reads_workers);
-}
-
-static void
-on_executor_run(QueryDesc *query, ScanDirection direction, uint64 count SW_EXECUTOR_RUN_PARAMETERS)
-{
-	SwSnapshot *snapshot = find(query->estate);
-	Frame frame = {running, query, GetCurrentTransactionNestLevel(), count};
-
-	if (snapshot != NULL)
-		snapshot->reads_to_end = count == 0 && snapshot->token == 0 &&
-								 list_length(snapshot->nodes) == 1 && is_one_node(query);
-	running = &frame;
-	PG_TRY();
-	{
-		(next_run != NULL ? next_run : standard_ExecutorRun)(query, direction,
-															 count SW_EXECUTOR_RUN_ARGUMENTS);
-	}
-	PG_CATCH();
-	{
-		running = frame.outer;
-		if (snapshot != NULL)
-			sw_transaction_doom(snapshot);
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-	running = frame.outer;
-}
-
-bool
-sw_snapshot_runs_to_end(const EState *estate)
-{
-	return running != NULL && running->query->estate == estate && running->count == 0;
-}
-
-uint64
-sw_snapshot_rows_wanted(const EState *estate)
-{
-	Assert(running != NULL && running->query->estate == estate);
-	return running->count == 0 ? PG_UINT64_MAX : running->count - estate->es_processed;
-}
-
-bool
-sw_snapshot_covers_functions(const EState *estate)
-{
-	const SwSnapshot *snapshot = find(estate);
-
-	return snapshot != NULL && snapshot->covers_functions;
-}
-
-/* Unread WITH queries and AFTER triggers run now, and their stable functions share the views. */
-static void
-on_executor_finish(QueryDesc *query)
-{
-	Frame frame = {running, query, GetCurrentTransactionNestLevel(), 0};
-
-	if (!sw_snapshot_covers_functions(query->estate))
-	{
-		next_finish(query);
-		return;
-	}
-	running = &frame;
-	PG_TRY();
-	{
-		next_finish(query);
-	}
-	PG_FINALLY();
-	{
-		running = frame.outer;
-	}
-	PG_END_TRY();
-}
-
-static void
-on_executor_end(QueryDesc *query)
-{
-	(next_end != NULL ? next_end : standard_ExecutorEnd)(query);
-	sw_hold_end(0);
-	sw_view_release_unused();
-}
-
-void
-sw_snapshot_init(void)
-{
-	next_planner = planner_hook;
-	planner_hook = on_planner;
-	next_start = ExecutorStart_hook;
-	ExecutorStart_hook = on_executor_start;
-	next_run = ExecutorRun_hook;
-	ExecutorRun_hook = on_executor_run;
-	next_finish = ExecutorFinish_hook != NULL ? ExecutorFinish_hook : standard_ExecutorFinish;
-	ExecutorFinish_hook = on_executor_finish;
-	next_end = ExecutorEnd_hook;
-	ExecutorEnd_hook = on_executor_end;
 }

@@ -20,7 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog.h"
-#include "gate.h"
+#include "shared.h"
 #include "snapshot.h"
 
 #define KNOWN_SLOTS 8192
@@ -90,8 +90,7 @@ on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int part,
 	}
 }
 
-/* A function that returns a set is always called by a statement, and must stay fit to be inlined.
- */
+/* A function that returns a set is always called by a statement, and must stay inlinable. */
 static bool
 reads_tables_in_expression(Oid function)
 {

@@ -75,7 +75,7 @@ sw_transaction_make_way(const SwRoute *route)
 {
 	SwConnection *connection = route->connection;
 
-	if (connection->step_count > 0)
+	if (connection->step_count > 0 && !connection->lingers)
 	{
 		if (connection->copy == SW_COPY_IN && !connection->last_abandoned)
 			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -177,6 +177,7 @@ sw_transaction_send_prelude(const SwRoute *route, int command_flags)
 		route->transaction && !connection->pinned && savepoint_level(connection) < level;
 
 	sw_pipeline_enter(connection);
+	connection->unread_view = false;
 	if (connection->guard == SW_GUARD_DIRTY)
 	{
 		sw_pipeline_control(connection, "ROLLBACK TO guard");
@@ -223,9 +224,42 @@ sw_transaction_send_end(SwConnection *connection, const char *sql)
 	connection->savepoint_to_release = 0;
 	connection->guard = SW_GUARD_NONE;
 	connection->in_transaction = false;
+	connection->unread_view = false;
 	connection->pinned = false;
 	if (connection->pool->main == connection)
 		connection->pool->main = NULL;
+}
+
+bool
+sw_transaction_has_written(const SwPool *pool)
+{
+	return pool->main != NULL && pool->main->intent == SW_INTENT_WRITE;
+}
+
+/* Nobody waits for the answer. */
+void
+sw_transaction_end_reading(SwConnection *connection)
+{
+	sw_cancel_abandoned(connection);
+	sw_pipeline_drain(connection, SW_NO_DEADLINE);
+	if (connection->error != NULL && connection->pg != NULL)
+	{
+		sw_error_clear(&connection->error);
+		connection->guard = SW_GUARD_NONE;
+	}
+	sw_transaction_send_end(connection, "COMMIT");
+}
+
+/* For statements of our own, which the caller follows with a Sync. */
+void
+sw_transaction_begin_flight(SwConnection *connection, int level)
+{
+	SwRoute route = {.connection = connection, .level = level, .transaction = true};
+
+	sw_transaction_make_way(&route);
+	sw_transaction_send_prelude(&route, 0);
+	connection->last_level = level;
+	connection->last_cancellable = false;
 }
 
 /* Leaves nothing in flight, and forgets any error unless the connection is lost. */
@@ -359,7 +393,6 @@ forget_transaction(void)
 		SwPool *pool = lfirst(cell);
 
 		pool->view_missed = false;
-
 		sw_pool_trim(pool);
 	}
 	used_pools = NIL;

@@ -20,7 +20,7 @@
 #include "utils/wait_event.h"
 
 #include "connection.h"
-#include "gate.h"
+#include "shared.h"
 #include "turn.h"
 
 #define TURNS_NAME "shardwright turns"
