@@ -124,6 +124,21 @@ public class Ledger {
         }
         show(first);
         connection.commit();
+
+        // One that locks rows passes over those that have been changed between its fetches.
+        PreparedStatement locking =
+            connection.prepareStatement("SELECT id FROM entry WHERE tenant = 3 ORDER BY id FOR UPDATE");
+        locking.setFetchSize(1);
+        ResultSet locked = locking.executeQuery();
+        connection.createStatement().execute("UPDATE entry SET amount = 0 WHERE id ="
+            + " (SELECT id FROM entry WHERE tenant = 3 ORDER BY id OFFSET 2 LIMIT 1)");
+        Savepoint undone = connection.setSavepoint();
+        locked.next();
+        locked.next();
+        failing(() -> connection.createStatement().execute("INSERT INTO account VALUES (3)"));
+        connection.rollback(undone);
+        show(locked);
+        connection.commit();
         connection.setAutoCommit(true);
 
         // A portal that is left unfinished at the Sync: its write is whole, and its read is dropped.
