@@ -7,6 +7,7 @@
 #ifndef SW_REMOTE_QUERY_H
 #define SW_REMOTE_QUERY_H
 
+#include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 
 #define SW_SCAN_NODE_NAME "Shardwright Scan"
@@ -43,7 +44,9 @@ typedef enum SwQueryFlag
 	SW_QUERY_SAMPLES = 1 << 5,	/* sent again, it would return other rows */
 	SW_QUERY_PORTIONS = 1 << 6, /* it may be sent once for each portion of its fed rows */
 	SW_QUERY_WRITES_IN_WITH = 1 << 7,
-	SW_QUERY_RETURNS_KEYS = 1 << 8 /* its rows are for its foreign keys, not for the client */
+	SW_QUERY_RETURNS_KEYS = 1 << 8, /* its rows are for its foreign keys, not for the client */
+	SW_QUERY_EXPOSED = 1 << 9,		/* see sw_whole_exposed_query */
+	SW_QUERY_WITH_KEYS = 1 << 10	/* see sw_whole_query_with_keys */
 } SwQueryFlag;
 
 #define SW_FEW_ROWS 20
@@ -87,16 +90,18 @@ typedef struct SwRemoteQuery
 	List *merge_keys; /* SwMergeKeys: the order in which each worker sends its rows */
 	List *recheck;	  /* the conditions that shipped, for rechecking a changed row */
 	List *remarks;	  /* Strings for EXPLAIN: why something stayed on the coordinator */
+	Query *original;  /* as it came to the planner, with SW_QUERY_EXPOSED or SW_QUERY_WITH_KEYS */
 } SwRemoteQuery;
 
 extern CustomScan *sw_remote_query_plan(const SwRemoteQuery *query);
 extern void sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query);
 extern int sw_remote_query_most_rows(const Node *limit); /* up to SW_MANY_ROWS */
 extern bool sw_remote_query_is_plan(const Plan *plan);
+extern Query *sw_remote_query_original(const CustomScan *plan, SwQueryFlag flag); /* if it is set */
+extern void sw_remote_query_set_alone(CustomScan *plan);
 extern void sw_remote_query_set_lookup_slot(CustomScan *plan, int slot);
 
 /* Adds the ids of the plan parameters that an expression reads. */
 extern bool sw_remote_query_find_params(Node *node, Bitmapset **ids);
-extern void sw_remote_query_set_alone(CustomScan *plan);
 
 #endif

@@ -26,6 +26,7 @@ enum PrivateField
 	FIELD_COLUMNS,
 	FIELD_MERGE_KEYS,
 	FIELD_REMARKS,
+	FIELD_ORIGINAL,
 	FIELD_COUNT
 };
 
@@ -78,7 +79,8 @@ sw_remote_query_plan(const SwRemoteQuery *query)
 								 [FIELD_KEY_LIST] = query->key_list,
 								 [FIELD_COLUMNS] = query->columns,
 								 [FIELD_MERGE_KEYS] = merge_keys,
-								 [FIELD_REMARKS] = query->remarks};
+								 [FIELD_REMARKS] = query->remarks,
+								 [FIELD_ORIGINAL] = query->original};
 
 	for (int i = 0; i < FIELD_COUNT; i++)
 		plan->custom_private = lappend(plan->custom_private, fields[i]);
@@ -112,6 +114,7 @@ sw_remote_query_read(const CustomScan *plan, SwRemoteQuery *query)
 							 .key_list = list_nth(fields, FIELD_KEY_LIST),
 							 .columns = list_nth(fields, FIELD_COLUMNS),
 							 .remarks = list_nth(fields, FIELD_REMARKS),
+							 .original = list_nth(fields, FIELD_ORIGINAL),
 							 .values = linitial(plan->custom_exprs),
 							 .recheck = lsecond(plan->custom_exprs)};
 	foreach(cell, (List *) list_nth(fields, FIELD_MERGE_KEYS))
@@ -145,6 +148,14 @@ bool
 sw_remote_query_is_plan(const Plan *plan)
 {
 	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == scan_methods();
+}
+
+Query *
+sw_remote_query_original(const CustomScan *plan, SwQueryFlag flag)
+{
+	int flags = list_nth_int(list_nth(plan->custom_private, FIELD_NUMBERS), NUMBER_FLAGS);
+
+	return flags & flag ? list_nth(plan->custom_private, FIELD_ORIGINAL) : NULL;
 }
 
 void

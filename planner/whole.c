@@ -1,12 +1,10 @@
 /*
  * Plans a statement that ships whole, without running PostgreSQL's planner.
  *
- * That is a statement whose distributed tables are all pinned to shards on one worker, or an
- * UPDATE, DELETE or MERGE that each worker can do alone. whole_write.c judges the writes.
+ * whole_route.c finds where it goes, and whole_write.c judges the writes.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -25,6 +23,7 @@
 #include "planner.h"
 #include "prune.h"
 #include "ship.h"
+#include "whole_route.h"
 
 /* Below that of any other plan, so that the plan cache keeps a generic plan that ships whole. */
 #define WHOLE_STATEMENT_COST 0.0
@@ -117,118 +116,6 @@ outputs_are_binary(const Query *query)
 	return true;
 }
 
-static const SwTable *
-target_of(const Query *query)
-{
-	return sw_catalog_distributed_table(rt_fetch(query->resultRelation, query->rtable)->relid);
-}
-
-/* The shard of a pinned table, if this plan can know it; else -1. */
-static int
-known_shard(const SwTable *table, const FuncExpr *pruning, ParamListInfo params)
-{
-	if (pruning == NULL)
-		return 0;
-
-	PlannerGlobal global = {.type = T_PlannerGlobal, .boundParams = params};
-	PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
-	Const *value = (Const *) eval_const_expressions(&root, linitial(pruning->args));
-
-	if (!IsA(value, Const) || global.invalItems != NIL)
-		return -1;
-	return value->constisnull ? 0 : sw_prune_shard_of(pruning, table, value->constvalue);
-}
-
-/* Tables that are pinned apart can still turn out to be on one worker. */
-static bool
-route_to_known_shards(List *tables, List *pins, ParamListInfo params, SwRemoteQuery *remote)
-{
-	int node_id = SW_EVERY_NODE;
-	List *shards = NIL;
-	ListCell *range;
-	ListCell *pin;
-
-	forboth(range, tables, pin, pins)
-	{
-		const SwTable *table = sw_catalog_table(lfirst_node(RangeTblEntry, range)->relid);
-		int shard = known_shard(table, lfirst(pin), params);
-
-		if (shard < 0)
-			return false;
-		if (node_id == SW_EVERY_NODE)
-			node_id = table->shards[shard].node_id;
-		if (table->kind == SW_TABLE_DISTRIBUTED && table->shards[shard].node_id != node_id)
-			return false;
-		shards = lappend_int(shards, shard);
-	}
-	remote->fixed_shards = shards;
-	return true;
-}
-
-static bool
-route_to_one_worker(Query *query, List *tables, ParamListInfo params, SwRemoteQuery *remote)
-{
-	List *pins = sw_pin_to_values(query, tables);
-	const SwTable *first = NULL;
-	Node *pruning = NULL;
-	ListCell *range;
-	ListCell *pin;
-
-	forboth(range, tables, pin, pins)
-	{
-		const SwTable *table =
-			sw_catalog_distributed_table(lfirst_node(RangeTblEntry, range)->relid);
-
-		if (table == NULL)
-			continue;
-		if (first == NULL)
-		{
-			first = table;
-			pruning = lfirst(pin);
-		}
-		else if (table->colocation_id != first->colocation_id || !equal(lfirst(pin), pruning))
-			return route_to_known_shards(tables, pins, params, remote);
-	}
-	remote->pruning = pruning != NULL ? pruning : (Node *) makeInteger(0);
-	return first != NULL;
-}
-
-static bool
-route_to_each_worker(Query *query, List *tables, SwRemoteQuery *remote)
-{
-	RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
-
-	const SwTable *table = sw_catalog_table(target->relid);
-
-	if (!sw_pin_to_anchor(query, tables, (SwColumn){target, table->key}, table))
-		return false;
-	remote->pruning = sw_prune_by_conditions(table, query->resultRelation,
-											 make_ands_implicit((Expr *) query->jointree->quals));
-	if (sw_prune_singles(remote->pruning) == NIL)
-		remote->flags |= SW_QUERY_SIGNALS;
-	return true;
-}
-
-/* Sets *signaller to the position of the table that the source rows come from, if that is needed.
- */
-static bool
-route_merge(Query *query, List *tables, ParamListInfo params, SwRemoteQuery *remote, int *signaller)
-{
-	SwMergeJoin join;
-
-	if (!sw_merge_as_join(query, &join))
-		return false;
-	if (route_to_one_worker(join.query, tables, params, remote))
-		return true;
-	if (join.origin == NULL || !sw_pin_to_anchor(join.query, tables, join.key, target_of(query)))
-		return false;
-	for (*signaller = 0; list_nth(tables, *signaller) != join.origin;)
-		++*signaller;
-	remote->pruning = NULL;
-	remote->flags |= SW_QUERY_SIGNALS;
-	return true;
-}
-
 static List *
 plan_values(List *values, PlannedStmt *statement)
 {
@@ -248,8 +135,7 @@ plan_values(List *values, PlannedStmt *statement)
 	return values;
 }
 
-/* The scan's columns belong to a range table entry of their own, which gives EXPLAIN their names.
- */
+/* The scan's columns get a range table entry of their own, which gives EXPLAIN their names. */
 static CustomScan *
 make_scan(const Query *query, SwRemoteQuery *remote, PlannedStmt *statement)
 {
@@ -304,31 +190,6 @@ make_statement(const Query *query)
 	return statement;
 }
 
-static bool
-is_change(CmdType command)
-{
-	return command == CMD_UPDATE || command == CMD_DELETE || command == CMD_MERGE;
-}
-
-/* A row that left the one shard which the conditions allow no longer meets them anyway. */
-static void
-note_exposure(CustomScan *scan, Query *query, const SwRemoteQuery *remote)
-{
-	if (is_change(query->commandType) &&
-		((remote->flags & SW_QUERY_SIGNALS) || target_of(query)->is_root))
-		scan->custom_private = lappend(scan->custom_private, query);
-}
-
-/* The wrapping tells it from an exposed query, which it never is. */
-static void
-note_keys(CustomScan *scan, Query *query)
-{
-	RangeSubselect *holder = makeNode(RangeSubselect);
-
-	holder->subquery = (Node *) query;
-	scan->custom_private = lappend(scan->custom_private, holder);
-}
-
 /* The place in the plan's range table that survey_query has given to the query's target. */
 static int
 position_of_target(const Query *query)
@@ -342,7 +203,7 @@ position_of_target(const Query *query)
 
 /* Fills in the SQL and its values. False if some part cannot ship. */
 static bool
-describe_remote(Query *query, const Survey *survey, bool one_worker, int signaller,
+describe_remote(Query *query, const Survey *survey, const SwWholeRoute *route,
 				SwRemoteQuery *remote)
 {
 	Query *shipped =
@@ -362,9 +223,9 @@ describe_remote(Query *query, const Survey *survey, bool one_worker, int signall
 	if (remote->most_rows <= SW_FEW_ROWS)
 		remote->flags |= SW_QUERY_FEW_ROWS;
 	remote->sql = sw_deparse_cached(shipped);
-	if (signaller >= 0)
-		sw_merge_add_signal(&remote->sql, signaller);
-	remote->key_list = one_worker ? NULL : sw_key_list_find(shipped);
+	if (route->signaller >= 0)
+		sw_merge_add_signal(&remote->sql, route->signaller);
+	remote->key_list = route->one_worker ? NULL : sw_key_list_find(shipped);
 	remote->param_count = list_length(remote->values);
 	remote->pruning =
 		remote->fixed_shards ? NULL : sw_prune_for_plan(remote->pruning, &remote->values);
@@ -391,35 +252,29 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 							.flags = SW_QUERY_WHOLE | SW_QUERY_ALONE |
 									 (query->hasModifyingCTE ? SW_QUERY_WRITES_IN_WITH : 0) |
 									 (sent != query ? SW_QUERY_RETURNS_KEYS : 0)};
-	List *tables = sw_deparse_tables(query);
-	bool merges = query->commandType == CMD_MERGE;
-	int signaller = -1;
-	bool routed = merges ? route_merge(query, tables, params, &remote, &signaller)
-						 : route_to_one_worker(query, tables, params, &remote);
-	bool one_worker = routed && signaller < 0;
+	SwWholeRoute route = sw_whole_route(query, has_keys, params, &remote);
 
-	/* If it is looked for first, one row makes only its own worker take part in the commit. */
-	if (!routed && has_keys && sw_bound_finds_one_row(query))
-		return NULL;
-	if (!routed && (merges || !is_change(query->commandType) || query->hasModifyingCTE ||
-					!route_to_each_worker(query, tables, &remote)))
+	if (!route.found)
 		return NULL;
 
 	Survey survey = {.statement = make_statement(query)};
 
 	(void) survey_query((Node *) query, &survey);
+
 	/* A declared cursor has its view at once, but takes no lock before it is fetched from. */
 	if (survey.locks_rows && (cursor_options & CURSOR_OPT_FAST_PLAN))
 		return NULL;
-	if (survey.needs_own_locks || (!one_worker && survey.picks_rows) ||
-		!describe_remote(sent, &survey, one_worker, signaller, &remote))
+	if (survey.needs_own_locks || (!route.one_worker && survey.picks_rows) ||
+		!describe_remote(sent, &survey, &route, &remote))
 		return NULL;
+	if (keys_ride || route.is_exposed)
+	{
+		remote.flags |= keys_ride ? SW_QUERY_WITH_KEYS : SW_QUERY_EXPOSED;
+		remote.original = query;
+	}
 
 	Plan *plan = (Plan *) make_scan(sent, &remote, survey.statement);
 
-	note_exposure((CustomScan *) plan, query, &remote);
-	if (keys_ride)
-		note_keys((CustomScan *) plan, query);
 	if (sent != query)
 		survey.statement->resultRelations = list_make1_int(position_of_target(query));
 	survey.statement->planTree =
@@ -427,27 +282,23 @@ sw_whole_plan(Query *query, int cursor_options, ParamListInfo params)
 	return survey.statement;
 }
 
-static Node *
-last_field(const PlannedStmt *statement, NodeTag kind)
+static Query *
+original_if(const PlannedStmt *statement, SwQueryFlag flag)
 {
-	if (!is_change(statement->commandType) || !sw_remote_query_is_plan(statement->planTree))
-		return NULL;
-
-	Node *last = llast(((const CustomScan *) statement->planTree)->custom_private);
-
-	return last != NULL && nodeTag(last) == kind ? last : NULL;
+	return sw_whole_is_change(statement->commandType) &&
+				   sw_remote_query_is_plan(statement->planTree)
+			   ? sw_remote_query_original((const CustomScan *) statement->planTree, flag)
+			   : NULL;
 }
 
 Query *
 sw_whole_exposed_query(const PlannedStmt *statement)
 {
-	return (Query *) last_field(statement, T_Query);
+	return original_if(statement, SW_QUERY_EXPOSED);
 }
 
 Query *
 sw_whole_query_with_keys(const PlannedStmt *statement)
 {
-	const RangeSubselect *holder = (RangeSubselect *) last_field(statement, T_RangeSubselect);
-
-	return holder != NULL ? (Query *) holder->subquery : NULL;
+	return original_if(statement, SW_QUERY_WITH_KEYS);
 }
