@@ -130,11 +130,7 @@ typedef struct SwConnection
 
 	ErrorData *error; /* the first that was not contained, until it is rolled back */
 
-	bool lingers; /* it owes only the answer to a COMMIT, which the kernel may still hold back */
-	TimestampTz unread_view_ended;
-
 	bool in_transaction;
-	bool unread_view; /* the transaction has only taken its snapshot */
 	SwIntent intent;
 	SwGuard guard;
 	List *savepoints; /* of SwSavepoint, outermost first */
@@ -259,10 +255,6 @@ extern bool sw_pipeline_drain(SwConnection *connection, TimestampTz deadline);
 extern void sw_pipeline_detach(SwConnection *connection, const SwRequest *request);
 extern void sw_pipeline_fail(SwConnection *connection, const ErrorData *error);
 extern void sw_pipeline_on_notice(void *connection, const PGresult *notice);
-
-/* linger.c: before the COMMIT of an unread view; once more has been sent, or before any wait. */
-extern void sw_linger_consider(SwConnection *connection);
-extern void sw_linger_end(SwConnection *connection);
 
 /* probe.c */
 extern SwProbe *sw_probe_open_at(SwAddress *address, int timeout_ms);

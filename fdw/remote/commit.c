@@ -219,11 +219,9 @@ end_readers(void)
 		{
 			sw_transaction_check(connection);
 			holders = lappend(holders, connection);
-			continue;
 		}
-		if (connection->unread_view)
-			sw_linger_consider(connection);
-		sw_transaction_send_end(connection, "COMMIT");
+		else
+			sw_transaction_send_end(connection, "COMMIT");
 	}
 	return holders;
 }

@@ -91,19 +91,10 @@ sw_pipeline_control(SwConnection *connection, const char *sql)
 							PQsendQueryParams(connection->pg, sql, 0, NULL, NULL, NULL, NULL, 0));
 }
 
-static SwStep *
-send_sync(SwConnection *connection)
-{
-	return sw_pipeline_push(connection, SW_STEP_SYNC, PQpipelineSync(connection->pg));
-}
-
 SwStep *
 sw_pipeline_sync(SwConnection *connection)
 {
-	SwStep *step = send_sync(connection);
-
-	sw_linger_end(connection);
-	return step;
+	return sw_pipeline_push(connection, SW_STEP_SYNC, PQpipelineSync(connection->pg));
 }
 
 /* The connection must owe no answers. */
@@ -115,19 +106,18 @@ sw_pipeline_simple(SwConnection *connection, const char *sql)
 							PQexitPipelineMode(connection->pg) && PQsendQuery(connection->pg, sql));
 }
 
-/* Sends one statement, as one message unless it queues behind others or others will behind it. */
+/* Sends one statement, as one message unless it must queue behind others. */
 void
 sw_pipeline_send_now(SwConnection *connection, const char *sql)
 {
 	connection->last_cancellable = false;
 	connection->last_abandoned = false;
-	if (connection->step_count == 0 && !connection->lingers)
+	if (connection->step_count == 0)
 		sw_pipeline_simple(connection, sql);
 	else
 	{
-		sw_pipeline_enter(connection);
 		sw_pipeline_control(connection, sql);
-		send_sync(connection);
+		sw_pipeline_sync(connection);
 	}
 }
 
@@ -145,7 +135,6 @@ pop_step(SwConnection *connection)
 	connection->step_begun = false;
 	if (--connection->step_count > 0)
 		return;
-	sw_linger_end(connection);
 	connection->last_runs_alone = false;
 	connection->last_for_cursor = false;
 	connection->ending = false;
@@ -360,7 +349,6 @@ sw_pipeline_await(SwConnection *connection, TimestampTz deadline)
 	CHECK_FOR_INTERRUPTS();
 	if (connection->pg == NULL)
 		return true;
-	sw_linger_end(connection);
 
 	int unsent = PQflush(connection->pg);
 
@@ -408,7 +396,6 @@ sw_pipeline_await_any(SwConnection **connections, int count, TimestampTz deadlin
 	{
 		PGconn *pg = connections[i]->pg;
 
-		sw_linger_end(connections[i]);
 		sockets[i] = (struct pollfd){.fd = PQsocket(pg), .events = POLLIN};
 		if (pg != NULL && PQflush(pg) != 0)
 			sockets[i].events |= POLLOUT;

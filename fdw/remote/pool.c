@@ -266,15 +266,13 @@ is_sound(SwConnection *connection)
 	bool recent = now - connection->used_at < TRUSTED_IDLE_MICROSECONDS;
 	struct pollfd socket = {.fd = PQsocket(connection->pg), .events = POLLIN};
 
-	if (!recent && poll(&socket, 1, 0) > 0)
-		return false;
 	connection->used_at = now;
-	return true;
+	return recent || poll(&socket, 1, 0) <= 0;
 }
 
 /*
- * A free connection that owes no answers, or lingers. With "except", only one that needs no waiting
- * for is considered. Returns NULL and an error if none can be had.
+ * A free connection that owes no answers. With "except", only one that needs no waiting for is
+ * considered. Returns NULL and an error if none can be had.
  */
 SwConnection *
 sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline, ErrorData **error)
@@ -288,8 +286,6 @@ sw_pool_try_take(SwPool *pool, const SwConnection *except, TimestampTz deadline,
 		if (!is_free(connection) || connection == except || serves_cursor(connection) ||
 			connection->pg == NULL)
 			continue;
-		if (connection->lingers && is_sound(connection))
-			return connection;
 		if (connection->step_count > 0)
 		{
 			if (except != NULL && connection->last_runs_alone)

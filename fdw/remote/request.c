@@ -163,8 +163,6 @@ sw_request_ask(SwConnection *connection, const char *sql, TimestampTz deadline)
 {
 	SwRequest *request = sw_request_create(connection->pool, SW_COMMAND_SCRIPT);
 
-	if (!sw_pipeline_drain(connection, deadline))
-		sw_connection_give_up(connection);
 	sw_pipeline_simple(connection, sql)->kind = SW_STEP_COMMAND;
 	claim_steps(request, &(SwRoute){.connection = connection}, 1, 1);
 	if (!sw_pipeline_drain(connection, deadline))

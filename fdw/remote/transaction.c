@@ -75,7 +75,7 @@ sw_transaction_make_way(const SwRoute *route)
 {
 	SwConnection *connection = route->connection;
 
-	if (connection->step_count > 0 && !connection->lingers)
+	if (connection->step_count > 0)
 	{
 		if (connection->copy == SW_COPY_IN && !connection->last_abandoned)
 			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -177,7 +177,6 @@ sw_transaction_send_prelude(const SwRoute *route, int command_flags)
 		route->transaction && !connection->pinned && savepoint_level(connection) < level;
 
 	sw_pipeline_enter(connection);
-	connection->unread_view = false;
 	if (connection->guard == SW_GUARD_DIRTY)
 	{
 		sw_pipeline_control(connection, "ROLLBACK TO guard");
@@ -224,7 +223,6 @@ sw_transaction_send_end(SwConnection *connection, const char *sql)
 	connection->savepoint_to_release = 0;
 	connection->guard = SW_GUARD_NONE;
 	connection->in_transaction = false;
-	connection->unread_view = false;
 	connection->pinned = false;
 	if (connection->pool->main == connection)
 		connection->pool->main = NULL;

@@ -107,7 +107,6 @@ send_taking(Taking *taking, const SwViewRequest *request)
 		send_snapshot(connection);
 	else
 		sw_view_declare_anchor(taking->view, connection);
-	connection->unread_view = request->token == 0;
 	sw_pipeline_sync(connection);
 }
 

@@ -28,20 +28,6 @@ $(count_named second)
 END
 )"
 
-# The end of a view that nobody read may wait for the next request, but not for the client.
-near=$(keys_on worker1 t | sed -n 1p) far=$(keys_on worker2 t | sed -n 1p)
-views=$(for i in {1..5}; do echo "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT v FROM t WHERE k = $near \\gset"$'\nCOMMIT;'; done)
-open_session viewer
-run viewer "$views"
-wait_for_sql 0 "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle in transaction'" worker2
-send viewer "$views UPDATE t SET v = -1 WHERE k = $far; $views SELECT v FROM t WHERE k = $far; $views
-	BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT v FROM t WHERE k = $near"
-assert_equal "-1"$'\n'"$near" "$(answer viewer)"
-sql "UPDATE t SET v = k WHERE k = $far"
-send viewer "SELECT v FROM t WHERE k = $far; COMMIT"
-assert_equal -1 "$(answer viewer)"
-close_session viewer
-
 # A trigger on the worker reports how many statements its session has prepared.
 sql "CREATE TABLE probe (k int, n int); SELECT create_distributed_table('probe', NULL)" >/dev/null
 read -r shard port < <(sql "SELECT shard_name || ' ' || nodeport FROM citus_shards WHERE table_name = 'probe'::regclass")
