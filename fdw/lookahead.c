@@ -77,8 +77,10 @@ read_batch(Lookahead *ahead)
 	}
 }
 
-/* Sets the parameters for each row as the subplan or loop will, and lets the scans note their
- * values. */
+/*
+ * Sets the parameters for each row as the subplan or loop will, and lets the scans note their
+ * values.
+ */
 static bool
 look_up(Lookahead *ahead, List *args, List *param_ids, List *slots)
 {

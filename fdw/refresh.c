@@ -175,8 +175,7 @@ has_key_statistics(const SwTable *table)
 								 Int16GetDatum(table->key), BoolGetDatum(false));
 }
 
-/* A table that was emptied keeps its columns' statistics, as on one server, and lacks only a size.
- */
+/* An emptied table keeps its columns' statistics, as on one server, and lacks only a size. */
 static void
 refresh_after_load(Relation relation, const SwTable *table, uint64 rows)
 {

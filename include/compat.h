@@ -188,7 +188,9 @@
 #define sw_set_streaming_mode(pg) PQsetSingleRowMode(pg)
 #endif
 
-/* Planning: privileges have their own list since 16, and 18 added GROUP entries and RETURNING OLD.
+/*
+ * Planning: privileges have their own list since 16, and 18 added GROUP entries and RETURNING
+ * OLD.
  */
 #if PG_VERSION_NUM >= 160000
 #define SwCompatPermissions RTEPermissionInfo

@@ -46,7 +46,9 @@ extern void sw_decision_trim(Snapshot snapshot, SwNodeSet nodes, const List *kep
 extern void sw_transit_record(const SwPool *pool, const char *gid); /* before it prepares */
 extern void sw_transit_confirm(int node_id, const char *gid);		/* once it has committed */
 
-/* The names that are on record in this database, and how to reach each: NIL if it has since gone.
+/*
+ * The names that are on record in this database, and how to reach each: NIL if it has since
+ * gone.
  */
 extern List *sw_transit_list(void);
 extern List *sw_transit_options(const char *gid);

@@ -75,8 +75,10 @@ extern bool sw_dispatch_fetch_more(SwDispatch *dispatch, uint64 count);
 /* Ends the run, read or not. Another may follow. */
 extern void sw_dispatch_stop(SwDispatch *dispatch);
 
-/* The steps of a start, for a caller that sends the query in another form. The first is a
- * SwPruneValue. */
+/*
+ * The steps of a start, for a caller that sends the query in another form. The first is a
+ * SwPruneValue.
+ */
 extern bool sw_dispatch_value(int position, Datum *datum, bool *isnull, void *dispatch);
 extern void sw_dispatch_choose_tasks(SwDispatch *dispatch);
 

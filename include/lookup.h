@@ -12,7 +12,9 @@ typedef struct SwLookups SwLookups;
 extern SwLookups *sw_lookup_begin(SwStream *stream, TupleDesc shape);
 extern void sw_lookup_restart(SwLookups *lookups);
 
-/* Are the rows for the scan's present values at hand? Then the next call returns them, one by one.
+/*
+ * Are the rows for the scan's present values at hand? Then the next call returns them, one by
+ * one.
  */
 extern bool sw_lookup_has_answer(SwLookups *lookups);
 extern TupleTableSlot *sw_lookup_next(SwLookups *lookups, TupleTableSlot *slot);

@@ -134,7 +134,9 @@ extern bool sw_snapshot_covers_functions(const EState *estate);
 
 extern void sw_remote_init(void);
 
-/* A script that a new worker must run, once it has the schema "shardwright". It can be run again.
+/*
+ * A script that a new worker must run, once it has the schema "shardwright". It can be run
+ * again.
  */
 extern const char *sw_remote_worker_sql(void);
 
@@ -172,8 +174,9 @@ extern int sw_request_wait_any(SwRequest **requests, int count);
 /* Waits for the end, frees the request and returns the number of rows in its command tag. */
 extern uint64 sw_request_finish(SwRequest *request);
 
-/* Frees a read whose other rows are not wanted. With SW_COMMAND_STREAM, it is stopped, and nothing
- * that it meets later harms the transaction.
+/*
+ * Frees a read whose other rows are not wanted. With SW_COMMAND_STREAM, it is stopped, and
+ * nothing that it meets later harms the transaction.
  */
 extern void sw_request_abandon(SwRequest *request);
 
@@ -186,12 +189,16 @@ extern void sw_request_copy_end(SwRequest *request);
 
 /* COPY TO STDOUT gives each row of data to sw_request_next as one value. */
 
-/* Lets the caller amend a worker's error, such as the line number of a COPY, before it is raised.
- * Only an error with a filter keeps the worker's context. */
+/*
+ * Lets the caller amend a worker's error, such as the line number of a COPY, before it is
+ * raised. Only an error with a filter keeps the worker's context.
+ */
 typedef void (*SwErrorFilter)(ErrorData *error, void *arg);
 extern void sw_request_filter_errors(SwRequest *request, SwErrorFilter filter, void *arg);
 
-/* Runs a script on each of the nodes at once, as part of the transaction. NULL scripts are skipped.
+/*
+ * Runs a script on each of the nodes at once, as part of the transaction. NULL scripts are
+ * skipped.
  */
 extern void sw_remote_run_scripts(const List *node_ids, const List *scripts);
 

@@ -116,7 +116,9 @@ send_begin(SwConnection *connection)
 		connection->pool->main = connection;
 }
 
-/* It must follow BEGIN: its failure then also stops the commands that are queued behind this one.
+/*
+ * It must follow BEGIN: its failure then also stops the commands that are queued behind this
+ * one.
  */
 static void
 send_claim(SwConnection *connection)

@@ -239,7 +239,9 @@ reads_back_what_it_wrote(void **state)
 	}
 }
 
-/* Returns the bytes of the first line, or 0. The copy lets the sanitizer see a read past the end.
+/*
+ * Returns the bytes of the first line, or 0. The copy lets the sanitizer see a read past the
+ * end.
  */
 static size_t
 first_line_size(const SwCopyDialect *dialect, const char *data, size_t length, bool crlf)
