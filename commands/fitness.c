@@ -186,8 +186,8 @@ static void
 check_unclaimed(const Interview *interview)
 {
 	if (!holds(interview, "pg_try_advisory_xact_lock(" SW_JOINING_LOCK ")"))
-		refuse(interview, "another command is adding it to a cluster",
-			   "Add each database once, to one cluster.");
+		refuse(interview, "an open transaction is adding or removing it",
+			   "Commit its removal first. Add each database once, to one cluster.");
 
 	bool takes_over = sw_import_takes_over(interview->server);
 	int node_id = read_membership(interview, takes_over);

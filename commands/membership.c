@@ -21,8 +21,9 @@
 #include "move.h"
 #include "remote.h"
 
-static const char *const worker_setup =
-	"SELECT pg_advisory_xact_lock(" SW_JOINING_LOCK ");\n"
+#define TAKE_JOINING_LOCK "SELECT pg_advisory_xact_lock(" SW_JOINING_LOCK ");\n"
+
+static const char *const worker_setup = TAKE_JOINING_LOCK
 	"CREATE SCHEMA shardwright;\n"
 	"CREATE TABLE shardwright.membership (cluster_id text NOT NULL, node_id int NOT NULL);\n"
 	"CREATE TABLE shardwright.manifest (layout_id int PRIMARY KEY, definition jsonb NOT NULL);\n";
@@ -145,6 +146,9 @@ clear_worker(const SwNode *node, const List *references)
 	ListCell *cell;
 
 	sw_remote_mark_transit(node->id);
+
+	/* Adding it again in this transaction would wait for ever, on another connection. */
+	appendStringInfoString(&script->sql, TAKE_JOINING_LOCK);
 	foreach(cell, references)
 		sw_diff_drop(scripts, sw_catalog_table(lfirst_oid(cell)));
 	sw_objects_drop_all(scripts);

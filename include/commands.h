@@ -94,7 +94,7 @@ extern bool sw_fitness_is_reachable(const SwNode *node);
 /* Does the work in a subtransaction. False if a worker could not be reached. */
 extern bool sw_fitness_attempt(void (*work)(void *argument), void *argument);
 
-/* The advisory lock that a worker holds until the transaction that adds it ends. */
+/* The advisory lock that a worker holds until the transaction that adds or removes it ends. */
 #define SW_JOINING_LOCK "1398231620, 1"
 
 /* server.c */

@@ -75,10 +75,12 @@ next_result(SwProbe *probe, TimestampTz deadline)
 
 		if (PQflush(probe->pg) > 0)
 			events |= WL_SOCKET_WRITEABLE;
-		if (WaitLatchOrSocket(MyLatch, events, PQsocket(probe->pg), sw_deadline_slice(deadline),
-							  PG_WAIT_EXTENSION) &
-			WL_LATCH_SET)
+		events = WaitLatchOrSocket(MyLatch, events, PQsocket(probe->pg),
+								   sw_deadline_slice(deadline), PG_WAIT_EXTENSION);
+		if (events & WL_LATCH_SET)
 			ResetLatch(MyLatch);
+		if ((events & WL_TIMEOUT) && deadline == SW_NO_DEADLINE)
+			sw_check_client();
 		if (!PQconsumeInput(probe->pg))
 			give_up(probe, PQerrorMessage(probe->pg));
 	}

@@ -82,6 +82,7 @@ PGDATABASE=postgres sql 'DROP DATABASE twin'
 assert_error 'holds shards' "$remove_second"
 sql 'DROP TABLE apart'
 sql "BEGIN; $remove_second; ROLLBACK"
+assert_error 'an open transaction is adding or removing it' "$remove_second; $add_second"
 assert_sql 3 'SELECT count(*) FROM shardwright_public.goods' worker2
 sql "$remove_second"
 assert_sql 0 "$leftovers" worker2

@@ -40,7 +40,7 @@ cluster restart worker2
 assert_error 'max_prepared_transactions is 0' "$(add unfit "$SW_WORKER2_PORT" sw)"
 assert_sql 0 'SELECT count(*) FROM pg_foreign_server'
 
-assert_error 'another command is adding it' \
+assert_error 'an open transaction is adding' \
 	"$(add one "$SW_WORKER1_PORT" sw); $(add two "$SW_WORKER1_PORT" sw)"
 sql "$(add one "$SW_WORKER1_PORT" sw)"
 refused 'already a worker, as server "one"' sw
