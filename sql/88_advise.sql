@@ -189,7 +189,8 @@ CREATE FUNCTION shardwright_advice.choose_replicas(tables shardwright_advice.ver
             UNION SELECT l.parent, l.child FROM wanted w JOIN lookup l ON l.child = w.parent)
         SELECT CASE WHEN w.child IS NULL THEN t ELSE ROW(relid, size, 'replicate', false, NULL, NULL,
                     format('%s refers to it', w.child), no_shards, no_replicas)::shardwright_advice.verdict END
-        FROM unnest(tables) t LEFT JOIN (SELECT parent, min(child::oid)::regclass FROM wanted GROUP BY 1) w (parent, child) ON parent = relid);
+        FROM unnest(tables) t
+        LEFT JOIN (SELECT parent, min(child::oid)::regclass FROM wanted WHERE child <> parent GROUP BY 1) w (parent, child) ON parent = relid);
 
 -- A unique index without the key slows writes, and each further table of a family is a join that
 -- workers can do. Null when no large table is left that has a fit column.

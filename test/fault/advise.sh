@@ -42,6 +42,7 @@ assert_equal '-- Cross-node check: foreign key line_sale_id_fkey from tenants.li
 -- Cross-node check: unique index tenants.line_pkey of tenants.line lacks store_id.
 -- Cross-node check: unique index tenants.sale_pkey of tenants.sale lacks store_id.' "$(grep Cross-node <<<"$plan")"
 assert_contains 'Leave tenants.migration' "$plan"
+assert_contains 'tenants.store refers to it' "$plan"
 
 follow star
 assert_layout star 'fact.id; brand day product'

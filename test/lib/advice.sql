@@ -1,6 +1,6 @@
 -- Schemas of several kinds, with rows, for which shardwright.advise() is asked.
 CREATE SCHEMA tenants;
-CREATE TABLE tenants.country (code text PRIMARY KEY);
+CREATE TABLE tenants.country (code text PRIMARY KEY, part_of text REFERENCES tenants.country);
 CREATE TABLE tenants.store (id int PRIMARY KEY, country text REFERENCES tenants.country);
 CREATE TABLE tenants.sale (id int PRIMARY KEY, store_id int REFERENCES tenants.store, note text);
 CREATE TABLE tenants.line (id int PRIMARY KEY, store_id int REFERENCES tenants.store, sale_id int REFERENCES tenants.sale, n int);
