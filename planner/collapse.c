@@ -113,11 +113,11 @@ collapse(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 	if (next_hook != NULL)
 		next_hook(root, relid, inhparent, rel);
 
-	RangeTblEntry *range = planner_rt_fetch(rel->relid, root);
-
-	if (range->relkind == RELKIND_RELATION || sw_catalog_distributed_table(relid) == NULL)
+	/* The relkind does not tell: DDL makes a plain table of it, and may then query it. */
+	if (sw_catalog_distributed_table(relid) == NULL)
 		return;
 
+	RangeTblEntry *range = planner_rt_fetch(rel->relid, root);
 	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	ListCell *cell;
 
