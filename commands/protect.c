@@ -69,6 +69,22 @@ drops_tables_or_indexes(const Node *statement)
 		   (drop->removeType == OBJECT_TABLE || drop->removeType == OBJECT_INDEX);
 }
 
+/* A crash would then empty the table. */
+static bool
+sets_unlogged(const Node *statement)
+{
+	ListCell *cell;
+
+	if (!IsA(statement, AlterTableStmt))
+		return false;
+	foreach(cell, ((const AlterTableStmt *) statement)->cmds)
+	{
+		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_SetUnLogged)
+			return true;
+	}
+	return false;
+}
+
 void
 sw_protect_check_utility(const Node *statement)
 {
@@ -90,6 +106,8 @@ sw_protect_check_utility(const Node *statement)
 		check_name(((const CopyStmt *) statement)->relation);
 	else if (IsA(statement, AlterSeqStmt))
 		check_name(((const AlterSeqStmt *) statement)->sequence);
+	else if (sets_unlogged(statement))
+		check_name(((const AlterTableStmt *) statement)->relation);
 }
 
 void

@@ -123,6 +123,7 @@ $$;
 SELECT indexname FROM pg_indexes WHERE schemaname = 'shardwright_shards' \gset
 CALL expect('42501', 'DROP INDEX shardwright_shards.' || :'indexname');
 CALL expect('42501', 'UPDATE shardwright.shard SET node_id = 0');
+CALL expect('42501', 'ALTER TABLE shardwright.decision SET UNLOGGED');
 CALL expect('42501', 'ALTER SEQUENCE shardwright.shard_shard_id_seq RESTART');
 CALL expect('23505', $$INSERT INTO emails VALUES (2, 'a')$$);
 -- Other users
