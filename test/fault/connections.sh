@@ -58,10 +58,13 @@ assert_sql 60000000 "BEGIN; DECLARE c CURSOR FOR SELECT repeat('x', 500) || v FR
 	SELECT sum(length(s)) FROM load() s; ROLLBACK"
 
 # The worker's cursor for a locking query goes with the savepoint in which it was first fetched from.
-assert_error 'after rolling back its first fetch' "BEGIN;
-	CREATE TABLE many AS SELECT 1 AS k, generate_series(1, 5) AS v; SELECT create_distributed_table('many', 'k');
-	CREATE FUNCTION locked() RETURNS SETOF int LANGUAGE sql AS 'SELECT v FROM many WHERE k = 1 FOR UPDATE';
-	DECLARE c CURSOR FOR SELECT locked(); SAVEPOINT s; FETCH c; ROLLBACK TO s; FETCH c"
+# Before 18, PostgreSQL starts the function afresh instead.
+if (($(pg_major) >= 18)); then
+	assert_error 'after rolling back its first fetch' "BEGIN;
+		CREATE TABLE many AS SELECT 1 AS k, generate_series(1, 5) AS v; SELECT create_distributed_table('many', 'k');
+		CREATE FUNCTION locked() RETURNS SETOF int LANGUAGE sql AS 'SELECT v FROM many WHERE k = 1 FOR UPDATE';
+		DECLARE c CURSOR FOR SELECT locked(); SAVEPOINT s; FETCH c; ROLLBACK TO s; FETCH c"
+fi
 
 # A cursor that times out inside a savepoint stops its worker, and the transaction goes on.
 active="SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%GROUP BY%' AND usename <> 'postgres'"
