@@ -85,6 +85,9 @@ extern bool sw_trigger_any_applies_before_row(Relation relation, CmdType command
 #define SW_RELAY_NAME "shardwright_relay"
 extern Oid sw_trigger_relayed_by(const Trigger *trigger);
 
+/* Any look at the catalogs may free relation->trigdesc, so a loop must take each trigger so. */
+extern const Trigger *sw_trigger_copy(Relation relation, int position);
+
 /* What needs_rows gets as "changed". */
 extern Bitmapset *sw_trigger_changed_by(Relation relation, const Bitmapset *assigned);
 

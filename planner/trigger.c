@@ -31,6 +31,14 @@ sw_trigger_register(const SwSetTrigger *methods)
 	MemoryContextSwitchTo(caller);
 }
 
+const Trigger *
+sw_trigger_copy(Relation relation, int position)
+{
+	TriggerDesc one = {.triggers = &relation->trigdesc->triggers[position], .numtriggers = 1};
+
+	return CopyTriggerDesc(&one)->triggers;
+}
+
 const SwSetTrigger *
 sw_trigger_set_methods(const Trigger *trigger)
 {
@@ -172,12 +180,10 @@ sw_trigger_applies(Relation relation, const Trigger *trigger, CmdType command,
 static bool
 any_own_applies(Relation relation, CmdType command, const Bitmapset *assigned, int type_bits)
 {
-	const TriggerDesc *triggers = relation->trigdesc;
-
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
 	{
-		if ((triggers->triggers[i].tgtype & type_bits) == type_bits &&
-			sw_trigger_applies(relation, &triggers->triggers[i], command, assigned))
+		if ((relation->trigdesc->triggers[i].tgtype & type_bits) == type_bits &&
+			sw_trigger_applies(relation, sw_trigger_copy(relation, i), command, assigned))
 			return true;
 	}
 	return false;
@@ -192,15 +198,14 @@ sw_trigger_all_ride(Relation relation, CmdType command, const Bitmapset *assigne
 		return false;
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
 	{
-		/* Taking a lock may rebuild the descriptor. */
-		Trigger trigger = relation->trigdesc->triggers[i];
+		const Trigger *trigger = sw_trigger_copy(relation, i);
 
-		if (!sw_trigger_applies(relation, &trigger, command, assigned))
+		if (!sw_trigger_applies(relation, trigger, command, assigned))
 			continue;
 
-		const SwSetTrigger *set = sw_trigger_set_methods(&trigger);
+		const SwSetTrigger *set = sw_trigger_set_methods(trigger);
 
-		if (set == NULL || set->rides == NULL || !set->rides(&trigger, command, changed, one_row))
+		if (set == NULL || set->rides == NULL || !set->rides(trigger, command, changed, one_row))
 			return false;
 	}
 	return true;
@@ -213,16 +218,16 @@ sw_trigger_columns_read(Relation relation, CmdType command, const Bitmapset *ass
 
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
 	{
-		Trigger trigger = relation->trigdesc->triggers[i];
+		const Trigger *trigger = sw_trigger_copy(relation, i);
 
-		if (!sw_trigger_applies(relation, &trigger, command, assigned))
+		if (!sw_trigger_applies(relation, trigger, command, assigned))
 			continue;
 
-		const SwSetTrigger *set = sw_trigger_set_methods(&trigger);
+		const SwSetTrigger *set = sw_trigger_set_methods(trigger);
 
 		if (set == NULL || set->columns_read == NULL)
 			return NULL;
-		columns = bms_join(columns, set->columns_read(&trigger));
+		columns = bms_join(columns, set->columns_read(trigger));
 	}
 	return columns;
 }

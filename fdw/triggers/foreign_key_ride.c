@@ -38,18 +38,18 @@ keys_of(const Query *query)
 
 	for (int i = 0; i < relation->trigdesc->numtriggers; i++)
 	{
-		Trigger trigger = relation->trigdesc->triggers[i];
+		const Trigger *trigger = sw_trigger_copy(relation, i);
 
-		if (!sw_trigger_applies(relation, &trigger, query->commandType, assigned))
+		if (!sw_trigger_applies(relation, trigger, query->commandType, assigned))
 			continue;
 
-		const SwKeyBeside *beside = sw_foreign_key_beside(trigger.tgconstraint);
+		const SwKeyBeside *beside = sw_foreign_key_beside(trigger->tgconstraint);
 
 		keys = lappend(keys, unconstify(SwKeyBeside *, beside));
 		if (query->commandType == CMD_DELETE && beside->key.on_delete == FKCONSTR_ACTION_CASCADE)
-			sw_write_before_cascade(trigger.tgconstrrelid);
+			sw_write_before_cascade(trigger->tgconstrrelid);
 		else
-			sw_write_before_access(trigger.tgconstrrelid, NULL);
+			sw_write_before_access(trigger->tgconstrrelid, NULL);
 	}
 	table_close(relation, NoLock);
 	return keys;

@@ -53,10 +53,10 @@ update_reaches(Relation relation, SwKeyEnd end, const Bitmapset *changed)
 {
 	for (int i = 0; i < relation->trigdesc->numtriggers; i++)
 	{
-		Trigger trigger = relation->trigdesc->triggers[i];
+		const Trigger *trigger = sw_trigger_copy(relation, i);
 
-		if (claims(&trigger) && end_of(&trigger) == end &&
-			needs_rows(relation, &trigger, CMD_UPDATE, changed))
+		if (claims(trigger) && end_of(trigger) == end &&
+			needs_rows(relation, trigger, CMD_UPDATE, changed))
 			return true;
 	}
 	return false;
